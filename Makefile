@@ -1,0 +1,42 @@
+# A thin wrapper over CMake. BUILD names the build folder; CMAKE_FLAGS goes to CMake.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test install lint bench clean with-tests
+
+all:
+	@scripts/packages check build
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target lockstep library spirals
+	@echo "Built $(BUILD)/lockstep and $(BUILD)/liblockstep.so"
+	@cat $(BUILD)/summary.txt
+
+with-tests:
+	@scripts/packages install build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DLOCKSTEP_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS)
+
+demo:
+	@scripts/packages install build
+	@$(MAKE) all
+	@scripts/demo $(BUILD)/lockstep $(BUILD)/demo
+
+test: with-tests
+	@cd $(BUILD) && ctest --output-on-failure --parallel 2
+
+install: all
+	@cmake --install $(BUILD) --prefix $(patsubst ~%,$(HOME)%,$(PREFIX))
+
+lint:
+	@scripts/packages install build test lint
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DLOCKSTEP_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/lint $(BUILD)
+
+bench: with-tests
+	@cmake --build $(BUILD) --parallel $(JOBS) --target bench-kernels
+	@peers=$$(scripts/environment peers) && $$peers/bin/python bench/run.py $(BUILD)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,12 @@
+/* lockstep: one experiment, one result, on any number of workers. docs/library.md is the guide to this interface. */
+#ifndef LOCKSTEP_H
+#define LOCKSTEP_H
+
+#include "lockstep/model.h"
+#include "lockstep/ops.h"
+#include "lockstep/recipe.h"
+#include "lockstep/run.h"
+#include "lockstep/settings.h"
+#include "lockstep/status.h"
+
+#endif

@@ -1,0 +1,75 @@
+/* Describing a model: its shared tensors, its metrics and the stages of a step.
+ *
+ * The model owns all that these functions return, and keeps its first error: later calls then do nothing, and the
+ * run reports it before any work. */
+#ifndef LOCKSTEP_MODEL_H
+#define LOCKSTEP_MODEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lockstep/status.h"
+
+typedef struct ls_model ls_model;
+typedef struct ls_tape ls_tape;
+
+/* A matrix that every sample sees: a weight, a stage's result, or a value derived from those alone. Its gradient
+ * is an exact sum over the batch. */
+typedef struct ls_shared ls_shared;
+
+typedef struct ls_init {
+    enum { LS_CONSTANT, LS_UNIFORM, LS_NORMAL } kind;
+    float scale; /* the constant, the bound of +-scale, or the standard deviation */
+} ls_init;
+
+/* `name` is the tensor's name in model.safetensors. With the seed, it also fixes the initial values. */
+LS_API const ls_shared *ls_weight(ls_model *model, const char *name, int64_t rows, int64_t cols, ls_init init);
+LS_API const ls_shared *ls_vector(ls_model *model, const char *name, int64_t length, ls_init init);
+
+/* Derived values are computed once a step, and differentiated once, after the sum over the batch. */
+LS_API const ls_shared *ls_shared_transpose(ls_model *model, const ls_shared *a);
+LS_API const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float factor);
+/* `b` has the shape of `a`, or is one row that is added to each of its rows. */
+LS_API const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b);
+
+/* y = x * transpose(weight) + bias. `bias` may be NULL. */
+typedef struct ls_dense {
+    const ls_shared *weight, *bias;
+} ls_dense;
+
+/* NAME.weight and NAME.bias, initialised as torch.nn.Linear does. */
+LS_API ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs);
+
+typedef struct ls_lstm_spec {
+    const char *name; /* with `index`, gives torch.nn.LSTM's tensor names: NAME.weight_ih_l0 */
+    int index;
+    int64_t inputs, hidden;
+    bool one_hot;  /* the input is ids, which stand for one-hot rows of width `inputs` */
+    bool stateful; /* each position of the batch starts from its state in the previous step; zero at an epoch's start */
+} ls_lstm_spec;
+
+typedef struct ls_lstm_layer ls_lstm_layer;
+LS_API const ls_lstm_layer *ls_lstm_new(ls_model *model, ls_lstm_spec spec);
+
+/* Composes ops on the tape. It runs on many threads at once, so it must not change `self`. */
+typedef void ls_forward(ls_tape *tape, const void *self);
+
+typedef struct ls_stage_spec {
+    ls_forward *forward;
+    int64_t views; /* items for each sample of the batch; 0 means 1 */
+    int64_t items; /* or a fixed number of items that does not depend on the batch, such as a graph's nodes */
+    int64_t grain; /* items in a grain; 0 means the views of --grain samples */
+} ls_stage_spec;
+
+/* Appends a stage to the step. Most models have one. */
+LS_API void ls_stage(ls_model *model, ls_stage_spec spec);
+
+/* Results of the latest stage, which it fills with ls_emit and later stages read: a row for each item in index
+ * order, or one row that is the sum over all items. */
+LS_API const ls_shared *ls_gathered(ls_model *model, int64_t cols);
+LS_API const ls_shared *ls_summed(ls_model *model, int64_t cols);
+
+/* Declares a score for evaluation, beside the loss, and returns its number for ls_measure. */
+LS_API int ls_metric(ls_model *model, const char *name, bool higher_is_better);
+
+#endif

@@ -1,0 +1,63 @@
+/* A recipe is a model family: its settings, data, forward pass and prediction. It sees no gradients or workers. */
+#ifndef LOCKSTEP_RECIPE_H
+#define LOCKSTEP_RECIPE_H
+
+#include <stddef.h>
+#include <stdio.h>
+
+#include "lockstep/ops.h"
+#include "lockstep/settings.h"
+
+/* Named UTF-8 texts that a model needs beside its weights, such as a vocabulary. They are kept in the run's folder.
+ * A run that is evaluated, or that starts from another, finds that run's assets already here. */
+typedef struct ls_assets ls_assets;
+LS_API ls_status ls_asset_put(ls_assets *assets, const char *name, const char *text);
+LS_API const char *ls_asset(const ls_assets *assets, const char *name);
+
+/* What a recipe's `load` says about its data. All but `trained_on` starts as zero. */
+typedef struct ls_dataset {
+    uint64_t trained_on;  /* given: in `eval`, the fingerprint of the run's own data */
+    uint64_t fingerprint; /* of the content, so that data may move and cannot change unnoticed */
+    int64_t samples[3];   /* by ls_split */
+    int64_t batch[3];     /* for a held-out split that cannot use --batch */
+    int64_t grain;        /* the default for --grain: aim at 200 to 500 rows; 0 means 32 */
+    int64_t bytes;        /* the memory that the data takes, which counts against --memory */
+    bool in_order;        /* do not shuffle: step t takes the t-th run of --batch samples */
+    bool drop_last;       /* leave out an epoch's short last batch */
+    /* A sample's count of loss terms; NULL means 1. */
+    int64_t (*terms)(const void *self, const ls_sample *sample);
+    char summary[256]; /* for the opening lines */
+} ls_dataset;
+
+LS_API uint64_t ls_fingerprint(const void *bytes, size_t size, uint64_t so_far);
+
+/* A line on stderr: from the first rank only, and not under --quiet. */
+LS_API void ls_say(const ls_settings *settings, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* A trained model, ready to run. */
+typedef struct ls_session ls_session;
+
+/* Runs `forward` on samples 0 to samples - 1 and copies the tensor that it returns, `floats` values in all, to `out`.
+ * Stateful layers go on from the previous call, unless `restart` is set or the number of samples has changed. */
+LS_API ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
+                                ls_tensor *(*forward)(ls_tape *tape, const void *self), const void *self, float *out,
+                                int64_t floats);
+
+/* The callbacks share `self`: `size` bytes that start as zero. */
+typedef struct ls_recipe {
+    const char *name, *summary;
+    const ls_setting *settings;
+    size_t size;
+    /* Reads the data. Not called for prediction. */
+    ls_status (*load)(void *self, const ls_settings *settings, ls_assets *assets, ls_dataset *data);
+    /* Declares the weights and stages. */
+    ls_status (*build)(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model);
+    /* Optional. */
+    ls_status (*predict)(void *self, const ls_settings *settings, ls_session *session, FILE *out);
+    void (*release)(void *self);
+} ls_recipe;
+
+/* The built-in recipes; the list ends with NULL. */
+LS_API const ls_recipe *const *ls_recipes(void);
+
+#endif

@@ -1,0 +1,84 @@
+/* Kernels in which an output depends on one element of each input. */
+#pragma once
+
+#include <string.h>
+
+#include "backends/device.h"
+#include "numerics/activation.h"
+
+static void clear(ls_device *device, void *out, int64_t bytes)
+{
+    memset(out, 0, (size_t)bytes);
+}
+
+static void copy_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_copy c = *(const ls_copy *)args;
+    for (int64_t r = begin; r < end; r++)
+        memcpy(c.out + r * c.out_stride, c.x + (c.ids ? c.ids[r] : r) * c.x_stride, (size_t)c.cols * sizeof(float));
+}
+
+static void copy(ls_device *device, const ls_copy *c)
+{
+    ls_device_split(device, c->rows, c->cols, copy_part, c);
+}
+
+static void spread_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_fold *f = args;
+    for (int64_t g = begin; g < end; g++)
+        copy_part(&(ls_copy){.out = f->out, .x = f->x + g * f->cols, .cols = f->cols, .out_stride = f->cols},
+                  f->groups.offsets[g], f->groups.offsets[g + 1], scratch);
+}
+
+static void spread(ls_device *device, const ls_fold *f)
+{
+    ls_device_split(device, f->groups.count, f->cols, spread_part, f);
+}
+
+static void transpose_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_transpose t = *(const ls_transpose *)args;
+    for (int64_t first = 0; first < t.rows; first += 8)
+        for (int64_t c = begin; c < end; c++)
+            for (int64_t r = first; r < ls_min(first + 8, t.rows); r++)
+                t.out[c * t.rows + r] = t.x[r * t.cols + c];
+}
+
+static void transpose(ls_device *device, const ls_transpose *t)
+{
+    ls_device_split(device, t->cols, t->rows, transpose_part, t);
+}
+
+static void combine_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_combine c = *(const ls_combine *)args;
+    const vf factor = vf_set(c.factor);
+    for (int64_t r = begin; r < end; r++)
+        for (int64_t i = 0; i < c.cols; i += LANES) {
+            const int64_t left = c.cols - i;
+            const vf a = vf_get(c.a + r * c.cols + i, left);
+            vf_put(c.out + r * c.cols + i, c.b ? vf_fma(a, factor, vf_get(c.b + r * c.b_stride + i, left)) : a * factor,
+                   left);
+        }
+}
+
+static void combine(ls_device *device, const ls_combine *c)
+{
+    ls_device_split(device, c->rows, c->cols, combine_part, c);
+}
+
+static void activate_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_activate_args a = *(const ls_activate_args *)args;
+    for (int64_t i = begin; i < end; i += LANES) {
+        const vf x = vf_get(a.x + i, end - i);
+        vf_put(a.out + i, a.dy ? vf_get(a.dy + i, end - i) * vf_slope(a.function, x) : vf_activate(a.function, x),
+               end - i);
+    }
+}
+
+static void activate(ls_device *device, const ls_activate_args *a)
+{
+    ls_device_split(device, a->count, 2, activate_part, a);
+}

@@ -1,0 +1,35 @@
+/* The CPU kernels are written once, over the vector type. Each instruction set's source file chooses that type and a
+ * tile width, and includes this. */
+#pragma once
+
+#include "backends/cpu/dropout.h"
+#include "backends/cpu/elementwise.h"
+#include "backends/cpu/gradient.h"
+#include "backends/cpu/lstm.h"
+#include "backends/cpu/matmul.h"
+#include "backends/cpu/reduce.h"
+#include "backends/cpu/update.h"
+
+const ls_kernels LS_TABLE = {
+    .name = LS_TABLE_NAME,
+    .scratch_bytes = sizeof(gradient_scratch),
+    .packed_floats = packed_floats,
+    .pack = pack,
+    .matmul = matmul,
+    .weight_gradient = weight_gradient,
+    .row_gradient = row_gradient,
+    .clear = clear,
+    .copy = copy,
+    .transpose = transpose,
+    .combine = combine,
+    .activate = activate,
+    .dropout = dropout,
+    .fold = fold,
+    .spread = spread,
+    .lstm_forward = lstm_forward,
+    .lstm_backward = lstm_backward,
+    .softmax_loss = softmax_loss,
+    .squares = squares,
+    .settle = settle,
+    .update = update,
+};

@@ -1,0 +1,199 @@
+/* The table that every back end fills. Each comment is the kernel's definition, down to the order of its roundings:
+ * an output never depends on the row count, the tiling, the vector width or the threads (docs/numerics.md).
+ * Matrices are row-major float32 without padding, unless a stride is given. Kernels get valid shapes and cannot fail.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/common.h"
+#include "lockstep/ops.h"
+#include "numerics/random.h"
+
+enum {
+    LS_SEGMENT = 1024,    /* products in one chain of fused multiply-adds */
+    LS_SUM_LANES = 32,    /* a sum along a row puts element i in lane i mod 32, then halves the lanes */
+    LS_NORM_CHUNK = 2048, /* elements in one float32 partial of a norm */
+};
+
+typedef struct ls_device ls_device;
+
+/* Group g is the rows offsets[g] to offsets[g + 1] - 1; offsets[0] is 0. */
+typedef struct ls_groups {
+    const int64_t *offsets;
+    int64_t count;
+} ls_groups;
+
+/* A gradient being summed. A term t adds round(t * scale) units. The workers of a process add to one sum. */
+typedef struct ls_exact_sum {
+    double *units;
+    float scale;
+    uint32_t largest; /* magnitude bits of the largest term */
+    int64_t terms;    /* no element has received more */
+    pthread_mutex_t lock;
+} ls_exact_sum;
+
+/* Lays out B[k][n] = b[k * depth_stride + n * col_stride] for `matmul`. */
+typedef struct ls_pack {
+    float *packed;
+    const float *b;
+    int64_t depth, cols, depth_stride, col_stride;
+} ls_pack;
+
+/* out = bias + a * B. Each segment of the depth is one chain from +0; segments add in ascending order, onto the bias
+ * row if there is one. */
+typedef struct ls_matmul {
+    float *out;
+    const float *a, *packed, *bias;
+    int64_t rows, cols, depth;
+} ls_matmul;
+
+/* Each grain is a term of sum[outputs][inputs]: transpose(dy) * x over its rows, as `matmul` would give it. */
+typedef struct ls_weight_gradient {
+    ls_exact_sum *sum;
+    const float *dy, *x;
+    int64_t outputs, inputs;
+    ls_groups grains;
+    float *workspace; /* packed_floats(rows, inputs) */
+} ls_weight_gradient;
+
+/* Each grain is a term of row r of the sum: its rows of dy whose id is r, added in order from +0.
+ * Without ids, all rows go to row 0: a bias. */
+typedef struct ls_row_gradient {
+    ls_exact_sum *sum;
+    const float *dy;
+    const int32_t *ids;
+    int64_t cols;
+    ls_groups grains;
+    uint64_t *workspace; /* with ids, one for each row */
+} ls_row_gradient;
+
+/* Row r of out is row ids[r] of x, or row r without ids. */
+typedef struct ls_copy {
+    float *out;
+    const float *x;
+    const int32_t *ids;
+    int64_t rows, cols, out_stride, x_stride;
+} ls_copy;
+
+/* out[cols][rows] from x[rows][cols]. */
+typedef struct ls_transpose {
+    float *out;
+    const float *x;
+    int64_t rows, cols;
+} ls_transpose;
+
+/* out = a * factor + b in one rounding, or a * factor without b. A `b_stride` of 0 repeats one row. */
+typedef struct ls_combine {
+    float *out;
+    const float *a, *b;
+    float factor;
+    int64_t rows, cols, b_stride;
+} ls_combine;
+
+/* out = f(x); with dy, out = dy * f'(x). */
+typedef struct ls_activate_args {
+    float *out;
+    const float *x, *dy;
+    int64_t count;
+    ls_activation function;
+} ls_activate_args;
+
+/* out = x / (1 - probability), or +0 where the element's draw is below the probability. Sample s has the address's
+ * sample + s. In its row t, column 64 b + 16 w + l takes word w of Philox block 16 (t ceil(cols / 64) + b) + l. */
+typedef struct ls_dropout_args {
+    float *out;
+    const float *x;
+    int64_t cols;
+    ls_groups samples;
+    ls_address address;
+    float probability;
+} ls_dropout_args;
+
+/* fold: row g of out is the sum of group g of x, in row order in double, rounded once.
+ * spread: each row of group g of out is row g of x. */
+typedef struct ls_fold {
+    float *out;
+    const float *x;
+    int64_t cols;
+    ls_groups groups;
+} ls_fold;
+
+/* One time step of `streams` streams. In the window's arrays, a stream's row is `steps` rows after the last stream's;
+ * `carry_*` and `product` have one row for each stream.
+ *
+ * forward: `gates` (i, f, g, o) gains `product` and is activated in place; c = fma(f, carry_c, i g); h = o tanh(c).
+ * backward: `h` and `carry_*` hold gradients, `product` gets the gates' gradient, and so does `gates`. */
+typedef struct ls_lstm_cell {
+    float *gates, *c, *h;
+    float *product, *carry_c, *carry_h;
+    const float *c_before; /* backward only */
+    int64_t c_before_stride;
+    int64_t streams, steps, hidden;
+} ls_lstm_cell;
+
+/* loss = log(sum(exp(x - max))) - (x[target] - max). `hit`, if given, is 1 where the first maximum is the target.
+ * If `gradient_scale` is not 0, the logits become (softmax - one-hot) * gradient_scale. */
+typedef struct ls_softmax_args {
+    float *logits, *loss, *hit;
+    const int32_t *targets;
+    int64_t rows, cols;
+    float gradient_scale;
+} ls_softmax_args;
+
+/* out[r] is the sum of squares of the r-th run of `run` elements, by lanes of fused multiply-adds. */
+typedef struct ls_squares {
+    float *out;
+    const float *x;
+    int64_t count, run;
+} ls_squares;
+
+/* out = units * unit, rounded to float32. The units are left at zero. */
+typedef struct ls_settle {
+    float *out;
+    double *units;
+    int64_t count;
+    double unit;
+} ls_settle;
+
+typedef struct ls_digest {
+    uint64_t fingerprint; /* the wrapping sum of mix(index, bits) */
+    uint32_t largest;     /* magnitude bits */
+} ls_digest;
+
+/* With g = fma(decay, w, gradient * clip), and moments below 2^-120 set to +0:
+ *   Adam (with `second`): m = fma(beta1, m, rest1 g); v = fma(beta2, v, rest2 g g);
+ *                         w = fma(-rate, m / fma(sqrt v, correction, epsilon), w keep)
+ *   SGD:                  m = fma(beta1, m, g), or g without `first`; w = fma(-rate, m, w keep)
+ * Without a gradient the weights stay as they are. Either way they are digested. */
+typedef struct ls_update {
+    float *weights, *first, *second;
+    const float *gradient;
+    int64_t count;
+    float clip, decay, keep, rate, beta1, rest1, beta2, rest2, correction, epsilon;
+    ls_digest *digest;
+} ls_update;
+
+typedef struct ls_kernels {
+    const char *name;
+    int64_t scratch_bytes; /* that each thread of a device needs */
+    int64_t (*packed_floats)(int64_t depth, int64_t cols);
+    void (*pack)(ls_device *, const ls_pack *);
+    void (*matmul)(ls_device *, const ls_matmul *);
+    void (*weight_gradient)(ls_device *, const ls_weight_gradient *);
+    void (*row_gradient)(ls_device *, const ls_row_gradient *);
+    void (*clear)(ls_device *, void *out, int64_t bytes);
+    void (*copy)(ls_device *, const ls_copy *);
+    void (*transpose)(ls_device *, const ls_transpose *);
+    void (*combine)(ls_device *, const ls_combine *);
+    void (*activate)(ls_device *, const ls_activate_args *);
+    void (*dropout)(ls_device *, const ls_dropout_args *);
+    void (*fold)(ls_device *, const ls_fold *);
+    void (*spread)(ls_device *, const ls_fold *);
+    void (*lstm_forward)(ls_device *, const ls_lstm_cell *);
+    void (*lstm_backward)(ls_device *, const ls_lstm_cell *);
+    void (*softmax_loss)(ls_device *, const ls_softmax_args *);
+    void (*squares)(ls_device *, const ls_squares *);
+    void (*settle)(ls_device *, const ls_settle *);
+    void (*update)(ls_device *, const ls_update *);
+} ls_kernels;

@@ -1,0 +1,136 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static ls_path concatenate(const char *a, const char *b, const char *c)
+{
+    ls_path path;
+    if (snprintf(path.text, sizeof path.text, "%s%s%s", a, b, c) >= (int)sizeof path.text)
+        path.text[0] = '\0';
+    return path;
+}
+
+ls_path ls_path_join(const char *folder, const char *name)
+{
+    const size_t length = strlen(folder);
+    return concatenate(folder, length && folder[length - 1] == '/' ? "" : "/", name);
+}
+
+ls_path ls_path_parent(const char *path)
+{
+    ls_path copy = concatenate(path, "", "");
+    return concatenate(dirname(copy.text), "", "");
+}
+
+bool ls_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+bool ls_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool ls_is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+ls_status ls_make_folders(const char *path)
+{
+    ls_path prefix = concatenate(path, "/", "");
+    for (char *slash = strchr(prefix.text + 1, '/'); *prefix.text && slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix.text, 0777) != 0 && errno != EEXIST)
+            return LS_FAIL(LS_BAD_INPUT, "cannot create the folder %s: %s", prefix.text, strerror(errno));
+        *slash = '/';
+    }
+    return ls_is_folder(path) ? LS_OK : LS_FAIL(LS_BAD_INPUT, "%s is not a folder", path);
+}
+
+static void sync_parent(const char *path)
+{
+    const int folder = open(ls_path_parent(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+}
+
+ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context)
+{
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) /* a rename would replace the device or pipe itself */
+        return LS_FAIL(LS_FAILED, "cannot write %s: it is not an ordinary file", path);
+    const ls_path partial = concatenate(path, LS_PARTIAL_SUFFIX, "");
+    FILE *file = fopen(partial.text, "we");
+    if (!file)
+        return LS_FAIL(LS_FAILED, "cannot write %s: %s", path, strerror(errno));
+    write(file, context);
+    const bool written = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
+    if (fclose(file) != 0 || !written || rename(partial.text, path) != 0) {
+        ls_set_error("cannot write %s: %s", path, strerror(errno));
+        unlink(partial.text);
+        return LS_FAILED;
+    }
+    sync_parent(path);
+    return LS_OK;
+}
+
+double ls_json_rounded(double value)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.15g", value);
+    return strtod(text, NULL);
+}
+
+json_t *ls_json_hash(uint64_t hash)
+{
+    return json_sprintf("%016" PRIx64, hash);
+}
+
+uint64_t ls_json_hash_value(const json_t *text)
+{
+    return json_is_string(text) ? strtoull(json_string_value(text), NULL, 16) : 0;
+}
+
+ls_status ls_json_read(json_t **out, const char *path)
+{
+    json_error_t error;
+    *out = json_load_file(path, JSON_REJECT_DUPLICATES, &error);
+    if (*out)
+        return LS_OK;
+    if (json_error_code(&error) == json_error_cannot_open_file)
+        return LS_FAIL(LS_BAD_INPUT, "%s", error.text);
+    return LS_FAIL(LS_BAD_INPUT, "%s is damaged at line %d: %s", path, error.line, error.text);
+}
+
+static void write_json(FILE *file, const void *json)
+{
+    json_dumpf(json, file, JSON_INDENT(2) | JSON_SORT_KEYS | LS_JSON_DIGITS);
+    fputc('\n', file);
+}
+
+ls_status ls_json_write(const char *path, const json_t *json)
+{
+    return json ? ls_write_atomically(path, write_json, json) : LS_OUT_OF_MEMORY();
+}
+
+ls_status ls_json_append(FILE *file, const char *name, json_t *json)
+{
+    if (!json)
+        return LS_OUT_OF_MEMORY();
+    const bool written = json_dumpf(json, file, LS_JSON_DIGITS) == 0 && fputc('\n', file) != EOF && fflush(file) == 0;
+    json_decref(json);
+    return written ? LS_OK : LS_FAIL(LS_FAILED, "cannot write %s: %s", name, strerror(errno));
+}

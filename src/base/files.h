@@ -1,0 +1,39 @@
+/* Paths, and files that appear whole or not at all. */
+#pragma once
+
+#include <jansson.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/common.h"
+
+typedef struct ls_path {
+    char text[PATH_MAX];
+} ls_path;
+
+/* A path that is too long comes out empty, which every file operation then refuses. */
+ls_path ls_path_join(const char *folder, const char *name);
+ls_path ls_path_parent(const char *path);
+bool ls_same_file(const char *a, const char *b);
+bool ls_exists(const char *path);
+bool ls_is_folder(const char *path);
+ls_status ls_make_folders(const char *path);
+
+/* The lock file of a run's folder. Readers pass over folders that have one, so a run may lie inside its own data. */
+#define LS_RUN_MARKER ".lockstep"
+#define LS_PARTIAL_SUFFIX ".partial"
+
+/* Calls `write` on PATH.partial, flushes that to the disk, and renames it over `path`. */
+ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context);
+
+/* Reals are written with this many digits, so that 0.001 reads as typed. ls_json_rounded gives what is read back. */
+#define LS_JSON_DIGITS JSON_REAL_PRECISION(15)
+double ls_json_rounded(double value);
+/* 64 bits as hexadecimal text, since JSON's integers are signed. */
+json_t *ls_json_hash(uint64_t hash);
+uint64_t ls_json_hash_value(const json_t *text);
+
+ls_status ls_json_read(json_t **out, const char *path);
+ls_status ls_json_write(const char *path, const json_t *json);
+/* Appends one line, and releases `json`. */
+ls_status ls_json_append(FILE *file, const char *name, json_t *json);

@@ -1,0 +1,18 @@
+/* What this process may use of the machine, and what it has used. */
+#pragma once
+
+#include "base/common.h"
+
+typedef struct ls_limits {
+    int cpus;       /* the smaller of the affinity mask and the cgroup quota */
+    int job_cpus;   /* the smaller of the machine's CPUs and the quota: what local ranks have between them */
+    int64_t memory; /* the smaller of the machine's memory and the cgroup limit */
+} ls_limits;
+
+ls_limits ls_machine_limits(void);
+
+/* Lowers `limits` to those of the cgroups that the file `membership` names, v1 or v2, and of their ancestors. */
+void ls_apply_cgroups(ls_limits *limits, const char *membership, const char *mount);
+
+double ls_peak_mib(void);
+double ls_now(void);

@@ -1,0 +1,262 @@
+/* The commands, each a thin door onto the library. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "cli/cli.h"
+#include "collectives/group.h"
+#include "training/run_folder.h"
+
+typedef struct call {
+    const char *program;
+    const ls_recipe *const *recipes;
+    int count; /* of the words after the command's name */
+    char **words;
+    ls_settings *settings;
+    ls_result *result;
+    int exit_code; /* when the command has not failed */
+} call;
+
+static bool is_word(const char *word, const char *list)
+{
+    size_t length;
+    return ls_find_in_list(list, word, &length);
+}
+
+static ls_status find_recipe(const ls_recipe **out, const call *c, const char *name)
+{
+    char known[512] = "";
+    for (const ls_recipe *const *recipe = c->recipes; *recipe; recipe++) {
+        *out = *recipe;
+        if (name ? is_word(name, (*recipe)->name) : !c->recipes[1] && c->recipes != ls_recipes())
+            return LS_OK;
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "", (*recipe)->name);
+    }
+    if (!name)
+        return LS_FAIL(LS_BAD_INPUT, "train needs a recipe, one of: %s", known);
+    return LS_FAIL(LS_BAD_INPUT,
+                   "there is no recipe \"%s\"; this program has: %s. A model of your own trains through the C header "
+                   "(docs/library.md); the door for PyTorch models, lockstep.torch, is not in this release",
+                   name, known);
+}
+
+/* Takes a name from the front of the words. */
+static const char *take_name(call *c)
+{
+    if (!c->count || ls_is_flag(c->words[0]))
+        return NULL;
+    c->count--;
+    return *c->words++;
+}
+
+/* Every rank reads the same words, but only the first reports, so they agree on the result. */
+static ls_status agree(ls_status status)
+{
+    char message[LS_MESSAGE_SIZE];
+    snprintf(message, sizeof message, "%s", ls_error());
+    const ls_transport *group;
+    LS_TRY(ls_group_join(&group));
+    ls_set_error("%s", message);
+    return ls_agree(group, status);
+}
+
+static ls_status read_training(call *c)
+{
+    const char *name = take_name(c);
+    const ls_recipe *recipe = NULL;
+    LS_TRY(find_recipe(&recipe, c, name ? name : ls_peek_flag("model", c->count, c->words)));
+    LS_TRY(ls_settings_new(&c->settings, recipe));
+    c->settings->program = c->program;
+    LS_TRY(ls_read_flags(c->settings, LS_FOR_TRAIN, c->count, c->words));
+    const char *model = ls_text(c->settings, "model");
+    if (model && !is_word(model, recipe->name))
+        return LS_FAIL(LS_BAD_INPUT, "--model %s: the recipe %s has no named sizes or pretrained models", model,
+                       recipe->name);
+    return LS_OK;
+}
+
+static ls_status train(call *c)
+{
+    LS_TRY(agree(read_training(c)));
+    static const int stops[] = {SIGINT, SIGTERM, SIGUSR1};
+    struct sigaction before[LS_COUNT(stops)];
+    for (size_t i = 0; i < LS_COUNT(stops); i++)
+        sigaction(stops[i], &(struct sigaction){.sa_handler = ls_request_stop, .sa_flags = SA_RESTART}, &before[i]);
+    const ls_status status = ls_train(&c->result, c->settings);
+    for (size_t i = 0; i < LS_COUNT(stops); i++)
+        sigaction(stops[i], &before[i], NULL);
+    LS_TRY(status);
+    const int signal = (int)ls_result_number(c->result, "signal");
+    c->exit_code = signal ? 128 + signal : 0;
+    if (ls_switch(c->settings, "json") && ls_group_leads())
+        puts(ls_result_json(c->result));
+    return LS_OK;
+}
+
+/* The run comes first, or else last. */
+static ls_status read_run(call *c, unsigned command, const char **run)
+{
+    *run = take_name(c);
+    if (!*run && c->count && ls_exists(ls_path_join(c->words[c->count - 1], LS_RECORD_FILE).text))
+        *run = c->words[--c->count];
+    if (!*run)
+        return LS_FAIL(LS_BAD_INPUT, "name a run's folder first, as in `%s %s RUN`", c->program,
+                       command == LS_FOR_EVAL ? "eval" : "predict");
+    LS_TRY(ls_settings_of_run(&c->settings, *run, c->recipes));
+    return ls_read_flags(c->settings, command, c->count, c->words);
+}
+
+static ls_status evaluate(call *c)
+{
+    const char *run;
+    LS_TRY(agree(read_run(c, LS_FOR_EVAL, &run)));
+    LS_TRY(ls_evaluate(&c->result, run, c->settings));
+    if (ls_group_leads())
+        puts(ls_switch(c->settings, "json") ? ls_result_json(c->result) : ls_result_scores(c->result));
+    return LS_OK;
+}
+
+typedef struct text {
+    char *bytes;
+    size_t size;
+} text;
+
+static void write_text(FILE *file, const void *context)
+{
+    fwrite(((const text *)context)->bytes, 1, ((const text *)context)->size, file);
+}
+
+/* A file is replaced only by a whole answer. */
+static ls_status predict_to_file(const call *c, const char *run, const char *path)
+{
+    const char *data = ls_text(c->settings, "data");
+    if (ls_is_folder(path) || access(ls_path_parent(path).text, W_OK) != 0)
+        return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path,
+                       ls_is_folder(path) ? "it is a folder" : strerror(errno));
+    if (ls_run_owns(run, path) || (data && ls_same_file(data, path)))
+        return LS_FAIL(LS_BAD_INPUT, "--out %s would overwrite an input; choose another name", path);
+    text answer = {0};
+    FILE *memory = open_memstream(&answer.bytes, &answer.size);
+    if (!memory)
+        return LS_OUT_OF_MEMORY();
+    ls_status status = ls_predict(run, c->settings, memory);
+    fclose(memory);
+    if (status == LS_OK)
+        status = ls_write_atomically(path, write_text, &answer);
+    free(answer.bytes);
+    return status;
+}
+
+static ls_status predict(call *c)
+{
+    const char *run;
+    LS_TRY(agree(read_run(c, LS_FOR_PREDICT, &run)));
+    if (!ls_group_leads())
+        return LS_OK;
+    const char *path = ls_text(c->settings, "out");
+    const bool to_stdout = !path || strcmp(path, "-") == 0 || ls_same_file(path, "/dev/stdout");
+    return to_stdout ? ls_predict(run, c->settings, stdout) : predict_to_file(c, run, path);
+}
+
+static ls_status diff(call *c)
+{
+    if (c->count != 2)
+        return LS_FAIL(LS_BAD_INPUT, "diff takes two runs' folders, and nothing else");
+    bool identical;
+    LS_TRY(ls_diff(c->words[0], c->words[1], stdout, &identical));
+    c->exit_code = !identical;
+    return LS_OK;
+}
+
+static ls_status devices(call *c)
+{
+    if (c->count > 1 || (c->count && !is_word(c->words[0], "--json|-json")))
+        return LS_FAIL(LS_BAD_INPUT, "devices takes only --json");
+    return ls_print_devices(c->count);
+}
+
+typedef struct command {
+    const char *name, *usage, *summary;
+    unsigned settings;
+    ls_status (*run)(call *);
+} command;
+
+static const command commands[] = {
+    {"train", "RECIPE --data PATH [--out RUN] [settings]",
+     "Train a model. Repeating the command resumes it, on any placement.", LS_FOR_TRAIN, train},
+    {"eval", "RUN [--split valid|test] [--data PATH]", "Score a run's weights.", LS_FOR_EVAL, evaluate},
+    {"predict", "RUN [--prompt TEXT | --data PATH] [--top-k K] [--out FILE]", "Use a run's weights.", LS_FOR_PREDICT,
+     predict},
+    {"diff", "RUN RUN", "Exit 0 if two runs are identical; else say how they differ, and exit 1.", 0, diff},
+    {"devices", "[--json]", "List what this process can compute on.", 0, devices},
+};
+
+static ls_status explain(call *c, const command *chosen)
+{
+    if (!chosen) {
+        puts("Trains the same model, bit for bit, on any number of workers.\n");
+        for (const command *each = commands; each < commands + LS_COUNT(commands); each++)
+            printf("  %s %s %s\n      %s\n", c->program, each->name, each->usage, each->summary);
+        ls_print_recipes(c->recipes);
+        printf("\n`%s train RECIPE --help` lists a recipe's settings.\nExit codes: 0 done or paused; 1 failed; 2 bad "
+               "usage or "
+               "input; 128 + signal after a clean stop.\n",
+               c->program);
+        return LS_OK;
+    }
+    printf("Usage: %s %s %s\n%s\n", c->program, chosen->name, chosen->usage, chosen->summary);
+    if (!chosen->settings)
+        return LS_OK;
+    const char *name = take_name(c);
+    const ls_recipe *recipe = c->recipes[1] ? NULL : c->recipes[0];
+    if (name && chosen->run == train)
+        LS_TRY(find_recipe(&recipe, c, name));
+    if (!name || chosen->run == train || ls_settings_of_run(&c->settings, name, c->recipes) != LS_OK)
+        LS_TRY(ls_settings_new(&c->settings, recipe));
+    if (!name && chosen->run == train)
+        ls_print_recipes(c->recipes);
+    ls_print_settings(c->settings, chosen->settings);
+    return LS_OK;
+}
+
+static ls_status dispatch(call *c)
+{
+    const bool asks_for_help = c->count && is_word(c->words[0], "help|--help|-help|-h");
+    c->count -= asks_for_help;
+    c->words += asks_for_help;
+    if (!c->count) {
+        c->exit_code = asks_for_help ? 0 : LS_BAD_INPUT;
+        return explain(c, NULL);
+    }
+    const char *name = *c->words++;
+    c->count--;
+    if (is_word(name, "--version|-version|version"))
+        return puts("lockstep " LS_VERSION) >= 0 ? LS_OK : LS_FAILED;
+    const command *chosen = commands;
+    while (chosen < commands + LS_COUNT(commands) && strcmp(chosen->name, name) != 0)
+        chosen++;
+    if (chosen == commands + LS_COUNT(commands))
+        return LS_FAIL(LS_BAD_INPUT, "unknown command \"%s\"; the commands are train, eval, predict, diff and devices",
+                       name);
+    for (int i = 0; i < c->count; i++)
+        if (is_word(c->words[i], "--help|-help|-h"))
+            return explain(c, chosen);
+    return asks_for_help ? explain(c, chosen) : chosen->run(c);
+}
+
+int ls_main(int argc, char **argv, const ls_recipe *const *recipes)
+{
+    call c = {argv[0], recipes, .count = argc - 1, .words = argv + 1};
+    ls_status status = dispatch(&c);
+    if (status == LS_OK && fflush(stdout) != 0)
+        status = LS_FAIL(LS_FAILED, "cannot write to stdout: %s", strerror(errno));
+    if (status != LS_OK && ls_group_leads())
+        fprintf(stderr, "%s: %s\n", basename(argv[0]), ls_error());
+    ls_result_free(c.result);
+    ls_settings_free(c.settings);
+    ls_shutdown();
+    return status == LS_OK ? c.exit_code : (int)status;
+}

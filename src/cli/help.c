@@ -1,0 +1,103 @@
+/* --help, drawn from the settings tables, and `devices`. */
+#include <string.h>
+
+#include "backends/device.h"
+#include "base/files.h"
+#include "base/machine.h"
+#include "cli/cli.h"
+#include "collectives/group.h"
+
+enum { HELP_COLUMN = 26, HELP_WIDTH = 100 };
+
+void ls_print_recipes(const ls_recipe *const *recipes)
+{
+    puts("\nRecipes:");
+    for (; *recipes; recipes++)
+        printf("  %-*s%s\n", HELP_COLUMN - 2, (*recipes)->name, (*recipes)->summary ? (*recipes)->summary : "");
+}
+
+static int print_words(const char *text, int column)
+{
+    for (text += strspn(text, " "); *text; text += strspn(text, " ")) {
+        const int length = (int)strcspn(text, " ");
+        if (column + 1 + length > HELP_WIDTH)
+            column = printf("\n%*s", HELP_COLUMN - 1, "") - 1;
+        column += printf(" %.*s", length, text);
+        text += length;
+    }
+    return column;
+}
+
+static int print_aliases(const char *list, int column)
+{
+    for (size_t length; list && *list; list += length + (list[length] == '|')) {
+        char text[96];
+        length = strcspn(list, "|");
+        snprintf(text, sizeof text, "(also --%.*s)", (int)length, list);
+        column = print_words(text, column);
+    }
+    return column;
+}
+
+static void print_entry(const ls_entry *entry)
+{
+    static const char *const placeholders[] = {"N", "X", "", "", "TEXT", "PATH", "SIZE", "TIME"};
+    const ls_setting *row = &entry->row;
+    int column = printf("  --%s %s", row->name, row->choices ? row->choices : placeholders[row->type]);
+    if (column >= HELP_COLUMN - 1)
+        column = printf("\n") - 1;
+    column += printf("%*s", HELP_COLUMN - 1 - column, "");
+    column = print_words(row->help ? row->help : "", column);
+    column = print_aliases(entry->more_aliases, print_aliases(row->aliases, column));
+    char defaults[128];
+    if (row->fallback) {
+        snprintf(defaults, sizeof defaults, "[%s%s%s]", row->fallback, row->tiny ? "; tiny: " : "",
+                 row->tiny ? row->tiny : "");
+        print_words(defaults, column);
+    }
+    putchar('\n');
+}
+
+void ls_print_settings(const ls_settings *settings, unsigned command)
+{
+    static const char *const headings[] = {"The experiment (changes the result)", "The placement (never changes it)",
+                                           "Input and output"};
+    for (ls_setting_kind kind = LS_EXPERIMENT; kind <= LS_RUN; kind++) {
+        bool headed = false;
+        for (const ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
+            if (entry->row.kind != kind || !(entry->row.commands & command))
+                continue;
+            if (!headed)
+                printf("\n%s:\n", headings[kind]);
+            headed = true;
+            print_entry(entry);
+        }
+    }
+    puts("\nDefaults are in brackets. --a-b V, --a_b=V and -a_b V are the same flag.");
+}
+
+ls_status ls_print_devices(bool json)
+{
+    const ls_limits limits = ls_machine_limits();
+    const char *no_mpi = ls_mpi_obstacle(), *fastest = "";
+    char sets[64] = "";
+    json_t *names = json_array();
+    for (int i = 0; ls_kernels_at(i); i++) {
+        fastest = ls_kernels_at(i)->name;
+        snprintf(sets + strlen(sets), sizeof sets - strlen(sets), "%s%s", i ? ", " : "", fastest);
+        json_array_append_new(names, json_string(fastest));
+    }
+    if (json)
+        return ls_json_append(stdout, "stdout",
+                              json_pack("{s{si sI so} s[] sb}", "cpu", "cores", limits.cpus, "memory_mib",
+                                        (json_int_t)(limits.memory / LS_MIB), "isa", names, "gpus", "mpi", !no_mpi));
+    json_decref(names);
+    printf("cpu   %d core%s and %.1f GiB for this process; --isa %s (auto: %s)\n", limits.cpus, ls_plural(limits.cpus),
+           (double)limits.memory / 1024 / LS_MIB, sets, fastest);
+    puts("gpu   none: this build has no CUDA back end");
+    if (no_mpi)
+        printf("mpi   not available: %s\n", no_mpi);
+    else
+        puts("mpi   ready: mpirun -n N lockstep train ...");
+    return LS_OK;
+}

@@ -1,0 +1,17 @@
+/* The processes of a run: this one alone, or the ranks that a launcher started. */
+#pragma once
+
+#include "base/common.h"
+#include "collectives/transport.h"
+
+/* Joins on the first call. Refuses copies that a launcher started but that cannot reach each other. */
+ls_status ls_group_join(const ls_transport **out);
+void ls_group_leave(void);
+const ls_transport *ls_group_alone(void);
+/* Whether this process should speak for the run. */
+bool ls_group_leads(void);
+/* NULL if MPI can be loaded here, or else why not. */
+const char *ls_mpi_obstacle(void);
+
+/* Returns LS_OK only if every rank passed it; otherwise all get the first failing rank's status and message. */
+ls_status ls_agree(const ls_transport *group, ls_status status);

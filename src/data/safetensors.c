@@ -1,0 +1,196 @@
+#include "data/safetensors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are stored as they lie in memory");
+
+enum { MAX_HEADER = 100000000, HASHED_BLOCK = 1 << 16 };
+
+static const char *const dtype_names[] = {"F32", "I64", "F64"};
+
+int64_t ls_array_bytes(const ls_array *array)
+{
+    return (array->dtype == LS_F32 ? 4 : 8) * array->shape[0] * (array->rank == 2 ? array->shape[1] : 1);
+}
+
+static json_t *shape_of(const ls_array *array)
+{
+    return json_pack(array->rank == 2 ? "[II]" : "[I]", (json_int_t)array->shape[0], (json_int_t)array->shape[1]);
+}
+
+typedef struct contents {
+    const char *header;
+    const ls_array *arrays;
+    int count;
+} contents;
+
+static void write_contents(FILE *file, const void *context)
+{
+    const contents *c = context;
+    const int64_t length = ls_round_up((int64_t)strlen(c->header), 8);
+    fwrite(&length, sizeof length, 1, file);
+    fprintf(file, "%-*s", (int)length, c->header);
+    for (int i = 0; i < c->count; i++)
+        fwrite(c->arrays[i].data, 1, (size_t)ls_array_bytes(&c->arrays[i]), file);
+}
+
+/* A checksum starts from the tensors' descriptions, and then takes each one's bytes a block at a time. */
+static uint64_t hash_descriptions(const json_t *tensors)
+{
+    char *text = json_dumps(tensors, JSON_COMPACT);
+    const uint64_t hash = text ? XXH3_64bits(text, strlen(text)) : 0;
+    free(text);
+    return hash;
+}
+
+static uint64_t checksum(const json_t *tensors, const ls_array *arrays, int count)
+{
+    uint64_t hash = hash_descriptions(tensors);
+    for (const ls_array *array = arrays; array < arrays + count; array++)
+        for (int64_t at = 0, size = ls_array_bytes(array); at < size; at += HASHED_BLOCK)
+            hash = XXH3_64bits_withSeed((char *)array->data + at, (size_t)ls_min(HASHED_BLOCK, size - at), hash);
+    return hash;
+}
+
+ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, bool checked)
+{
+    json_t *header = json_object();
+    int failed = 0;
+    json_int_t offset = 0;
+    for (const ls_array *array = arrays; array < arrays + count; offset += ls_array_bytes(array++))
+        failed |=
+            json_object_set_new(header, array->name,
+                                json_pack("{ss so s[II]}", "dtype", dtype_names[array->dtype], "shape", shape_of(array),
+                                          "data_offsets", offset, offset + ls_array_bytes(array)));
+    failed |= json_object_set_new(header, "__metadata__",
+                                  checked ? json_pack("{so}", "checksum", ls_json_hash(checksum(header, arrays, count)))
+                                          : json_pack("{ss}", "format", "pt"));
+    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    json_decref(header);
+    const ls_status status = text ? ls_write_atomically(path, write_contents, &(contents){text, arrays, count})
+                                  : LS_FAIL(LS_FAILED, "cannot write %s: out of memory, or a name is not UTF-8", path);
+    free(text);
+    return status;
+}
+
+ls_range ls_safetensors_extent(const json_t *tensor)
+{
+    const json_t *offsets = json_object_get(tensor, "data_offsets");
+    return (ls_range){json_integer_value(json_array_get(offsets, 0)), json_integer_value(json_array_get(offsets, 1))};
+}
+
+ls_status ls_safetensors_bytes(const ls_safetensors *file, int64_t offset, void *out, int64_t size)
+{
+    for (int64_t done = 0, got; done < size; done += got) {
+        got = pread(file->descriptor, (char *)out + done, (size_t)(size - done), file->data_start + offset + done);
+        if (got <= 0)
+            return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", file->path.text,
+                           got ? strerror(errno) : "it is cut short");
+    }
+    return LS_OK;
+}
+
+static ls_status read_header(ls_safetensors *file, int64_t file_size)
+{
+    int64_t length = 0;
+    if (file_size >= 8)
+        LS_TRY(ls_safetensors_bytes(file, 0, &length, sizeof length));
+    if (length < 2 || length > MAX_HEADER || length > file_size - 8)
+        return LS_FAIL(LS_BAD_INPUT, "%s is not a safetensors file, or is cut short", file->path.text);
+    char *text = malloc((size_t)length);
+    const ls_status status = text ? ls_safetensors_bytes(file, 8, text, length) : LS_OUT_OF_MEMORY();
+    if (status == LS_OK)
+        file->tensors = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, NULL);
+    free(text);
+    LS_TRY(status);
+    if (!json_is_object(file->tensors))
+        return LS_FAIL(LS_BAD_INPUT, "%s has a damaged safetensors header", file->path.text);
+    file->data_start = 8 + length;
+    file->metadata = json_incref(json_object_get(file->tensors, "__metadata__"));
+    json_object_del(file->tensors, "__metadata__");
+    return LS_OK;
+}
+
+static ls_status check_extents(const ls_safetensors *file, int64_t data_size)
+{
+    const char *name;
+    json_t *tensor;
+    int64_t covered = 0;
+    json_object_foreach (file->tensors, name, tensor) {
+        const ls_range extent = ls_safetensors_extent(tensor);
+        if (!json_is_string(json_object_get(tensor, "dtype")) || !json_is_array(json_object_get(tensor, "shape")) ||
+            extent.begin < 0 || extent.end < extent.begin || extent.end > data_size)
+            return LS_FAIL(LS_BAD_INPUT, "%s is damaged or cut short at the tensor %s", file->path.text, name);
+        covered += extent.end - extent.begin;
+    }
+    return covered == data_size ? LS_OK
+                                : LS_FAIL(LS_BAD_INPUT, "%s is damaged: its tensors do not fill it", file->path.text);
+}
+
+ls_status ls_safetensors_open(ls_safetensors *file, const char *path)
+{
+    *file = (ls_safetensors){.descriptor = open(path, O_RDONLY | O_CLOEXEC)};
+    snprintf(file->path.text, sizeof file->path.text, "%s", path);
+    struct stat info;
+    if (file->descriptor < 0 || fstat(file->descriptor, &info) != 0)
+        return LS_FAIL(LS_BAD_INPUT, "cannot open %s: %s", path, strerror(errno));
+    LS_TRY(read_header(file, info.st_size));
+    return check_extents(file, info.st_size - file->data_start);
+}
+
+ls_status ls_safetensors_open_checked(ls_safetensors *file, const char *path)
+{
+    LS_TRY(ls_safetensors_open(file, path));
+    uint64_t hash = hash_descriptions(file->tensors);
+    const char *name;
+    json_t *tensor;
+    json_object_foreach (file->tensors, name, tensor) {
+        const ls_range extent = ls_safetensors_extent(tensor);
+        for (int64_t at = extent.begin; at < extent.end; at += HASHED_BLOCK) {
+            char block[HASHED_BLOCK];
+            const int64_t size = ls_min(HASHED_BLOCK, extent.end - at);
+            LS_TRY(ls_safetensors_bytes(file, at, block, size));
+            hash = XXH3_64bits_withSeed(block, (size_t)size, hash);
+        }
+    }
+    if (hash != ls_json_hash_value(json_object_get(file->metadata, "checksum")))
+        return LS_FAIL(LS_BAD_INPUT, "%s is damaged: its checksum does not match", path);
+    return LS_OK;
+}
+
+void ls_safetensors_close(ls_safetensors *file)
+{
+    if (*file->path.text && file->descriptor >= 0)
+        close(file->descriptor);
+    json_decref(file->tensors);
+    json_decref(file->metadata);
+    *file = (ls_safetensors){0};
+}
+
+ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array)
+{
+    const json_t *tensor = json_object_get(file->tensors, array->name);
+    if (!tensor)
+        return LS_FAIL(LS_BAD_INPUT, "%s has no tensor %s", file->path.text, array->name);
+    const char *dtype = json_string_value(json_object_get(tensor, "dtype"));
+    const ls_range extent = ls_safetensors_extent(tensor);
+    json_t *wanted = shape_of(array);
+    const json_t *found = json_object_get(tensor, "shape");
+    const bool fits = strcmp(dtype, dtype_names[array->dtype]) == 0 && json_equal(wanted, found);
+    char wanted_text[64] = "", found_text[64] = "";
+    json_dumpb(wanted, wanted_text, sizeof wanted_text - 1, 0);
+    json_dumpb(found, found_text, sizeof found_text - 1, 0);
+    json_decref(wanted);
+    if (!fits)
+        return LS_FAIL(LS_BAD_INPUT, "%s holds %s as %s %s, but this model needs %s %s", file->path.text, array->name,
+                       dtype, found_text, dtype_names[array->dtype], wanted_text);
+    if (extent.end - extent.begin != ls_array_bytes(array))
+        return LS_FAIL(LS_BAD_INPUT, "%s is damaged at the tensor %s", file->path.text, array->name);
+    return ls_safetensors_bytes(file, extent.begin, array->data, ls_array_bytes(array));
+}

@@ -1,0 +1,39 @@
+/* The safetensors format: a header's length, a JSON header, and the tensors' bytes. */
+#pragma once
+
+#include "base/files.h"
+
+typedef enum ls_dtype { LS_F32, LS_I64, LS_F64 } ls_dtype;
+
+typedef struct ls_array {
+    char name[160];
+    ls_dtype dtype;
+    int rank;
+    int64_t shape[2];
+    void *data;
+} ls_array;
+
+int64_t ls_array_bytes(const ls_array *array);
+
+/* Writes atomically, in the order given. The format has no checksum, so `checked` puts one in the metadata. */
+ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, bool checked);
+
+typedef struct ls_safetensors {
+    ls_path path;
+    int descriptor;
+    int64_t data_start;
+    json_t *tensors, *metadata;
+} ls_safetensors;
+
+/* Checks the whole header against the file. A zeroed struct may be closed. */
+ls_status ls_safetensors_open(ls_safetensors *file, const char *path);
+/* Also reads all of a file that was written `checked`, and compares its checksum. */
+ls_status ls_safetensors_open_checked(ls_safetensors *file, const char *path);
+void ls_safetensors_close(ls_safetensors *file);
+
+/* Fills `array->data` from the tensor of that name, which must have that type and shape. */
+ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array);
+
+/* Where a tensor lies among the data, for reading it in parts. */
+ls_range ls_safetensors_extent(const json_t *tensor);
+ls_status ls_safetensors_bytes(const ls_safetensors *file, int64_t offset, void *out, int64_t size);

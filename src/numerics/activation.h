@@ -1,0 +1,62 @@
+/* Activations and the LSTM cell, element by element: the part of those kernels that every back end shares. */
+#pragma once
+
+#include "lockstep/ops.h"
+#include "numerics/elementary.h"
+
+/* Both take the function's value. */
+LS_INLINE vf sigmoid_slope(vf y)
+{
+    return vf_fma(-y, y, y);
+}
+
+LS_INLINE vf tanh_slope(vf y)
+{
+    return vf_fma(-y, y, vf_set(1));
+}
+
+LS_INLINE vf normal_cdf(vf x)
+{
+    return vf_fma(vf_erf(x * 0x1.6a09e6p-1F), vf_set(0.5F), vf_set(0.5F));
+}
+
+LS_INLINE vf vf_activate(ls_activation function, vf x)
+{
+    switch (function) {
+    case LS_RELU:
+        return vf_max(vf_set(0), x);
+    case LS_TANH:
+        return vf_tanh(x);
+    case LS_SIGMOID:
+        return vf_sigmoid(x);
+    default:
+        return x * normal_cdf(x);
+    }
+}
+
+LS_INLINE vf vf_slope(ls_activation function, vf x)
+{
+    switch (function) {
+    case LS_RELU:
+        return vf_select(vf_less(vf_set(0), x), vf_set(1), vf_set(0));
+    case LS_TANH:
+        return tanh_slope(vf_tanh(x));
+    case LS_SIGMOID:
+        return sigmoid_slope(vf_sigmoid(x));
+    default:
+        return vf_fma(x * 0x1.988454p-2F, vf_exp(x * x * -0.5F), normal_cdf(x));
+    }
+}
+
+typedef struct lstm_gates {
+    vf i, f, g, o;
+} lstm_gates;
+
+/* Returns the gradient of the gates before their activation. `dc` comes from the next step and leaves for the last. */
+LS_INLINE lstm_gates lstm_gradient(lstm_gates a, vf c_before, vf c, vf dh, vf *dc)
+{
+    const vf squashed = vf_tanh(c), d = vf_fma(dh * a.o, tanh_slope(squashed), *dc);
+    *dc = d * a.f;
+    return (lstm_gates){d * a.g * sigmoid_slope(a.i), d * c_before * sigmoid_slope(a.f), d * a.i * tanh_slope(a.g),
+                        dh * squashed * sigmoid_slope(a.o)};
+}

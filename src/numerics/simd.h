@@ -1,0 +1,38 @@
+/* The vector type of this translation unit: one lane, unless LS_SIMD names another header of simd/. */
+#pragma once
+
+#ifndef LS_SIMD
+#define LS_SIMD "numerics/simd/scalar.h"
+#endif
+#include LS_SIMD
+
+/* The lanes that exist when `left` elements remain. */
+LS_INLINE vf vf_get(const float *p, int64_t left)
+{
+    return left >= LANES ? vf_load(p) : vf_load_some(p, (int)left);
+}
+
+LS_INLINE void vf_put(float *p, vf x, int64_t left)
+{
+    if (left >= LANES)
+        vf_store(p, x);
+    else
+        vf_store_some(p, x, (int)left);
+}
+
+/* Ordered as the magnitudes are, with infinity and then NaN on top. */
+LS_INLINE vu vf_magnitude_bits(vf x)
+{
+    return vf_bits(x) & 0x7FFFFFFFU;
+}
+
+LS_INLINE vf vf_abs(vf x)
+{
+    return vf_from_bits(vf_magnitude_bits(x));
+}
+
+/* `magnitude` must not be negative. */
+LS_INLINE vf vf_with_sign(vf magnitude, vf sign)
+{
+    return vf_from_bits(vf_bits(magnitude) | (vf_bits(sign) & 0x80000000U));
+}

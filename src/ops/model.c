@@ -1,0 +1,189 @@
+#include "ops/model.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+ls_status ls_model_new(ls_model **out)
+{
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return LS_OUT_OF_MEMORY();
+    ls_metric(*out, "loss", false);
+    return LS_OK;
+}
+
+void ls_model_free(ls_model *model)
+{
+    if (model)
+        ls_arena_free(&model->arena);
+    free(model);
+}
+
+ls_status ls_model_check(const ls_model *model)
+{
+    LS_TRY(ls_first_error_raise(&model->error));
+    if (!model->stage_count || !model->weight_count)
+        return LS_FAIL(LS_BAD_INPUT, "a model needs at least one ls_weight and one ls_stage");
+    return LS_OK;
+}
+
+/* Notes a missing operand, unless an earlier failure is why it is missing. */
+static bool usable(ls_model *model, const char *function, bool operands_given)
+{
+    if (model->error.status == LS_OK && !operands_given)
+        LS_MODEL_FAIL(model, "%s was given NULL", function);
+    return model->error.status == LS_OK;
+}
+
+static const ls_shared *declare(ls_model *model, ls_shared description, const char *name, const char *suffix)
+{
+    if (model->shared_count == LS_MAX_SHARED)
+        LS_MODEL_FAIL(model, "a model may have %d shared tensors at most", LS_MAX_SHARED);
+    ls_shared *shared = ls_arena_take(&model->arena, sizeof *shared);
+    if (!shared)
+        ls_first_error_keep(&model->error, LS_OUT_OF_MEMORY());
+    if (!shared || model->error.status != LS_OK)
+        return NULL;
+    *shared = description;
+    shared->id = model->shared_count;
+    snprintf(shared->name, sizeof shared->name, "%.100s%s", name, suffix);
+    return model->shared[model->shared_count++] = shared;
+}
+
+static const ls_shared *declare_weight(ls_model *model, const char *name, ls_shared description)
+{
+    if (!usable(model, "ls_weight", name))
+        return NULL;
+    if (!*name || strlen(name) > 100)
+        LS_MODEL_FAIL(model, "a weight's name takes 1 to 100 bytes, not \"%s\"", name);
+    if (description.rows < 1 || description.cols < 1 || description.rows > INT32_MAX / description.cols)
+        LS_MODEL_FAIL(model, "%s would be %ld x %ld; a tensor holds from 1 to 2^31 - 1 values", name, description.rows,
+                      description.cols);
+    for (int i = 0; i < model->weight_count; i++)
+        if (strcmp(model->weights[i]->name, name) == 0)
+            LS_MODEL_FAIL(model, "two weights are named %s", name);
+    description.stage = LS_BEFORE_STAGES;
+    const ls_shared *weight = declare(model, description, name, "");
+    if (weight) {
+        model->weights[model->weight_count++] = weight;
+        model->parameters += ls_weight_size(weight);
+    }
+    return weight;
+}
+
+const ls_shared *ls_weight(ls_model *model, const char *name, int64_t rows, int64_t cols, ls_init init)
+{
+    return declare_weight(model, name, (ls_shared){.rows = rows, .cols = cols, .init = init});
+}
+
+const ls_shared *ls_vector(ls_model *model, const char *name, int64_t length, ls_init init)
+{
+    return declare_weight(model, name, (ls_shared){.rows = 1, .cols = length, .is_vector = true, .init = init});
+}
+
+static ls_shared derived(ls_origin origin, const ls_shared *a)
+{
+    return (ls_shared){.origin = origin, .stage = a->stage, .rows = a->rows, .cols = a->cols, .a = a};
+}
+
+const ls_shared *ls_shared_transpose(ls_model *model, const ls_shared *a)
+{
+    if (!usable(model, __func__, a))
+        return NULL;
+    ls_shared description = derived(LS_TRANSPOSED, a);
+    description.rows = a->cols;
+    description.cols = a->rows;
+    return declare(model, description, a->name, " (transposed)");
+}
+
+const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float factor)
+{
+    if (!usable(model, __func__, a))
+        return NULL;
+    ls_shared description = derived(LS_SCALED, a);
+    description.factor = factor;
+    return declare(model, description, a->name, " (scaled)");
+}
+
+const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b)
+{
+    if (!usable(model, __func__, a && b))
+        return NULL;
+    if (a->cols != b->cols || (a->rows != b->rows && b->rows != 1))
+        LS_MODEL_FAIL(model, "ls_shared_add: the shapes of %s and %s do not match", a->name, b->name);
+    ls_shared description = derived(LS_ADDED, a);
+    description.b = b;
+    description.stage = (int)ls_max(a->stage, b->stage);
+    return declare(model, description, a->name, " (with an addend)");
+}
+
+ls_init ls_fan_in_init(int64_t inputs)
+{
+    return (ls_init){LS_UNIFORM, 1 / sqrtf((float)inputs)};
+}
+
+ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs)
+{
+    char full[LS_NAME_SIZE];
+    ls_dense layer = {0};
+    if (!usable(model, __func__, name))
+        return layer;
+    snprintf(full, sizeof full, "%s.weight", name);
+    layer.weight = ls_weight(model, full, outputs, inputs, ls_fan_in_init(inputs));
+    snprintf(full, sizeof full, "%s.bias", name);
+    layer.bias = ls_vector(model, full, outputs, ls_fan_in_init(inputs));
+    return layer;
+}
+
+void ls_stage(ls_model *model, ls_stage_spec spec)
+{
+    if (model->stage_count == LS_MAX_STAGES)
+        LS_MODEL_FAIL(model, "a step may have %d stages at most", LS_MAX_STAGES);
+    if (spec.views < 0 || spec.views > 1024 || spec.items < 0 || spec.items > INT32_MAX || spec.grain < 0 ||
+        (spec.views && spec.items))
+        LS_MODEL_FAIL(model, "ls_stage takes up to 1024 views or fewer than 2^31 items, and no negative grain");
+    spec.views = ls_max(spec.views, 1);
+    if (usable(model, __func__, spec.forward))
+        model->stages[model->stage_count++] = spec;
+}
+
+static const ls_shared *declare_result(ls_model *model, ls_origin origin, int64_t cols)
+{
+    const int stage = model->stage_count - 1;
+    if (stage < 0 || cols < 1 || cols > INT32_MAX)
+        LS_MODEL_FAIL(model, "a stage's result needs a column or more, and comes after its ls_stage");
+    else if (model->result_counts[stage]++ == LS_MAX_RESULTS)
+        LS_MODEL_FAIL(model, "a stage may have %d results at most", LS_MAX_RESULTS);
+    char name[32];
+    snprintf(name, sizeof name, "stage %d's", stage);
+    const ls_shared description = {
+        .origin = origin, .stage = stage, .rows = origin == LS_GATHERED ? -1 - stage : 1, .cols = cols};
+    return declare(model, description, name, origin == LS_GATHERED ? " gathered rows" : " sum");
+}
+
+const ls_shared *ls_gathered(ls_model *model, int64_t cols)
+{
+    return declare_result(model, LS_GATHERED, cols);
+}
+
+const ls_shared *ls_summed(ls_model *model, int64_t cols)
+{
+    return declare_result(model, LS_SUMMED, cols);
+}
+
+int ls_metric(ls_model *model, const char *name, bool higher_is_better)
+{
+    if (model->metric_count == LS_MAX_METRICS)
+        LS_MODEL_FAIL(model, "a model may have %d metrics at most", LS_MAX_METRICS);
+    for (int i = 0; name && i < model->metric_count; i++)
+        if (strcmp(model->metrics[i].name, name) == 0)
+            LS_MODEL_FAIL(model, "two metrics are named %s", name);
+    if (!usable(model, __func__, name))
+        return 0;
+    ls_metric_spec *metric = &model->metrics[model->metric_count];
+    snprintf(metric->name, sizeof metric->name, "%s", name);
+    metric->higher_is_better = higher_is_better;
+    return model->metric_count++;
+}

@@ -1,0 +1,56 @@
+/* A model's description. It holds no values, and does not change once built. */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "lockstep/model.h"
+
+enum { LS_MAX_SHARED = 4096, LS_MAX_STAGES = 16, LS_MAX_RESULTS = 16, LS_MAX_METRICS = 32, LS_NAME_SIZE = 128 };
+enum { LS_BEFORE_STAGES = -1 };
+
+typedef enum ls_origin { LS_WEIGHT, LS_TRANSPOSED, LS_SCALED, LS_ADDED, LS_GATHERED, LS_SUMMED } ls_origin;
+
+struct ls_shared {
+    int id;
+    ls_origin origin;
+    int stage;          /* the last stage that it depends on */
+    int64_t rows, cols; /* -1 - s stands for the item count of stage s, which a short batch lowers */
+    bool is_vector;
+    ls_init init;
+    const ls_shared *a, *b;
+    float factor;
+    char name[LS_NAME_SIZE];
+};
+
+typedef struct ls_metric_spec {
+    char name[LS_NAME_SIZE];
+    bool higher_is_better;
+} ls_metric_spec;
+
+struct ls_model {
+    ls_arena arena;
+    ls_first_error error;
+    const ls_shared *shared[LS_MAX_SHARED]; /* each after those that it is derived from */
+    const ls_shared *weights[LS_MAX_SHARED];
+    ls_stage_spec stages[LS_MAX_STAGES];
+    int result_counts[LS_MAX_STAGES];
+    ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
+    int shared_count, weight_count, stage_count, metric_count;
+    int64_t parameters;
+    int64_t carried_cols; /* floats that a position of the batch carries from step to step */
+};
+
+ls_status ls_model_new(ls_model **out);
+void ls_model_free(ls_model *model);
+/* Call when the recipe has built it. */
+ls_status ls_model_check(const ls_model *model);
+
+#define LS_MODEL_FAIL(model, ...) ls_first_error_keep(&(model)->error, LS_FAIL(LS_BAD_INPUT, __VA_ARGS__))
+
+/* PyTorch's default for dense and recurrent layers. */
+ls_init ls_fan_in_init(int64_t inputs);
+
+static inline int64_t ls_weight_size(const ls_shared *weight)
+{
+    return weight->rows * weight->cols;
+}

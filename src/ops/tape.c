@@ -1,0 +1,168 @@
+#include "ops/tape.h"
+
+#include <string.h>
+
+void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
+{
+    ls_arena_reset(&tape->arena);
+    tape->pass = pass;
+    tape->items = items;
+    tape->last = NULL;
+    tape->emitted_count = 0;
+}
+
+void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
+{
+    const ls_model *model = pass->replica->model;
+    ls_tape_begin(tape, pass, items);
+    model->stages[pass->stage].forward(tape, pass->self);
+    if (!LS_REQUIRE(tape, tape->emitted_count == model->result_counts[pass->stage],
+                    "stage %d must call ls_emit for each of its results", pass->stage))
+        return;
+    for (ls_node *node = tape->last; node && tape->error.status == LS_OK; node = node->previous) {
+        ls_tensor *out = node->out;
+        if (!out || out->gradient)
+            node->backward(tape, node);
+        if (out) { /* all its readers came later, so they are done */
+            ls_tape_release(tape, out->value, ls_size(out));
+            ls_tape_release(tape, out->gradient, ls_size(out));
+        }
+    }
+}
+
+bool ls_same_rows(const ls_tensor *a, const ls_tensor *b)
+{
+    const ls_groups x = a->rows->samples, y = b->rows->samples;
+    return memcmp(x.offsets, y.offsets, (size_t)(x.count + 1) * sizeof *x.offsets) == 0;
+}
+
+bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t limit)
+{
+    return LS_REQUIRE(tape, ids && ids->ids, "%s needs a tensor of ids", op) &&
+           LS_REQUIRE(tape, ids->lowest_id >= 0 && ids->highest_id < limit, "%s: the id %d is outside 0 to %ld", op,
+                      ids->lowest_id < 0 ? ids->lowest_id : ids->highest_id, limit - 1);
+}
+
+ls_slot *ls_tape_slot(ls_tape *tape, const char *op, const ls_shared *shared)
+{
+    const bool ready =
+        LS_REQUIRE(tape, shared, "%s was given NULL for a shared tensor", op) &&
+        LS_REQUIRE(tape, shared->stage < tape->pass->stage, "%s: stage %d cannot read %s, which is not finished", op,
+                   tape->pass->stage, shared->name);
+    return ready ? ls_slot_of(tape->pass->replica, shared) : NULL;
+}
+
+const float *ls_tape_packed(ls_tape *tape, const ls_shared *shared, ls_layout layout)
+{
+    const float *packed = ls_replica_packed(tape->pass->replica, tape->device, shared, layout);
+    if (!packed)
+        ls_first_error_keep(&tape->error, LS_OUT_OF_MEMORY());
+    return tape->error.status == LS_OK ? packed : NULL;
+}
+
+void *ls_tape_take(ls_tape *tape, int64_t count, size_t size)
+{
+    if (tape->error.status != LS_OK)
+        return NULL;
+    void *block =
+        count <= tape->memory_limit / (int64_t)size ? ls_arena_take(&tape->arena, count * (int64_t)size) : NULL;
+    const int64_t items = tape->items.end - tape->items.begin;
+    return LS_REQUIRE(tape, block && tape->arena.used <= tape->memory_limit,
+                      "%ld sample%s at a time will not fit in the %ld MiB that a worker has; lower --micro-batch, "
+                      "--grain or --workers, or raise --memory",
+                      items, ls_plural(items), tape->memory_limit / LS_MIB)
+               ? block
+               : NULL;
+}
+
+float *ls_tape_floats(ls_tape *tape, int64_t count)
+{
+    return ls_tape_take(tape, count, sizeof(float));
+}
+
+void ls_tape_release(ls_tape *tape, float *floats, int64_t count)
+{
+    ls_arena_give_back(&tape->arena, floats, count * (int64_t)sizeof(float));
+}
+
+ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient)
+{
+    float *value = rows ? ls_tape_floats(tape, rows->count * cols) : NULL;
+    ls_tensor *tensor = ls_tape_take(tape, 1, sizeof *tensor);
+    if (tensor)
+        *tensor = (ls_tensor){.rows = rows, .cols = cols, .value = value, .wants_gradient = wants_gradient};
+    return tensor;
+}
+
+const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths)
+{
+    const int64_t samples = tape->items.end - tape->items.begin;
+    const int64_t grain = ls_stage_grain(tape->pass->replica, tape->pass->stage), grains = ls_ceil_div(samples, grain);
+    int64_t *by_sample = ls_tape_take(tape, samples + 1, sizeof(int64_t));
+    int64_t *by_grain = ls_tape_take(tape, grains + 1, sizeof(int64_t));
+    ls_rows *rows = ls_tape_take(tape, 1, sizeof *rows);
+    if (!rows || !LS_REQUIRE(tape, lengths.of || lengths.each > 0, "ls_lengths needs `each` or `of`"))
+        return NULL;
+    by_sample[0] = 0;
+    for (int64_t s = 0; s < samples; s++) {
+        const ls_sample sample = ls_tape_sample(tape, s);
+        const int64_t length = lengths.of ? lengths.of(tape->pass->self, &sample) : lengths.each;
+        if (!LS_REQUIRE(tape, length >= 0 && length <= INT32_MAX - by_sample[s], "sample %ld cannot have %ld rows",
+                        sample.index, length))
+            return NULL;
+        by_sample[s + 1] = by_sample[s] + length;
+    }
+    for (int64_t g = 0; g <= grains; g++)
+        by_grain[g] = by_sample[ls_min(g * grain, samples)];
+    *rows = (ls_rows){by_sample[samples], {by_sample, samples}, {by_grain, grains}};
+    return rows;
+}
+
+void ls_tape_record(ls_tape *tape, const ls_node *node, size_t size)
+{
+    if (!tape->pass->backward || (node->out && !node->out->wants_gradient))
+        return;
+    ls_node *kept = ls_tape_take(tape, 1, size);
+    if (kept) {
+        memcpy(kept, node, size);
+        kept->previous = tape->last;
+        tape->last = kept;
+    }
+}
+
+ls_sample ls_tape_sample(const ls_tape *tape, int64_t item)
+{
+    const ls_batch *batch = tape->pass->batch;
+    const ls_stage_spec *stage = &tape->pass->replica->model->stages[tape->pass->stage];
+    const int64_t position = tape->items.begin + item, sample = position / stage->views;
+    return (ls_sample){.split = batch->split,
+                       .index = batch->indices && !stage->items ? batch->indices[sample] : sample,
+                       .view = position % stage->views,
+                       .position = position,
+                       .step = batch->step,
+                       .seed = batch->seed};
+}
+
+int64_t ls_tape_first_grain(const ls_tape *tape)
+{
+    return tape->items.begin / ls_stage_grain(tape->pass->replica, tape->pass->stage);
+}
+
+float *ls_take_gradient(ls_tensor *out)
+{
+    float *gradient = out->gradient;
+    out->gradient = NULL;
+    return gradient;
+}
+
+void ls_give_gradient(ls_tape *tape, ls_tensor *x, float *gradient)
+{
+    if (x->wants_gradient && !x->gradient) {
+        x->gradient = gradient;
+        return;
+    }
+    if (x->wants_gradient)
+        LS_LAUNCH(tape->device, combine,
+                  &(ls_combine){x->gradient, gradient, x->gradient, 1, x->rows->count, x->cols, x->cols});
+    ls_tape_release(tape, gradient, ls_size(x));
+}

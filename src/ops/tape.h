@@ -1,0 +1,111 @@
+/* The tape: one worker's forward and backward pass over one micro-batch, and what ops are built from. */
+#pragma once
+
+#include "lockstep/ops.h"
+#include "ops/replica.h"
+
+/* A global batch. */
+typedef struct ls_batch {
+    ls_split split;
+    int64_t step, samples;
+    uint64_t seed;
+    const int64_t *indices; /* of each position's sample in its split; NULL means the position itself */
+    int64_t terms;          /* what losses and metrics are divided by */
+} ls_batch;
+
+/* State that outlives a step: a row for each position of the batch. A step reads `now` and writes `next`. */
+typedef struct ls_carried {
+    float *now, *next;
+} ls_carried;
+
+/* One stage run over one batch: what its micro-batches have in common. */
+typedef struct ls_pass {
+    ls_replica *replica;
+    const void *self;
+    const ls_batch *batch;
+    ls_carried carried;
+    int stage;
+    bool backward;  /* the tape will be run in reverse */
+    bool repeat;    /* the stage's results and scores exist already */
+    float *scores;  /* [metrics][grains]: each grain's total */
+    int64_t grains; /* of the whole stage */
+} ls_pass;
+
+typedef struct ls_rows {
+    int64_t count;
+    ls_groups samples, grains;
+} ls_rows;
+
+struct ls_tensor {
+    const ls_rows *rows;
+    int64_t cols;
+    float *value, *gradient;
+    bool wants_gradient;
+    const int32_t *ids; /* in place of a value */
+    int32_t lowest_id, highest_id;
+};
+
+/* Begins an op's record. The backward function runs if `out` is NULL or has received a gradient. */
+typedef struct ls_node {
+    void (*backward)(ls_tape *tape, struct ls_node *node);
+    ls_tensor *out, *x;
+    struct ls_node *previous;
+} ls_node;
+
+struct ls_tape {
+    ls_device *device;
+    int64_t memory_limit;
+    ls_arena arena;
+    ls_first_error error;
+    double data_seconds;
+    int64_t preferred_samples; /* an op's wish for the micro-batch */
+    const ls_pass *pass;
+    ls_range items; /* of the stage; whole grains */
+    ls_node *last;
+    const ls_shared *emitted[LS_MAX_RESULTS];
+    int emitted_count;
+};
+
+void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items);
+/* Begins, runs the stage's forward pass, and then the backward pass if there is one. */
+void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items);
+
+/* Returns whether the tape is still good; if `condition` is the first thing wrong, the message is kept. */
+#define LS_REQUIRE(tape, condition, ...)                                                                               \
+    ((tape)->error.status == LS_OK &&                                                                                  \
+     ((condition) || (ls_first_error_keep(&(tape)->error, LS_FAIL(LS_BAD_INPUT, __VA_ARGS__)), false)))
+
+/* Checks of an op's operands. */
+#define LS_REQUIRE_VALUES(tape, x) LS_REQUIRE(tape, (x) && (x)->value, "%s needs a tensor of values", __func__)
+#define LS_REQUIRE_SAME_ROWS(tape, a, b)                                                                               \
+    LS_REQUIRE(tape, ls_same_rows(a, b), "%s: its tensors differ in the rows that a sample has", __func__)
+#define LS_REQUIRE_SAME_SHAPE(tape, a, b)                                                                              \
+    (LS_REQUIRE_SAME_ROWS(tape, a, b) &&                                                                               \
+     LS_REQUIRE(tape, (a)->cols == (b)->cols, "%s: its tensors have %ld and %ld columns", __func__, (a)->cols,         \
+                (b)->cols))
+bool ls_same_rows(const ls_tensor *a, const ls_tensor *b);
+bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t limit);
+/* NULL, with the reason kept, if this stage may not read it. */
+ls_slot *ls_tape_slot(ls_tape *tape, const char *op, const ls_shared *shared);
+const float *ls_tape_packed(ls_tape *tape, const ls_shared *shared, ls_layout layout);
+
+/* These return NULL once the tape has failed, so checking the last of several is enough. */
+void *ls_tape_take(ls_tape *tape, int64_t count, size_t size);
+float *ls_tape_floats(ls_tape *tape, int64_t count);
+ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient);
+const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths);
+
+void ls_tape_release(ls_tape *tape, float *floats, int64_t count);
+/* Keeps a copy of the `size` bytes that begin with `node`, if there will be a backward pass through it. */
+void ls_tape_record(ls_tape *tape, const ls_node *node, size_t size);
+ls_sample ls_tape_sample(const ls_tape *tape, int64_t item);
+int64_t ls_tape_first_grain(const ls_tape *tape);
+
+static inline int64_t ls_size(const ls_tensor *x)
+{
+    return x->rows->count * x->cols;
+}
+
+/* An op takes its output's gradient, or new floats, and gives them to an input, which then owns them. */
+float *ls_take_gradient(ls_tensor *out);
+void ls_give_gradient(ls_tape *tape, ls_tensor *x, float *gradient);

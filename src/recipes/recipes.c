@@ -1,0 +1,9 @@
+#include "lockstep/recipe.h"
+
+extern const ls_recipe ls_char_lstm;
+
+const ls_recipe *const *ls_recipes(void)
+{
+    static const ls_recipe *const all[] = {&ls_char_lstm, NULL};
+    return all;
+}

@@ -1,0 +1,137 @@
+/* A checkpoint is one safetensors file with all that a resume needs, and nothing about the placement. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "training/run_folder.h"
+#include "training/trainer.h"
+#include "training/weights.h"
+
+enum { FIXED_ARRAYS = 5, WORK_PER_SAVING = 200 /* a slow disk spaces the checkpoints out */ };
+
+typedef struct state {
+    ls_array *arrays;
+    int count;
+    int64_t *units;
+} state;
+
+/* The counts come first: they say whether there are best weights. */
+static ls_status list_state(state *s, ls_trainer *t)
+{
+    const ls_model *model = t->job.model;
+    s->arrays = calloc(FIXED_ARRAYS + 4 * (size_t)model->weight_count, sizeof *s->arrays);
+    s->units = calloc((size_t)model->shared_count, sizeof *s->units);
+    if (!s->arrays || !s->units)
+        return LS_OUT_OF_MEMORY();
+    for (int i = 0; i < model->shared_count; i++)
+        s->units[i] = t->job.engine.replica.slots[i].unit;
+    const ls_array fixed[FIXED_ARRAYS] = {
+        {"counts", LS_I64, 1, {sizeof t->stepped.counts / sizeof(int64_t)}, &t->stepped.counts},
+        {"scores", LS_F64, 1, {1 + model->metric_count}, &t->stepped.scores},
+        {"units", LS_I64, 1, {model->shared_count}, s->units},
+        {"updates", LS_I64, 1, {model->weight_count}, t->optimiser.updates},
+        {"carried", LS_F32, 2, {t->carried_samples, model->carried_cols}, t->carried.now},
+    };
+    memcpy(s->arrays, fixed, sizeof fixed);
+    s->count = FIXED_ARRAYS;
+    const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", "best/"};
+    float *const *const values[] = {t->current, t->optimiser.first, t->optimiser.second, t->best};
+    for (int kind = 0; kind < 4; kind++)
+        for (int i = 0; i < model->weight_count && values[kind][i]; i++)
+            s->arrays[s->count++] = ls_weight_array(model->weights[i], prefixes[kind], values[kind][i]);
+    return LS_OK;
+}
+
+static int arrays_in_use(const state *s, const ls_trainer *t)
+{
+    return s->count - (t->stepped.counts.best_step ? 0 : t->job.model->weight_count);
+}
+
+static void adopt(const state *s, ls_trainer *t)
+{
+    for (int i = 0; i < t->job.model->shared_count; i++)
+        t->job.engine.replica.slots[i].unit = (int)s->units[i];
+    t->now = t->stepped;
+}
+
+static void free_state(state *s)
+{
+    free(s->arrays);
+    free(s->units);
+}
+
+static ls_status write_checkpoint(ls_trainer *t)
+{
+    /* The checkpoint counts on this much of the log. */
+    if (fsync(fileno(t->log)) != 0)
+        return LS_FAIL(LS_FAILED, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
+    const int64_t step = t->stepped.counts.step;
+    state s;
+    ls_status status = list_state(&s, t);
+    if (status == LS_OK)
+        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, s.arrays, arrays_in_use(&s, t), true);
+    free_state(&s);
+    if (status == LS_OK)
+        ls_checkpoints_prune(t->run.text, step, ls_integer(t->job.settings, "keep"));
+    return status;
+}
+
+ls_status ls_checkpoint_save(ls_trainer *t)
+{
+    if (t->saved_step == t->stepped.counts.step)
+        return LS_OK;
+    const double start = ls_now();
+    ls_engine_gather(&t->job.engine, t->carried.now, t->carried_samples, t->job.demand.grain,
+                     t->job.model->carried_cols);
+    LS_TRY(ls_agree(t->job.group, ls_leads(t) ? write_checkpoint(t) : LS_OK));
+    t->saved_step = t->stepped.counts.step;
+    const double pause = (ls_now() - start) * WORK_PER_SAVING;
+    t->next_save = ls_now() + (pause > LS_SECONDS_BETWEEN_SAVES ? pause : LS_SECONDS_BETWEEN_SAVES);
+    return LS_OK;
+}
+
+/* Nothing changes unless the file is whole and the log still reaches as far as it did then. */
+static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, const state *s)
+{
+    ls_standing standing;
+    ls_array counts = s->arrays[0];
+    counts.data = &standing.counts;
+    LS_TRY(ls_safetensors_read(file, &counts));
+    if (fseek(t->log, 0, SEEK_END) != 0 || ftell(t->log) < standing.counts.log_bytes)
+        return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut short of step %ld", t->run.text,
+                       standing.counts.step);
+    for (int i = 0; i < arrays_in_use(s, t); i++)
+        if (ls_safetensors_read(file, &s->arrays[i]) != LS_OK)
+            return LS_FAILED;
+    adopt(s, t);
+    return LS_OK;
+}
+
+ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
+{
+    ls_safetensors file;
+    state s = {0};
+    ls_status status = ls_safetensors_open_checked(&file, ls_checkpoint_path(t->run.text, step).text);
+    if (status == LS_OK)
+        status = list_state(&s, t);
+    if (status == LS_OK)
+        status = read_checkpoint(t, &file, &s);
+    free_state(&s);
+    ls_safetensors_close(&file);
+    return status;
+}
+
+ls_status ls_checkpoint_share(ls_trainer *t)
+{
+    const ls_transport *group = t->job.group;
+    state s;
+    const ls_status listed = list_state(&s, t), status = ls_agree(group, listed);
+    if (listed == LS_OK && status == LS_OK) {
+        for (int i = 0; i < arrays_in_use(&s, t); i++)
+            group->broadcast(s.arrays[i].data, ls_array_bytes(&s.arrays[i]), 0);
+        adopt(&s, t);
+    }
+    free_state(&s);
+    return status;
+}

@@ -1,0 +1,121 @@
+#include "training/evaluate.h"
+
+#include <math.h>
+
+#include "training/record.h"
+#include "training/result.h"
+#include "training/run_folder.h"
+#include "training/weights.h"
+
+enum { SECONDS_BETWEEN_LINES = 30 };
+
+static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, ls_evaluation *out)
+{
+    const int64_t batches = ls_batch_count(&job->sampler, split);
+    int64_t terms = 0;
+    double last_line = ls_now();
+    for (int64_t number = 0; number < batches && !out->stopped_by; number++) {
+        const ls_batch batch = ls_held_out_batch(&job->sampler, split, number);
+        ls_outcome outcome;
+        LS_TRY(ls_engine_forward(&job->engine, &batch, carried, &outcome));
+        ls_carried_commit(&carried);
+        out->stopped_by = outcome.stopped_by;
+        terms += batch.terms;
+        for (int i = 0; i < job->model->metric_count; i++)
+            out->scores[i] += outcome.totals[i];
+        if (ls_now() - last_line > SECONDS_BETWEEN_LINES) {
+            ls_say(job->settings, "Scoring the %s split: batch %ld of %ld", ls_split_names[split], number + 1, batches);
+            last_line = ls_now();
+        }
+    }
+    for (int i = 0; i < job->model->metric_count; i++)
+        out->scores[i] = ls_json_rounded(out->scores[i] / (double)ls_max(terms, 1));
+    return LS_OK;
+}
+
+ls_status ls_score_split(ls_job *job, ls_split split, int64_t step, ls_evaluation *out)
+{
+    *out = (ls_evaluation){0};
+    ls_arena arena = {0};
+    ls_carried carried;
+    const int64_t samples = ls_min(ls_batch_size(&job->sampler, split), job->data.samples[split]);
+    ls_status status = ls_agree(job->group, ls_carried_open(&carried, &arena, job->model, samples));
+    if (status == LS_OK)
+        status = score_batches(job, split, carried, out);
+    ls_arena_free(&arena);
+    for (int i = 0; status == LS_OK && !out->stopped_by && i < job->model->metric_count; i++)
+        if (!isfinite(out->scores[i]))
+            status = LS_DIVERGED(&job->engine, step, "%s", ls_name_score(job->model, split, i).text);
+    return status;
+}
+
+/* Without --data, the data is sought where the run last saw it, and must not have changed. */
+static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
+{
+    ls_path source;
+    if (ls_is_set(job->settings, "data") || !ls_run_source(&source, run))
+        return ls_job_load(job, job->settings, trained_on);
+    if (!ls_exists(source.text))
+        return LS_FAIL(LS_BAD_INPUT, "the run's data is no longer at %s; say where it is with --data", source.text);
+    ls_settings *settings;
+    LS_TRY(ls_settings_copy(&settings, job->settings));
+    ls_status status = ls_set(settings, "data", source.text);
+    if (status == LS_OK)
+        status = ls_job_load(job, settings, trained_on);
+    ls_settings_free(settings);
+    if (status == LS_OK && job->data.fingerprint != trained_on)
+        return LS_FAIL(LS_BAD_INPUT, "%s has changed since training; to score it as it is now, name it with --data",
+                       source.text);
+    return status;
+}
+
+static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *run,
+                         ls_split *split, int64_t *step)
+{
+    json_t *record;
+    LS_TRY(ls_job_begin(job, settings, group, run));
+    LS_TRY(ls_record_read(&record, run));
+    const uint64_t trained_on = ls_json_hash_value(json_object_get(record, "data"));
+    json_decref(record);
+    LS_TRY(load_data(job, run, trained_on));
+    const bool other_data = job->data.fingerprint != trained_on;
+    *split = ls_is_set(settings, "split") ? (ls_text_is(settings, "split", "test") ? LS_TEST : LS_VALID)
+             : other_data                 ? LS_TEST
+                                          : LS_VALID;
+    if (!job->data.samples[*split])
+        return LS_FAIL(LS_BAD_INPUT, "this data has no %s split; use another --split, or name other data with --data",
+                       ls_split_names[*split]);
+    LS_TRY(ls_job_build(job, false));
+    *step = ls_max(ls_checkpoint_before(run, INT64_MAX), 0);
+    return ls_weights_of_run(job, run);
+}
+
+static ls_status evaluate(ls_result **out, ls_job *job, ls_split split, int64_t step)
+{
+    const ls_batch first = ls_held_out_batch(&job->sampler, split, 0);
+    LS_TRY(ls_job_start(job, &first));
+    ls_say(job->settings, "Data:    %s", job->data.summary);
+    ls_evaluation evaluation;
+    const double start = ls_now();
+    LS_TRY(ls_score_split(job, split, step, &evaluation));
+    const double seconds = ls_now() - start;
+    return ls_result_new(out, job,
+                         json_pack("{sI so sf sf}", "steps", (json_int_t)step, "metrics",
+                                   ls_scores_json(json_object(), job->model, split, evaluation.scores), "step_seconds",
+                                   seconds / (double)ls_batch_count(&job->sampler, split), "samples_per_second",
+                                   (double)job->data.samples[split] / seconds));
+}
+
+ls_status ls_evaluate(ls_result **out, const char *run, const ls_settings *settings)
+{
+    const ls_transport *group;
+    LS_TRY(ls_group_join(&group));
+    ls_job job;
+    ls_split split = LS_VALID;
+    int64_t step = 0;
+    ls_status status = ls_agree(group, prepare(&job, settings, group, run, &split, &step));
+    if (status == LS_OK)
+        status = evaluate(out, &job, split, step);
+    ls_job_end(&job);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* Clipping, the schedule, and Adam, AdamW or SGD. Every process updates all of its replica. */
+#pragma once
+
+#include "training/engine.h"
+
+typedef enum ls_schedule { LS_STEADY, LS_LINEAR, LS_COSINE } ls_schedule;
+
+typedef struct ls_optimiser {
+    bool adaptive, decoupled;
+    ls_schedule schedule;
+    double lr, beta1, beta2, epsilon, decay, clip;
+    int64_t warmup, total_steps;
+    /* For each weight. A weight that a step leaves without a gradient is skipped, and keeps its count of updates. */
+    float **first, **second;
+    int64_t *updates;
+    float *squares;
+    ls_arena arena;
+} ls_optimiser;
+
+ls_status ls_optimiser_open(ls_optimiser *optimiser, const ls_model *model, const ls_settings *settings,
+                            int64_t total_steps);
+void ls_optimiser_close(ls_optimiser *optimiser);
+
+double ls_learning_rate(const ls_optimiser *optimiser, int64_t step);
+
+/* Applies the replica's gradients. Gives their norm before clipping, and the fingerprint of the new weights. */
+ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, int64_t step, double *norm,
+                            uint64_t *fingerprint);
+
+uint64_t ls_weights_fingerprint(ls_engine *engine);

@@ -1,0 +1,115 @@
+/* The settings that every recipe takes. */
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "lockstep/run.h"
+
+#define ALL (LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_PREDICT)
+#define MOST 2147483647.0
+
+// clang-format off
+static const ls_setting common[] = {
+    {"batch", LS_INTEGER, .fallback = "32", .min = 1, .max = 1 << 24, .aliases = "batch-size",
+     .help = "samples in a step, over all workers"},
+    {"seed", LS_INTEGER, .commands = LS_FOR_TRAIN | LS_FOR_PREDICT, .fallback = "0", .min = 0, .max = 0x1p53,
+     .help = "fixes every random draw"},
+    {"epochs", LS_INTEGER, .fallback = "10", .min = 1, .max = MOST, .help = "passes over the training data"},
+    {"steps", LS_INTEGER, .min = 1, .max = MOST, .help = "total updates, in place of --epochs"},
+    {"lr", LS_REAL, .fallback = "0.001", .min = 0, .max = 3e38, .aliases = "learning-rate", .help = "the peak learning rate"},
+    {"optimizer", LS_CHOICE, .fallback = "adam", .choices = "adam|adamw|sgd", .aliases = "optimiser",
+     .help = "as in PyTorch"},
+    {"beta1", LS_REAL, .fallback = "0.9", .min = 0, .max = 0.999999, .help = "Adam's decay of the gradient's mean"},
+    {"beta2", LS_REAL, .fallback = "0.999", .min = 0, .max = 0.999999, .help = "Adam's decay of its square"},
+    {"epsilon", LS_REAL, .fallback = "1e-8", .min = 1e-30, .max = 1, .help = "added to Adam's divisor"},
+    {"momentum", LS_REAL, .fallback = "0", .min = 0, .max = 0.999999, .help = "for SGD"},
+    {"weight-decay", LS_REAL, .fallback = "0", .min = 0, .max = 1e6,
+     .help = "added to the gradient; adamw shrinks the weights instead"},
+    {"clip", LS_REAL, .fallback = "0", .min = 0, .max = 3e38, .help = "the largest L2 norm of the whole gradient; 0 for no limit"},
+    {"warmup", LS_INTEGER, .fallback = "0", .min = 0, .max = MOST, .help = "steps over which the rate rises from 0"},
+    {"schedule", LS_CHOICE, .fallback = "constant", .choices = "constant|linear|cosine",
+     .help = "how the rate falls to 0 after the warm-up; only a constant run can be extended"},
+    {"eval-every", LS_INTEGER, .fallback = "auto", .min = 0, .max = MOST,
+     .help = "steps between validations, with one more at the end; auto is an epoch, 0 is never"},
+    {"patience", LS_INTEGER, .fallback = "0", .min = 0, .max = MOST,
+     .help = "stop after this many validations in a row with no new best; 0 for never"},
+    {"best-metric", LS_TEXT, .fallback = "loss", .help = "the validation score that picks the best weights"},
+    {"grain", LS_INTEGER, .fallback = "auto", .min = 1, .max = 1 << 24,
+     .help = "samples in the smallest share of a batch; auto depends on the experiment alone"},
+    {"init-from", LS_PATH, .help = "start from the weights of a run or a .safetensors file"},
+    {"preset", LS_CHOICE, .choices = "tiny", .help = "defaults for the smallest real model"},
+
+    {"device", LS_TEXT, LS_PLACEMENT, ALL, "auto", .help = "auto or cpu"},
+    {"workers", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 4096,
+     .help = "workers over the whole run; auto is one for each core that has a grain"},
+    {"threads", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 1024,
+     .help = "threads in each worker; auto shares out the cores"},
+    {"micro-batch", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = MOST,
+     .help = "the most samples that a worker holds at once, rounded down to whole grains"},
+    {"memory", LS_BYTES, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 0x1p53,
+     .help = "what each process may use; auto is the machine's or the cgroup's limit"},
+    {"isa", LS_CHOICE, LS_PLACEMENT, ALL, "auto", .choices = "auto|portable|avx2|avx512|neon",
+     .help = "the CPU's instruction set"},
+
+    {"data", LS_PATH, LS_RUN, ALL, .help = "the data; eval remembers the run's own"},
+    {"out", LS_PATH, LS_RUN, LS_FOR_TRAIN | LS_FOR_PREDICT,
+     .help = "train: the run's folder, by default runs/RECIPE-DATASET; predict: a file in place of stdout"},
+    {"model", LS_TEXT, LS_RUN, .help = "names the recipe, in place of RECIPE"},
+    {"config", LS_PATH, LS_RUN, ALL, .help = "a YAML file of these settings; flags win"},
+    {"save-every", LS_INTEGER, LS_RUN, .fallback = "auto", .min = 1, .max = MOST,
+     .help = "steps between checkpoints; auto is about every minute"},
+    {"keep", LS_INTEGER, LS_RUN, .fallback = "2", .min = 1, .max = MOST, .help = "checkpoints to keep"},
+    {"stop-after", LS_INTEGER, LS_RUN, .min = 0, .max = MOST, .help = "checkpoint and pause after this step"},
+    {"max-time", LS_SECONDS, LS_RUN, .min = 0, .max = 1e9, .help = "checkpoint and pause after this long"},
+    {"log-every", LS_INTEGER, LS_RUN, .fallback = "auto", .min = 1, .max = MOST,
+     .help = "steps between progress lines; auto is every ten seconds"},
+    {"overwrite", LS_SWITCH, LS_RUN, .help = "replace a different experiment in the run's folder"},
+    {"split", LS_CHOICE, LS_RUN, LS_FOR_EVAL, .choices = "valid|test",
+     .help = "valid by default, or test for other data than the run's own"},
+    {"weights", LS_CHOICE, LS_RUN, LS_FOR_EVAL | LS_FOR_PREDICT, "best", .choices = "best|last",
+     .help = "those of the best validation, or of the newest checkpoint"},
+    {"json", LS_SWITCH, LS_RUN, ALL, .help = "end stdout with the result as one JSON object"},
+    {"quiet", LS_SWITCH, LS_RUN, ALL, .help = "print only errors and results"},
+    {0},
+};
+// clang-format on
+
+ls_status ls_settings_new(ls_settings **out, const ls_recipe *recipe)
+{
+    ls_settings *settings = calloc(1, sizeof *settings);
+    if (!settings)
+        return LS_OUT_OF_MEMORY();
+    settings->recipe = recipe;
+    settings->program = "lockstep";
+    ls_status status = ls_settings_add_table(settings, common);
+    if (status == LS_OK && recipe)
+        status = ls_settings_add_table(settings, recipe->settings);
+    if (status == LS_OK)
+        *out = settings;
+    else
+        ls_settings_free(settings);
+    return status;
+}
+
+void ls_settings_free(ls_settings *settings)
+{
+    for (int i = 0; settings && i < settings->count; i++) {
+        json_decref(settings->entries[i].fallback);
+        json_decref(settings->entries[i].tiny);
+        json_decref(settings->entries[i].value);
+    }
+    free(settings);
+}
+
+ls_status ls_settings_copy(ls_settings **out, const ls_settings *settings)
+{
+    *out = malloc(sizeof **out);
+    if (!*out)
+        return LS_OUT_OF_MEMORY();
+    **out = *settings;
+    for (const ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
+        json_incref(entry->fallback);
+        json_incref(entry->tiny);
+        json_incref(entry->value);
+    }
+    return LS_OK;
+}

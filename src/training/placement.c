@@ -1,0 +1,75 @@
+#include "training/placement.h"
+
+#include <strings.h>
+
+#include "base/settings.h"
+
+/* Past the first, a larger micro-batch only spills out of the cache. The second keeps many workers small. */
+#define WORKER_TAPE_BYTES (48 * LS_MIB)
+#define ALL_TAPES_BYTES (128 * LS_MIB)
+
+ls_status ls_choose_kernels(const ls_kernels **out, const ls_settings *settings)
+{
+    const char *device = ls_text(settings, "device"), *isa = ls_text(settings, "isa");
+    if (device && strncasecmp(device, "cuda", 4) == 0)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "--device %s: this build has no CUDA back end, so it sees no GPU. The only device "
+                       "is cpu; use --device cpu",
+                       device);
+    if (device && strcasecmp(device, "cpu") != 0)
+        return LS_FAIL(LS_BAD_INPUT, "--device takes auto or cpu, not \"%s\"", device);
+    return ls_kernels_named(out, isa ? isa : "auto");
+}
+
+ls_limits ls_process_limits(const ls_settings *settings, const ls_transport *group)
+{
+    ls_limits limits = ls_machine_limits();
+    /* Ranks that the launcher bound to cores have them already; the others all see the same ones. */
+    const int64_t fair_share = limits.job_cpus / group->local_size;
+    limits.cpus = (int)ls_max(1, ls_min(limits.cpus, fair_share));
+    limits.memory = ls_is_set(settings, "memory") ? ls_integer(settings, "memory") : limits.memory / group->local_size;
+    return limits;
+}
+
+static int64_t choose_micro_grains(int workers, int64_t room, ls_demand demand)
+{
+    const int64_t preferred = ls_ceil_div(demand.preferred_samples, demand.grain) * demand.grain_bytes;
+    /* Each micro-batch passes over all the weights and sums, so a large model wants a large one. */
+    const int64_t one = ls_max(ls_max(WORKER_TAPE_BYTES, preferred), demand.fixed_bytes / 8);
+    const int64_t all = ls_max(ls_max(ALL_TAPES_BYTES, 2 * preferred), demand.fixed_bytes / 4);
+    /* Ragged samples can outgrow the grain that was measured, hence the margin. */
+    return ls_max(1, ls_min(one, ls_min(all, room * 3 / 4) / workers) / demand.grain_bytes);
+}
+
+ls_status ls_place(ls_placement *placement, const ls_settings *settings, const ls_transport *group, ls_limits limits,
+                   ls_demand demand)
+{
+    const int64_t asked = ls_integer(settings, "workers"), threads = ls_integer(settings, "threads");
+    const int64_t room = limits.memory - demand.fixed_bytes - demand.data_bytes;
+    const int64_t grains = ls_ceil_div(demand.grains, group->size);
+    if (asked && asked < group->size)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "--workers %ld is fewer than the %d ranks that were started, and each rank is at "
+                       "least one worker; leave --workers out",
+                       asked, group->size);
+    const ls_range share = ls_share(asked, group->size, group->rank);
+    const int64_t fitting = ls_min(ls_min(limits.cpus / ls_max(threads, 1), grains), room / demand.grain_bytes);
+    const int workers = (int)(asked ? share.end - share.begin : ls_max(1, fitting));
+    const int busy = (int)ls_min(workers, grains);
+
+    placement->workers = workers;
+    placement->threads = (int)(threads ? threads : ls_max(1, limits.cpus / workers));
+    placement->spin = workers * placement->threads <= limits.cpus;
+    placement->worker_memory = room / busy;
+    placement->micro_grains = ls_is_set(settings, "micro-batch")
+                                  ? ls_max(1, ls_integer(settings, "micro-batch") / demand.grain)
+                                  : choose_micro_grains(busy, room, demand);
+    const int64_t held = ls_min(placement->micro_grains, ls_ceil_div(grains, workers));
+    if (held * demand.grain_bytes > placement->worker_memory)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%d worker%s holding %ld samples at a time would bring this run to %ld MiB, and there are %ld. "
+                       "Lower --micro-batch or --workers, or raise --memory",
+                       busy, ls_plural(busy), held * demand.grain,
+                       (limits.memory - room + busy * held * demand.grain_bytes) / LS_MIB + 1, limits.memory / LS_MIB);
+    return LS_OK;
+}

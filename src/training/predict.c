@@ -1,0 +1,68 @@
+/* Running a trained model for a recipe's `predict`. */
+#include <string.h>
+
+#include "lockstep/run.h"
+#include "training/weights.h"
+
+struct ls_session {
+    ls_job job;
+    ls_arena arena; /* of the carried state */
+    ls_carried carried;
+    int64_t samples;
+};
+
+ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
+                         ls_tensor *(*forward)(ls_tape *tape, const void *self), const void *self, float *out,
+                         int64_t floats)
+{
+    ls_job *job = &session->job;
+    if (samples < 1 || samples > INT32_MAX)
+        return LS_FAIL(LS_BAD_INPUT, "ls_session_run cannot take %ld samples", samples);
+    if (restart || samples != session->samples) {
+        ls_arena_reset(&session->arena);
+        session->samples = 0;
+        LS_TRY(ls_carried_open(&session->carried, &session->arena, job->model, samples));
+        session->samples = samples;
+    }
+    const ls_batch batch = {.split = LS_TEST, .samples = samples, .seed = job->sampler.seed};
+    const ls_pass pass = {&job->engine.replica, self, &batch, session->carried, .repeat = true};
+    ls_tape *tape = &job->engine.workers[0].tape;
+    tape->error.status = LS_OK;
+    ls_tape_begin(tape, &pass, (ls_range){0, samples});
+    const ls_tensor *result = forward(tape, self);
+    if (!LS_REQUIRE_VALUES(tape, result) ||
+        !LS_REQUIRE(tape, ls_size(result) == floats, "ls_session_run: the result has %ld values, not %ld",
+                    ls_size(result), floats))
+        return ls_first_error_raise(&tape->error);
+    memcpy(out, result->value, (size_t)floats * sizeof(float));
+    ls_carried_commit(&session->carried);
+    return LS_OK;
+}
+
+static ls_status predict(ls_session *session, const char *run, const ls_settings *settings, FILE *out)
+{
+    ls_job *job = &session->job;
+    LS_TRY(ls_job_begin(job, settings, ls_group_alone(), run));
+    if (!settings->recipe->predict)
+        return LS_FAIL(LS_BAD_INPUT, "the recipe %s has no `predict`", settings->recipe->name);
+    LS_TRY(ls_job_build(job, false));
+    LS_TRY(ls_weights_of_run(job, run));
+    /* A prediction is one small batch, so the workers asked for serve as its threads. */
+    const int64_t threads = ls_max(ls_integer(settings, "workers"), 1) * ls_max(ls_integer(settings, "threads"), 1);
+    LS_TRY(ls_engine_start(&job->engine, (ls_placement){.kernels = job->kernels,
+                                                        .workers = 1,
+                                                        .threads = (int)ls_min(threads, job->limits.cpus),
+                                                        .worker_memory = job->limits.memory - job->demand.fixed_bytes,
+                                                        .spin = true}));
+    ls_replica_refresh(&job->engine.replica, ls_engine_device(&job->engine), LS_BEFORE_STAGES);
+    return settings->recipe->predict(job->self, settings, session, out);
+}
+
+ls_status ls_predict(const char *run, const ls_settings *settings, FILE *out)
+{
+    ls_session session = {0};
+    const ls_status status = predict(&session, run, settings, out);
+    ls_arena_free(&session.arena);
+    ls_job_end(&session.job);
+    return status;
+}

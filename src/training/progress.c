@@ -1,0 +1,184 @@
+/* What a person sees of a training run, on stderr, and its timing log. */
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/shell.h"
+#include "training/result.h"
+#include "training/run_folder.h"
+#include "training/trainer.h"
+
+enum { SECONDS_BETWEEN_LINES = 10, BAR_WIDTH = 16 };
+
+double ls_step_seconds(const ls_progress *p)
+{
+    return p->timed_steps ? p->timed_seconds / (double)p->timed_steps : p->first_seconds;
+}
+
+double ls_samples_per_second(const ls_progress *p)
+{
+    if (p->timed_steps)
+        return (double)p->timed_samples / p->timed_seconds;
+    return p->first_samples ? (double)p->first_samples / p->first_seconds : 0;
+}
+
+static void say_opening(const ls_trainer *t, int64_t micro_batch)
+{
+    const ls_job *job = &t->job;
+    const ls_settings *settings = job->settings;
+    const ls_placement *placement = &job->engine.placement;
+    const int64_t workers = job->engine.first_worker[job->group->size], grain = job->demand.grain;
+    const int64_t batch = t->carried_samples, grains = ls_ceil_div(batch, grain);
+    char ranks[48] = "", idle[96] = "";
+    if (job->group->size > 1)
+        snprintf(ranks, sizeof ranks, " in %d MPI ranks", job->group->size);
+    if (workers > grains)
+        snprintf(idle, sizeof idle, "; %ld worker%s no grain", workers - grains,
+                 workers - grains == 1 ? " has" : "s have");
+    ls_say(settings, "Run:     %s (%s, %ld parameters)", t->run.text, settings->recipe->name, job->model->parameters);
+    if (*job->data.summary)
+        ls_say(settings, "Data:    %s", job->data.summary);
+    ls_say(settings, "Batch:   global batch %ld = %ld grain%s of %s%ld; a worker takes up to %ld, %ld at a time%s",
+           batch, grains, ls_plural(grains), batch % grain ? "up to " : "", grain,
+           ls_min(ls_ceil_div(grains, workers) * grain, batch), micro_batch, idle);
+    ls_say(settings, "Devices: cpu (%s), %ld worker%s x %d thread%s%s", placement->kernels->name, workers,
+           ls_plural(workers), placement->threads, ls_plural(placement->threads), ranks);
+    ls_say(settings, "Steps:   %ld per epoch, %ld in all%s", t->epoch_steps, t->total_steps,
+           t->eval_every ? "" : ", with no validation");
+    if (t->now.counts.step)
+        ls_say(settings, "Resuming after step %ld.", t->now.counts.step);
+}
+
+ls_status ls_progress_open(ls_trainer *t)
+{
+    const ls_job *job = &t->job;
+    const ls_placement *placement = &job->engine.placement;
+    const int64_t workers = job->engine.first_worker[job->group->size];
+    const int64_t micro_batch =
+        ls_min(ls_min(placement->micro_grains, ls_ceil_div(job->demand.grains, workers)) * job->demand.grain,
+               t->carried_samples);
+    ls_progress *p = &t->progress;
+    p->on_terminal =
+        isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");
+    say_opening(t, micro_batch);
+    LS_TRY(ls_run_note_source(t->run.text, ls_text(job->settings, "data")));
+    p->timing = fopen(ls_path_join(t->run.text, LS_TIMING_FILE).text, "ae");
+    if (!p->timing)
+        return LS_FAIL(LS_FAILED, "cannot write %s/" LS_TIMING_FILE ": %s", t->run.text, strerror(errno));
+    return ls_json_append(p->timing, LS_TIMING_FILE,
+                          json_pack("{sI ss ss si sI si sI sf}", "step", (json_int_t)t->now.counts.step, "device",
+                                    "cpu", "isa", placement->kernels->name, "ranks", job->group->size, "workers",
+                                    (json_int_t)workers, "threads", placement->threads, "micro_batch",
+                                    (json_int_t)micro_batch, "startup_seconds", ls_now() - p->started));
+}
+
+static void describe(const ls_trainer *t, char *out, size_t size)
+{
+    const int64_t step = t->now.counts.step;
+    const int64_t left = (int64_t)(ls_step_seconds(&t->progress) * (double)(t->total_steps - step));
+    snprintf(out, size, "step %ld/%ld  epoch %ld  loss %.4f  %.0f samples/s  %ld:%02ld:%02ld left", step,
+             t->total_steps, (step - 1) / t->epoch_steps + 1, t->now.scores.loss, ls_samples_per_second(&t->progress),
+             left / 3600, left / 60 % 60, left % 60);
+}
+
+/* Cut to the terminal's width, since a wrapped line cannot be drawn over. */
+static void draw_bar(ls_trainer *t)
+{
+    char line[256];
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    const int width = window.ws_col ? window.ws_col - 1 : 79;
+    describe(t, line, sizeof line);
+    const int cells = (int)ls_max(0, ls_min(BAR_WIDTH, width - (int)strlen(line) - 3));
+    const int full = (int)(cells * t->now.counts.step / t->total_steps);
+    fprintf(stderr, "\r[%.*s%*s] %.*s\033[K", full, "================", cells - full, "", width - cells - 3, line);
+    t->progress.bar_shown = true;
+    t->progress.last_bar = ls_now();
+}
+
+void ls_progress_clear_bar(ls_trainer *t)
+{
+    if (t->progress.bar_shown)
+        fputs("\r\033[K", stderr);
+    t->progress.bar_shown = false;
+}
+
+ls_status ls_progress_flush(ls_trainer *t)
+{
+    ls_progress *p = &t->progress;
+    if (!p->line_steps)
+        return LS_OK;
+    if (!p->on_terminal) {
+        char line[256];
+        describe(t, line, sizeof line);
+        ls_say(t->job.settings, "%s", line);
+    }
+    const double steps = (double)p->line_steps;
+    const ls_clocks c = p->clocks;
+    json_t *line = json_pack(
+        "{sI sf sf sf sf sf sf sf sf}", "step", (json_int_t)t->now.counts.step, "step_seconds", p->line_seconds / steps,
+        "samples_per_second", ls_samples_per_second(p), "data", c.data / steps, "compute", c.compute / steps,
+        "communication", c.communication / steps, "waiting", c.waiting / steps, "update",
+        (p->line_seconds - c.data - c.compute - c.communication - c.waiting) / steps, "peak_mib", round(ls_peak_mib()));
+    p->line_steps = 0;
+    p->line_seconds = 0;
+    p->clocks = (ls_clocks){0};
+    p->last_line = ls_now();
+    return ls_json_append(p->timing, LS_TIMING_FILE, line);
+}
+
+ls_status ls_progress_step(ls_trainer *t, int64_t samples, double seconds)
+{
+    ls_progress *p = &t->progress;
+    if (p->first_samples) {
+        p->timed_steps++;
+        p->timed_samples += samples;
+        p->timed_seconds += seconds;
+    } else {
+        p->first_samples = samples;
+        p->first_seconds = seconds;
+    }
+    const ls_clocks c = t->job.engine.clocks;
+    p->clocks = (ls_clocks){p->clocks.data + c.data, p->clocks.compute + c.compute,
+                            p->clocks.communication + c.communication, p->clocks.waiting + c.waiting};
+    p->line_steps++;
+    p->line_seconds += seconds;
+    if (p->on_terminal && ls_now() - p->last_bar > 0.1)
+        draw_bar(t);
+    const int64_t every = ls_integer(t->job.settings, "log-every");
+    const bool due = every ? t->now.counts.step % every == 0 : ls_now() - p->last_line > SECONDS_BETWEEN_LINES;
+    return due ? ls_progress_flush(t) : LS_OK;
+}
+
+void ls_progress_evaluation(ls_trainer *t, const ls_evaluation *evaluation)
+{
+    const int64_t step = t->now.counts.step;
+    ls_say(t->job.settings, "step %ld/%ld  epoch %ld  %s%s", step, t->total_steps, (step - 1) / t->epoch_steps + 1,
+           ls_describe_scores(t->job.model, LS_VALID, evaluation->scores).text,
+           t->now.counts.best_step == step ? "  (best so far)" : "");
+}
+
+void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked)
+{
+    const ls_settings *settings = t->job.settings;
+    const int64_t step = t->now.counts.step;
+    if (!finished)
+        ls_say(settings, "Paused after step %ld of %ld, with a checkpoint. To go on, repeat the command%s.", step,
+               t->total_steps,
+               ls_is_set(settings, "stop-after") && step >= ls_integer(settings, "stop-after") ? " without --stop-after"
+                                                                                               : "");
+    else if (!worked)
+        ls_say(settings, "%s is already finished, at step %ld.", t->run.text, step);
+    else if (step < t->total_steps)
+        ls_say(settings, "Stopped early at step %ld: no new best in %ld validation%s.", step, t->patience,
+               ls_plural(t->patience));
+    else
+        ls_say(settings, "Finished %ld step%s.", step, ls_plural(step));
+    if (t->now.counts.best_step)
+        ls_say(settings, "Best:    step %ld, %s", t->now.counts.best_step,
+               ls_describe_scores(t->job.model, LS_VALID, t->now.scores.best).text);
+    ls_say(settings, "Next:    %s %s %s", ls_shell_word(settings->program).text,
+           settings->recipe->predict ? "predict" : "eval", ls_shell_word(t->run.text).text);
+}

@@ -1,0 +1,181 @@
+/* Opening a run's folder: a new run, the same experiment again, a longer one, or a different one. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/shell.h"
+#include "training/record.h"
+#include "training/result.h"
+#include "training/run_folder.h"
+#include "training/trainer.h"
+
+void ls_print_init_from(const ls_trainer *t, FILE *out)
+{
+    const ls_settings *settings = t->job.settings;
+    fprintf(out, "  %s train %s", ls_shell_word(settings->program).text, settings->recipe->name);
+    for (const ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
+        size_t length;
+        const bool replaced = ls_find_in_list("out|init-from|overwrite|model|stop-after", entry->row.name, &length);
+        if (entry->source < LS_FROM_FLAG || replaced || !entry->value)
+            continue;
+        char number[64] = "";
+        json_dumpb(entry->value, number, sizeof number - 1, JSON_ENCODE_ANY | LS_JSON_DIGITS);
+        fprintf(out, " --%s %s", entry->row.name,
+                ls_shell_word(json_is_string(entry->value) ? json_string_value(entry->value) : number).text);
+    }
+    ls_path next = t->run;
+    size_t length = strlen(next.text);
+    while (length > 1 && next.text[length - 1] == '/')
+        length--;
+    for (int n = 2; n == 2 || ls_exists(next.text); n++)
+        snprintf(next.text + length, sizeof next.text - length, "-%d", n);
+    fprintf(out, " --init-from %s --out %s", ls_shell_word(t->run.text).text, ls_shell_word(next.text).text);
+}
+
+/* Leaves the refusal as the thread's message if the experiments differ. */
+static ls_status compare_experiments(const ls_trainer *t, const json_t *stored, bool *differs)
+{
+    const bool longer = t->total_steps > ls_record_integer(stored, "steps"),
+               steady = t->optimiser.schedule == LS_STEADY;
+    char *text = NULL;
+    size_t size;
+    FILE *message = open_memstream(&text, &size);
+    if (!message)
+        return LS_OUT_OF_MEMORY();
+    fprintf(message, "%s holds a different experiment. Its values and this command's:\n", t->run.text);
+    *differs = ls_record_differences(stored, t->record, longer && steady ? "steps" : "", message) > 0;
+    if (t->total_steps != ls_record_integer(stored, "steps"))
+        fputs(longer && !steady ? "This schedule depends on the number of steps, so the run cannot be extended.\n"
+                                : "(--epochs, the batch and the data decide the steps.)\n",
+              message);
+    fputs("Choose another --out, replace that run with --overwrite, or go on from its weights:\n", message);
+    ls_print_init_from(t, message);
+    fclose(message);
+    ls_set_error("%s", text);
+    free(text);
+    return LS_OK;
+}
+
+static bool starts_from_itself(const ls_trainer *t)
+{
+    const char *start = ls_text(t->job.settings, "init-from");
+    return start && (ls_same_file(start, t->run.text) || ls_run_owns(t->run.text, start));
+}
+
+/* Makes the folder's record that of this experiment. */
+static ls_status reconcile(ls_trainer *t, const json_t *stored)
+{
+    const ls_settings *settings = t->job.settings;
+    const char *run = t->run.text;
+    bool differs = true;
+    if (stored)
+        LS_TRY(compare_experiments(t, stored, &differs));
+    if (stored && differs && !ls_switch(settings, "overwrite"))
+        return LS_BAD_INPUT;
+    if (differs && starts_from_itself(t))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "overwriting %s would lose the weights that --init-from names; choose another --out", run);
+    if (!stored && (ls_checkpoint_before(run, INT64_MAX) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text)) &&
+        !ls_switch(settings, "overwrite"))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s holds weights but no usable " LS_RECORD_FILE "; choose another --out, or add --overwrite",
+                       run);
+    if (differs) {
+        if (stored)
+            ls_say(settings, "Replacing the different experiment in %s.", run);
+        LS_TRY(ls_run_clear(run));
+    } else if (ls_switch(settings, "overwrite")) {
+        ls_say(settings,
+               "Notice: %s holds this same experiment, so --overwrite resumes it. Starting again would give the same "
+               "bytes.",
+               run);
+    }
+    const json_int_t numerics = json_integer_value(json_object_get(stored, "numerics_version"));
+    if (!differs && numerics != LS_NUMERICS_VERSION) {
+        ls_say(settings,
+               "Notice: this run began under numerics version %lld, and this is %d. Its bits will differ from here on.",
+               numerics, LS_NUMERICS_VERSION);
+        json_object_set(t->record, "numerics_version", json_object_get(stored, "numerics_version"));
+    }
+    const ls_path assets = ls_path_join(run, LS_ASSETS_FILE);
+    if (!ls_exists(assets.text) || differs)
+        LS_TRY(ls_json_write(assets.text, t->job.assets.texts));
+    return json_equal(stored, t->record) ? LS_OK : ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record);
+}
+
+static ls_status load_newest(ls_trainer *t)
+{
+    const char *run = t->run.text;
+    int64_t step = ls_checkpoint_before(run, INT64_MAX);
+    /* A model is only ever written after a checkpoint, so someone removed them, and wants the model. */
+    if (step < 0 && ls_exists(ls_path_join(run, LS_MODEL_FILE).text))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s has a model but no checkpoints, so it cannot resume. It still serves eval, predict and "
+                       "--init-from; to train it again, choose another --out",
+                       run);
+    for (; step >= 0; step = ls_checkpoint_before(run, step)) {
+        const ls_status status = ls_checkpoint_load(t, step);
+        if (status != LS_BAD_INPUT) {
+            t->saved_step = step;
+            return status;
+        }
+        ls_say(t->job.settings, "Notice: %s. Going back to %s; the result will be the same.", ls_error(),
+               ls_checkpoint_before(run, step) >= 0 ? "the checkpoint before" : "the start");
+    }
+    return LS_OK;
+}
+
+/* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. All else after it goes. */
+static ls_status rewind_log(ls_trainer *t)
+{
+    int64_t keep = t->now.counts.log_bytes;
+    char *text = NULL;
+    size_t size;
+    const bool wanted = ls_evaluation_due(t) && fseek(t->log, keep, SEEK_SET) == 0;
+    const int64_t length = wanted ? getline(&text, &size, t->log) : 0;
+    json_t *line = length > 0 && text[length - 1] == '\n' ? json_loads(text, 0, NULL) : NULL;
+    t->has_logged_evaluation = line && json_integer_value(json_object_get(line, "step")) == t->now.counts.step;
+    for (int i = 0; i < t->job.model->metric_count; i++) {
+        const json_t *score = json_object_get(line, ls_name_score(t->job.model, LS_VALID, i).text);
+        t->has_logged_evaluation = t->has_logged_evaluation && json_is_real(score);
+        t->logged_evaluation.scores[i] = json_real_value(score);
+    }
+    json_decref(line);
+    free(text);
+    keep += t->has_logged_evaluation ? length : 0;
+    if (fseek(t->log, 0, SEEK_END) != 0 || (ftell(t->log) != keep && ftruncate(fileno(t->log), keep) != 0) ||
+        fseek(t->log, 0, SEEK_END) != 0)
+        return LS_FAIL(LS_FAILED, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
+    return LS_OK;
+}
+
+static ls_status open_folder(ls_trainer *t)
+{
+    const char *run = t->run.text;
+    LS_TRY(ls_run_claim(run, &t->lock));
+    json_t *stored = NULL;
+    if (ls_exists(ls_path_join(run, LS_RECORD_FILE).text) && ls_record_read(&stored, run) != LS_OK &&
+        !ls_switch(t->job.settings, "overwrite"))
+        return LS_BAD_INPUT;
+    const ls_status status = reconcile(t, stored);
+    json_decref(stored);
+    LS_TRY(status);
+    t->log = fopen(ls_path_join(run, LS_METRICS_FILE).text, "a+e");
+    if (!t->log)
+        return LS_FAIL(LS_BAD_INPUT, "cannot write %s/" LS_METRICS_FILE ": %s", run, strerror(errno));
+    LS_TRY(load_newest(t));
+    return rewind_log(t);
+}
+
+ls_status ls_open_run(ls_trainer *t)
+{
+    const ls_transport *group = t->job.group;
+    LS_TRY(ls_agree(group, ls_leads(t) ? open_folder(t) : LS_OK));
+    LS_TRY(ls_checkpoint_share(t));
+    group->broadcast(&t->saved_step, sizeof t->saved_step, 0);
+    group->broadcast(&t->has_logged_evaluation, sizeof t->has_logged_evaluation, 0);
+    group->broadcast(&t->logged_evaluation, sizeof t->logged_evaluation, 0);
+    ls_replica_refresh(&t->job.engine.replica, ls_engine_device(&t->job.engine), LS_BEFORE_STAGES);
+    return LS_OK;
+}

@@ -1,0 +1,133 @@
+#include "training/run_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+/* The record comes last, so that a folder whose clearing was cut short still says what it held. */
+static const char *const our_files[] = {LS_MODEL_FILE,  LS_METRICS_FILE, LS_TIMING_FILE,
+                                        LS_SOURCE_FILE, LS_ASSETS_FILE,  LS_RECORD_FILE};
+
+static bool holds_our_record(const char *run)
+{
+    json_t *record = json_load_file(ls_path_join(run, LS_RECORD_FILE).text, 0, NULL);
+    const bool ours = json_object_get(record, "numerics_version") != NULL;
+    json_decref(record);
+    return ours;
+}
+
+ls_status ls_run_claim(const char *run, int *lock)
+{
+    const ls_path marker = ls_path_join(run, LS_RUN_MARKER);
+    const bool ours = ls_exists(marker.text) || holds_our_record(run); /* a copy may have lost the hidden marker */
+    for (size_t i = 0; !ours && i < LS_COUNT(our_files); i++)
+        if (ls_exists(ls_path_join(run, our_files[i]).text))
+            return LS_FAIL(LS_BAD_INPUT, "%s holds a file %s that lockstep did not write; choose another --out", run,
+                           our_files[i]);
+    LS_TRY(ls_make_folders(run));
+    *lock = access(run, W_OK) == 0 ? open(marker.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (*lock < 0)
+        return LS_FAIL(LS_BAD_INPUT, "cannot write to the folder %s: %s; choose another --out", run, strerror(errno));
+    /* Some cluster file systems have no locks, which is no reason to refuse. */
+    if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return LS_FAIL(LS_BAD_INPUT, "%s is in use by another lockstep run; stop that one, or choose another --out",
+                       run);
+    return ls_make_folders(ls_path_join(run, LS_CHECKPOINT_FOLDER).text);
+}
+
+bool ls_run_owns(const char *run, const char *path)
+{
+    bool owns = ls_same_file(ls_path_join(run, LS_CHECKPOINT_FOLDER).text, ls_path_parent(path).text);
+    for (size_t i = 0; i < LS_COUNT(our_files); i++)
+        owns = owns || ls_same_file(ls_path_join(run, our_files[i]).text, path);
+    return owns;
+}
+
+ls_status ls_run_clear(const char *run)
+{
+    for (size_t i = 0; i < LS_COUNT(our_files); i++) {
+        const ls_path path = ls_path_join(run, our_files[i]);
+        if (unlink(path.text) != 0 && errno != ENOENT)
+            return LS_FAIL(LS_FAILED, "cannot remove %s: %s", path.text, strerror(errno));
+        if (i == 0) /* after the model, since a model without checkpoints is never overwritten */
+            ls_checkpoints_prune(run, -1, 0);
+    }
+    return LS_OK;
+}
+
+ls_path ls_checkpoint_path(const char *run, int64_t step)
+{
+    char name[64];
+    snprintf(name, sizeof name, LS_CHECKPOINT_FOLDER "/step-%08ld.safetensors", step);
+    return ls_path_join(run, name);
+}
+
+/* The step in a name that is ours and ends with `ending`, or -1. */
+static int64_t step_in(const char *name, const char *ending)
+{
+    const int64_t step = strncmp(name, "step-", 5) == 0 ? strtoll(name + 5, NULL, 10) : -1;
+    char expected[96];
+    snprintf(expected, sizeof expected, "step-%08ld.safetensors%s", step, ending);
+    return strcmp(name, expected) == 0 ? step : -1;
+}
+
+int64_t ls_checkpoint_before(const char *run, int64_t before)
+{
+    DIR *folder = opendir(ls_path_join(run, LS_CHECKPOINT_FOLDER).text);
+    int64_t newest = -1;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        const int64_t step = step_in(entry->d_name, "");
+        newest = step < before ? ls_max(newest, step) : newest;
+    }
+    if (folder)
+        closedir(folder);
+    return newest;
+}
+
+static int newest_first(const struct dirent **a, const struct dirent **b)
+{
+    const int64_t x = step_in((*a)->d_name, ""), y = step_in((*b)->d_name, "");
+    return (x < y) - (x > y);
+}
+
+void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep)
+{
+    const ls_path folder = ls_path_join(run, LS_CHECKPOINT_FOLDER);
+    struct dirent **entries = NULL;
+    const int count = scandir(folder.text, &entries, NULL, newest_first);
+    for (int i = 0; i < count; i++) {
+        const int64_t whole = step_in(entries[i]->d_name, "");
+        if (whole >= 0 ? whole > step || keep-- <= 0 : step_in(entries[i]->d_name, LS_PARTIAL_SUFFIX) >= 0)
+            unlink(ls_path_join(folder.text, entries[i]->d_name).text);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+static void write_line(FILE *file, const void *text)
+{
+    fprintf(file, "%s\n", (const char *)text);
+}
+
+ls_status ls_run_note_source(const char *run, const char *data)
+{
+    ls_path absolute;
+    if (!data || !realpath(data, absolute.text))
+        return LS_OK;
+    return ls_write_atomically(ls_path_join(run, LS_SOURCE_FILE).text, write_line, absolute.text);
+}
+
+bool ls_run_source(ls_path *out, const char *run)
+{
+    FILE *file = fopen(ls_path_join(run, LS_SOURCE_FILE).text, "re");
+    if (!file)
+        return false;
+    const size_t length = fread(out->text, 1, sizeof out->text, file);
+    fclose(file);
+    out->text[length ? length - 1 : 0] = '\0';
+    return length > 1;
+}

@@ -1,0 +1,29 @@
+/* A run's folder: who may write to it, and which of its files are ours. docs/runs.md describes them. */
+#pragma once
+
+#include "base/files.h"
+
+#define LS_RECORD_FILE "run.json"
+#define LS_MODEL_FILE "model.safetensors"
+#define LS_METRICS_FILE "metrics.jsonl"
+#define LS_TIMING_FILE "timing.jsonl"
+#define LS_ASSETS_FILE "assets.json"
+#define LS_SOURCE_FILE "data-path.txt"
+#define LS_CHECKPOINT_FOLDER "checkpoints"
+
+/* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */
+ls_status ls_run_claim(const char *run, int *lock);
+/* Whether `path` is one of the files that lockstep keeps there. */
+bool ls_run_owns(const char *run, const char *path);
+/* Removes the files that lockstep wrote, and no others. */
+ls_status ls_run_clear(const char *run);
+
+ls_path ls_checkpoint_path(const char *run, int64_t step);
+/* The newest checkpoint's step below `before`, or -1. */
+int64_t ls_checkpoint_before(const char *run, int64_t before);
+/* Keeps the newest `keep` checkpoints up to `step`. Later ones were unusable; half-written ones go too. */
+void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep);
+
+/* Where the data last was. */
+ls_status ls_run_note_source(const char *run, const char *data);
+bool ls_run_source(ls_path *out, const char *run);

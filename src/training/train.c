@@ -1,0 +1,250 @@
+/* The training loop. Every rank runs it, and takes each decision from values that all of them have. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "training/result.h"
+#include "training/run_folder.h"
+#include "training/trainer.h"
+#include "training/weights.h"
+
+/* What depends on a clock or a signal, and so has to be agreed. */
+typedef struct wishes {
+    int64_t signal, out_of_time, save;
+} wishes;
+
+static wishes poll_wishes(const ls_trainer *t)
+{
+    const ls_settings *settings = t->job.settings;
+    const int64_t every = ls_integer(settings, "save-every"), step = t->now.counts.step;
+    const double now = ls_now();
+    int64_t flags[] = {atomic_load(&ls_stop_signal),
+                       ls_is_set(settings, "max-time") && now - t->progress.started >= ls_real(settings, "max-time"),
+                       every ? step && step % every == 0 : ls_leads(t) && now >= t->next_save};
+    t->job.group->reduce(flags, LS_COUNT(flags), LS_REDUCE_MAX);
+    return (wishes){flags[0], flags[1], flags[2]};
+}
+
+/* Brings model.safetensors up to date: the best weights, or the last if none were validated. */
+static ls_status publish(ls_trainer *t)
+{
+    const int64_t step = t->now.counts.step, wanted = t->now.counts.best_step ? t->now.counts.best_step : step;
+    if (t->published_step == wanted)
+        return LS_OK;
+    const ls_path path = ls_path_join(t->run.text, LS_MODEL_FILE);
+    float *const *values = wanted == step ? t->current : t->best;
+    const bool needless =
+        !ls_leads(t) || (t->published_step < 0 && ls_weights_file_holds(path.text, &t->job.engine.replica, values));
+    t->published_step = wanted;
+    return ls_agree(t->job.group, needless ? LS_OK : ls_weights_write(path.text, t->job.model, values));
+}
+
+static ls_status log_line(ls_trainer *t, json_t *line)
+{
+    const ls_status status = ls_json_append(t->log, LS_METRICS_FILE, line);
+    t->now.counts.log_bytes = ftell(t->log);
+    return status;
+}
+
+static json_t *new_line(const ls_trainer *t)
+{
+    const json_int_t step = t->now.counts.step;
+    return json_pack("{sI sI}", "step", step, "epoch", (step - 1) / t->epoch_steps + 1);
+}
+
+static bool out_of_patience(const ls_trainer *t)
+{
+    return t->patience && t->now.counts.misses >= t->patience;
+}
+
+static ls_status validate(ls_trainer *t, int64_t *signal)
+{
+    ls_evaluation evaluation = t->logged_evaluation;
+    const bool logged = t->has_logged_evaluation;
+    t->has_logged_evaluation = false;
+    ls_progress_clear_bar(t);
+    if (!logged)
+        LS_TRY(ls_score_split(&t->job, LS_VALID, t->now.counts.step, &evaluation));
+    *signal = evaluation.stopped_by;
+    if (evaluation.stopped_by)
+        return LS_OK;
+    const double score = evaluation.scores[t->best_metric], best = t->now.scores.best[t->best_metric];
+    const bool higher_is_better = t->job.model->metrics[t->best_metric].higher_is_better;
+    if (!t->now.counts.best_step || (higher_is_better ? score > best : score < best)) {
+        t->now.counts.best_step = t->now.counts.step;
+        t->now.counts.misses = 0;
+        memcpy(t->now.scores.best, evaluation.scores, sizeof evaluation.scores);
+    } else {
+        t->now.counts.misses++;
+    }
+    if (logged)
+        return LS_OK;
+    ls_progress_evaluation(t, &evaluation);
+    LS_TRY(ls_agree(t->job.group,
+                    ls_leads(t) ? log_line(t, ls_scores_json(new_line(t), t->job.model, LS_VALID, evaluation.scores))
+                                : LS_OK));
+    if (t->saved_step < 0) /* a model is never on the disk without a checkpoint */
+        LS_TRY(ls_checkpoint_save(t));
+    return publish(t);
+}
+
+static ls_status log_step(ls_trainer *t, const ls_batch *batch, const ls_outcome *outcome, double norm,
+                          uint64_t fingerprint, double start)
+{
+    json_t *line = new_line(t);
+    json_object_update_new(line, json_pack("{sf sf sf so}", "loss", t->now.scores.loss, "lr",
+                                           ls_learning_rate(&t->optimiser, batch->step), "grad_norm", norm,
+                                           "fingerprint", ls_json_hash(fingerprint)));
+    if (outcome->redone)
+        json_object_set_new(line, "redone", json_integer(outcome->redone));
+    LS_TRY(log_line(t, line));
+    return ls_progress_step(t, batch->samples, ls_now() - start);
+}
+
+/* Nothing that a checkpoint holds changes before the update, so a signal can abandon the step. */
+static ls_status step(ls_trainer *t, int64_t *signal)
+{
+    ls_engine *engine = &t->job.engine;
+    const ls_model *model = t->job.model;
+    const double start = ls_now();
+    const ls_batch batch = ls_training_batch(&t->job.sampler, t->now.counts.step + 1);
+    ls_outcome outcome;
+    engine->clocks = (ls_clocks){0};
+    LS_TRY(ls_engine_gradient(engine, &batch, t->carried, &outcome));
+    *signal = outcome.stopped_by;
+    if (outcome.stopped_by)
+        return LS_OK;
+    if (!isfinite(outcome.totals[0]))
+        return LS_DIVERGED(engine, batch.step, "%s", "the loss");
+
+    for (int i = 0; t->now.counts.best_step != t->stepped.counts.best_step && i < model->weight_count; i++)
+        memcpy(t->best[i], t->current[i], (size_t)ls_weight_size(model->weights[i]) * sizeof(float));
+    double norm;
+    uint64_t fingerprint;
+    LS_TRY(ls_optimiser_step(&t->optimiser, engine, batch.step, &norm, &fingerprint));
+    ls_carried_commit(&t->carried);
+    if (batch.step % t->epoch_steps == 0)
+        memset(t->carried.now, 0, (size_t)(t->carried_samples * model->carried_cols) * sizeof(float));
+    t->now.counts.step = batch.step;
+    t->now.scores.loss = outcome.totals[0] / (double)ls_max(batch.terms, 1);
+    LS_TRY(ls_agree(t->job.group, ls_leads(t) ? log_step(t, &batch, &outcome, norm, fingerprint, start) : LS_OK));
+    t->stepped = t->now;
+    return LS_OK;
+}
+
+static bool is_finished(const ls_trainer *t)
+{
+    return t->now.counts.step == t->total_steps || out_of_patience(t);
+}
+
+/* Each round deals with the step just done (saving, validating), and then does the next or leaves. */
+static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
+{
+    const ls_settings *settings = t->job.settings;
+    for (;;) {
+        const wishes wish = poll_wishes(t);
+        const bool pause = wish.out_of_time || (ls_is_set(settings, "stop-after") &&
+                                                t->now.counts.step >= ls_integer(settings, "stop-after"));
+        *signal = wish.signal;
+        if (wish.save || pause || t->now.counts.step == t->total_steps)
+            LS_TRY(ls_checkpoint_save(t));
+        if (!evaluated && !*signal)
+            LS_TRY(validate(t, signal));
+        if (*signal || pause || is_finished(t))
+            break;
+        if (wish.save)
+            LS_TRY(publish(t));
+        LS_TRY(step(t, signal));
+        if (*signal)
+            break;
+        evaluated = !ls_evaluation_due(t);
+    }
+    LS_TRY(ls_checkpoint_save(t));
+    return publish(t);
+}
+
+static ls_status explain_divergence(const ls_trainer *t)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *message = open_memstream(&text, &size);
+    if (!message)
+        return LS_FAILED;
+    fprintf(message, "%s. The same command would fail there again; try a lower --lr, or --clip.", ls_error());
+    if (t->saved_step >= 0) {
+        fprintf(message, " The checkpoint of step %ld is whole. To go on from this run's weights, change those in:\n",
+                t->saved_step);
+        ls_print_init_from(t, message);
+    } else {
+        fprintf(message,
+                " Nothing was saved yet, so there is nothing for --init-from; add --overwrite to use %s again.",
+                t->run.text);
+    }
+    fclose(message);
+    ls_set_error("%s", text);
+    free(text);
+    return LS_FAILED;
+}
+
+static ls_status report(ls_result **out, ls_trainer *t, int64_t signal)
+{
+    json_t *metrics = t->now.counts.step ? json_pack("{sf}", "train_loss", t->now.scores.loss) : json_object();
+    if (t->now.counts.best_step)
+        ls_scores_json(metrics, t->job.model, LS_VALID, t->now.scores.best);
+    return ls_result_new(out, &t->job,
+                         json_pack("{sI sb sI sI so sf sf}", "steps", (json_int_t)t->now.counts.step, "finished",
+                                   is_finished(t) && !signal, "signal", (json_int_t)signal, "best_step",
+                                   (json_int_t)t->now.counts.best_step, "metrics", metrics, "step_seconds",
+                                   ls_step_seconds(&t->progress), "samples_per_second",
+                                   ls_samples_per_second(&t->progress)));
+}
+
+static ls_status train(ls_result **out, ls_trainer *t, const ls_settings *settings, const ls_transport *group)
+{
+    LS_TRY(ls_trainer_setup(t, settings, group));
+    LS_TRY(ls_open_run(t));
+    t->job.engine.stoppable = true;
+    t->next_save = ls_now() + LS_SECONDS_BETWEEN_SAVES;
+    int64_t signal = 0;
+    bool evaluated = !ls_evaluation_due(t);
+    if (t->has_logged_evaluation) {
+        LS_TRY(validate(t, &signal));
+        evaluated = true;
+    }
+    const bool has_work = !evaluated || !is_finished(t);
+    if (has_work)
+        LS_TRY(ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK));
+    const ls_status status = loop(t, evaluated, &signal);
+    ls_progress_clear_bar(t);
+    if (status != LS_OK)
+        return t->job.engine.diverged ? explain_divergence(t) : status;
+    LS_TRY(ls_agree(group, ls_progress_flush(t)));
+    ls_progress_farewell(t, is_finished(t) && !signal, has_work);
+    return report(out, t, signal);
+}
+
+ls_status ls_train(ls_result **out, const ls_settings *settings)
+{
+    const ls_transport *group;
+    LS_TRY(ls_group_join(&group));
+    ls_trainer t = {.lock = -1, .saved_step = -1, .published_step = -1, .progress.started = ls_now()};
+    const ls_status status = train(out, &t, settings, group);
+    ls_request_stop(0);
+    if (t.log)
+        fclose(t.log);
+    if (t.progress.timing)
+        fclose(t.progress.timing);
+    if (t.lock >= 0)
+        close(t.lock);
+    json_decref(t.record);
+    ls_arena_free(&t.arena);
+    ls_optimiser_close(&t.optimiser);
+    ls_job_end(&t.job);
+    return status;
+}
+
+void ls_shutdown(void)
+{
+    ls_group_leave();
+}

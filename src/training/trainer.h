@@ -1,0 +1,92 @@
+/* The state of a training run, which train.c steps and the files named below share.
+ * Only the first rank touches the folder. */
+#pragma once
+
+#include "base/files.h"
+#include "training/evaluate.h"
+#include "training/optimiser.h"
+
+enum { LS_SECONDS_BETWEEN_SAVES = 60 };
+
+/* How far a run has come. A checkpoint holds it as it was after a step's update and before that step's evaluation, so
+ * its bytes do not depend on why it was saved, and a run that ends there can still be extended. */
+typedef struct ls_standing {
+    struct {
+        int64_t step, best_step, misses, log_bytes;
+    } counts;
+    struct {
+        double loss, best[LS_MAX_METRICS];
+    } scores;
+} ls_standing;
+
+typedef struct ls_progress {
+    bool on_terminal, bar_shown;
+    double started, last_line, last_bar;
+    int64_t timed_steps, timed_samples; /* since the first, which is the warm-up */
+    double timed_seconds, first_seconds;
+    int64_t first_samples;
+    int64_t line_steps; /* since the last line */
+    double line_seconds;
+    ls_clocks clocks; /* since the last line */
+    FILE *timing;
+} ls_progress;
+
+typedef struct ls_trainer {
+    ls_job job;
+    ls_optimiser optimiser;
+    ls_path run;
+    int lock;
+    json_t *record;
+    int64_t total_steps, epoch_steps, eval_every, patience;
+    int best_metric;
+
+    ls_standing now, stepped; /* with and without the evaluation of the current step */
+    ls_carried carried;
+    int64_t carried_samples;
+    float **current, **best; /* for each weight; `best` is brought up to date just before the next update */
+    ls_arena arena;
+
+    FILE *log;
+    bool has_logged_evaluation; /* the current step's, found in the log on resuming */
+    ls_evaluation logged_evaluation;
+    int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
+    double next_save;
+    ls_progress progress;
+} ls_trainer;
+
+static inline bool ls_leads(const ls_trainer *trainer)
+{
+    return trainer->job.group->rank == 0;
+}
+
+static inline bool ls_evaluation_due(const ls_trainer *trainer)
+{
+    const int64_t step = trainer->now.counts.step;
+    return trainer->eval_every && step && (step % trainer->eval_every == 0 || step == trainer->total_steps);
+}
+
+/* setup.c */
+ls_status ls_trainer_setup(ls_trainer *trainer, const ls_settings *settings, const ls_transport *group);
+
+/* resume.c: claims the folder, and brings the trainer to its newest usable checkpoint or to step 0. */
+ls_status ls_open_run(ls_trainer *trainer);
+/* The command that starts a new run from this one's weights. */
+void ls_print_init_from(const ls_trainer *trainer, FILE *out);
+
+/* checkpoint.c */
+ls_status ls_checkpoint_save(ls_trainer *trainer);
+/* LS_BAD_INPUT means that this checkpoint is unusable, and that nothing has changed. */
+ls_status ls_checkpoint_load(ls_trainer *trainer, int64_t step);
+/* Hands the first rank's state to the others. */
+ls_status ls_checkpoint_share(ls_trainer *trainer);
+
+/* progress.c */
+ls_status ls_progress_open(ls_trainer *trainer);
+ls_status ls_progress_step(ls_trainer *trainer, int64_t samples, double seconds);
+void ls_progress_evaluation(ls_trainer *trainer, const ls_evaluation *evaluation);
+void ls_progress_clear_bar(ls_trainer *trainer);
+/* Reports the steps since the last line. */
+ls_status ls_progress_flush(ls_trainer *trainer);
+void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked);
+double ls_step_seconds(const ls_progress *progress);
+double ls_samples_per_second(const ls_progress *progress);
