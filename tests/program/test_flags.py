@@ -1,0 +1,112 @@
+"""Flags, configuration files, help and what a run prints."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+
+from support import BUILD, ProgramTest
+
+
+def experiment(run):
+    return json.loads((run / "run.json").read_text())["experiment"]
+
+
+class Flags(ProgramTest):
+    def test_spellings(self):
+        plain = self.train("plain", "--steps", 2, "--seq-len", 8, "--batch", 6, "--optimizer", "sgd")
+        spellings = [
+            "--steps=2 --seq_len=8 -batch 6 --optimizer SGD",
+            "-steps 2 -n_steps 8 --n_seqs 6 --batch-size=6 --optimiser sgd --overwrite false",
+        ]
+        for number, flags in enumerate(spellings):
+            self.assert_same_run(plain, self.train(str(number), *flags.split()))
+
+    def test_bad_flags(self):
+        cases = {
+            "--hiden 8": "unknown setting --hiden; did you mean --hidden?",
+            "--hid 8": "did you mean --hidden?",
+            "--batch 0": "--batch must be at least 1, not 0",
+            "--batch 1.5": "whole number",
+            "--batch": "--batch needs a value",
+            "--batch --lr 1": "--batch needs a value",
+            "--lr 0,01": "takes a number",
+            "--lr nan": "takes a number",
+            "--dropout 1": "at most",
+            "--workers 0": "at least 1",
+            "--batch 4 --n_seqs 6": "--batch 4 and --n_seqs 6",
+            "--optimizer lion": "adam|adamw|sgd",
+            "--best-metric bleu": "loss|accuracy",
+            "--memory lots": "such as 512MiB",
+            "--top-k 3": "a setting of `predict`",
+            "--device cuda:1": "no CUDA back end",
+            "--model large": "no named sizes",
+            "stray": "belongs to no flag",
+        }
+        for flags, cause in cases.items():
+            with self.subTest(flags):
+                self.refused(self.training("run", *flags.split()), cause)
+        absent = {"avx2", "neon"} - set(self.result("devices")["cpu"]["isa"])
+        self.refused(self.training("run", "--isa", absent.pop()), "cannot run --isa")
+        self.refused(["train", "gpt", "--data", self.text], "char-lstm", "lockstep.torch")
+        self.refused(["trian"], "unknown command")
+        self.assertFalse((self.folder / "run").exists())
+
+    def test_model_names_the_recipe_and_the_folder_has_a_default(self):
+        done = self.call("train", "--model=Char-LSTM", "--data", self.text, "--preset", "tiny", "--steps", 1)
+        self.assertIn("runs/char-lstm-text", done.stderr)
+        self.assertTrue((self.folder / "runs/char-lstm-text/model.safetensors").exists())
+
+    def test_config_loses_to_flags_and_beats_the_preset(self):
+        text = "\ufeff# mine\r\n---\r\nn_hidden: 8\r\nLR: 1e-2  # fast\r\nsteps: 900\r\nseed: '4'\r\nclip: ~\r\n\r\n"
+        found = experiment(self.train("run", "--config", self.write("my.yaml", text), "--seed", 5, "--epochs", 1))
+        self.assertEqual([found[key] for key in ["hidden", "lr", "seed", "steps", "clip"]], [8, 0.01, 5, 45, 5])
+
+    def test_bad_config(self):
+        cases = {
+            "seed: 1\nhiden: 8\n": "line 2); did you mean --hidden?",
+            "batch: 0\n": "line 1) must be at least 1",
+            "batch: 4\nn_seqs: 6\n": "two different values",
+            "model:\n  hidden: 8\n": "no list, nested map",
+            "lr: " + "[" * 100_000: "line 1",
+            "batch:4\n": "a space after the colon",
+            "lr: 'open\n": "not YAML",
+            "#" * 2_000_000: "over 1 MiB",
+        }
+        for text, cause in cases.items():
+            with self.subTest(text[:20]):
+                self.refused(self.training("run", "--config", self.write("my.yaml", text)), "my.yaml", cause)
+
+    def test_help_lists_every_recorded_setting(self):
+        text = self.call("train", "char-lstm", "--help").stdout
+        for name in [*experiment(self.train("run", "--steps", 1)), "workers", "stop-after", "n-seqs"]:
+            self.assertIn(f"--{name}", text)
+        self.assertIn("--temperature", self.call("predict", "--help").stdout)
+        self.assertIn("lockstep diff RUN RUN", self.call("--help").stdout)
+
+    def test_output(self):
+        done = self.call(*self.training("run", "--steps", 3, "--workers", 3, "--json"))
+        for phrase in ["global batch 22 = 11 grains of 2", "3 workers", "45 per epoch", "Best:    step 3", "predict run"]:
+            self.assertIn(phrase, done.stderr)
+        result = json.loads(done.stdout)
+        self.assertEqual([result[key] for key in ["steps", "batch", "grain", "workers"]], [3, 22, 2, 3])
+        self.assertLessEqual({"fingerprint", "step_seconds", "samples_per_second", "peak_mib"}, result.keys())
+        timing = json.loads((self.folder / "run/timing.jsonl").read_text().splitlines()[-1])
+        self.assertLessEqual({"data", "compute", "communication", "waiting"}, timing.keys())
+        self.train("quiet", "--steps", 3, "--quiet")
+        self.assertEqual(self.last.stdout + self.last.stderr, "")
+
+    def test_a_terminal_gets_a_bar(self):
+        screen, terminal = pty.openpty()
+        subprocess.run(self.command(*self.training("run", "--steps", 2)), cwd=self.folder, stderr=terminal, check=True)
+        self.assertRegex(os.read(screen, 4096).decode(), r"\r\[=* *\] step 1/2 .*loss.*samples/s.*left")
+        os.close(screen)
+        os.close(terminal)
+
+    def test_the_program_runs_without_the_mpi_module(self):
+        alone = shutil.copy(BUILD / "lockstep", self.folder)
+        self.assertNotIn(b"libmpi.so", (BUILD / "lockstep").read_bytes())
+        self.assertFalse(self.result("devices", program=alone)["mpi"])
+        self.train("run", "--steps", 1, program=alone)
+        self.refused(self.training("run"), "MPI module", program=alone, env={"OMPI_COMM_WORLD_SIZE": "2"})

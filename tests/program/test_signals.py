@@ -1,0 +1,70 @@
+"""Crashes, signals and runs that share a folder."""
+
+import json
+import random
+import signal
+import time
+
+from support import ProgramTest, checkpoints, log, needs_mpi, prose
+
+ENDLESS = ["--steps", 10**8, "--patience", 0]
+
+
+class Interruptions(ProgramTest):
+    def test_kill_at_random_moments(self):
+        flags = ["--steps", 400, "--eval-every", 7, "--patience", 0]
+        direct, chance, kills = self.train("direct", *flags), random.Random(5), 0
+        for step in sorted(chance.sample(range(400), 25)):
+            placement = ["--workers", chance.choice([1, 2, 3, 5]), "--save-every", chance.choice([1, 1, 3, 50])]
+            process = self.start(self.training("run", *flags, *placement))
+            while process.poll() is None and self.logged_steps("run") < step:
+                time.sleep(0.001)
+            time.sleep(chance.random() * 0.01)
+            process.kill()
+            self.assertIn(process.wait(), (0, -signal.SIGKILL))
+            kills += process.returncode != 0
+        self.assertGreater(kills, 0)
+        self.assert_same_run(direct, self.train("run", *flags, "--workers", 4))
+
+    def test_signals_save_and_stop(self):
+        steps = 0
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            process = self.start(self.training("run", *ENDLESS, "--eval-every", 1, "--json"))
+            self.await_step(process, "run", steps + 5)
+            process.send_signal(number)
+            steps = json.loads(process.stdout.read())["steps"]
+            self.assertEqual(process.wait(), 128 + number)
+            self.assertEqual(checkpoints(self.folder / "run")[-1].stem, f"step-{steps:08}")
+        flags = [*ENDLESS, "--eval-every", 1, "--stop-after", steps + 3]
+        self.assert_same_run(self.train("direct", *flags, "--save-every", steps), self.train("run", *flags))
+
+    def test_ctrl_c_does_not_wait_for_a_validation(self):
+        text = self.write("long.txt", prose(20_000) * 500)
+        flags = ["--val-frac", 0.99, "--eval-every", 1, "--hidden", 64]
+        process = self.start(self.training("run", *flags, data=text))
+        self.await_step(process, "run", 1)
+        process.send_signal(signal.SIGINT)
+        self.assertEqual(process.wait(), 130)
+        self.assertEqual([sorted(line)[-1] for line in log(self.folder / "run")], ["step"])
+
+    def test_a_running_run_refuses_a_second_but_serves_eval_and_predict(self):
+        process = self.start(self.training("run", *ENDLESS, "--save-every", 2, "--workers", 1, "--threads", 1))
+        self.await_step(process, "run", 5)
+        self.refused(self.training("run", *ENDLESS), "in use by another")
+        for weights in ["best", "last"] * 3:
+            self.call("eval", "run", "--weights", weights)
+            self.call("predict", "run", "--weights", weights, "--prompt", "the")
+        self.assertIsNone(process.poll())
+
+    @needs_mpi
+    def test_a_failure_on_the_first_rank_ends_all_ranks_with_one_message(self):
+        self.train("run", "--steps", 2)
+        message = self.refused(self.training("run", "--seed", 1), ranks=3)
+        self.assertEqual(message.count("different experiment"), 1)
+        self.refused(self.training("other", "--workers", 2), "fewer than the 3 ranks", ranks=3)
+
+    def test_launchers_that_cannot_join(self):
+        self.refused(self.training("run"), "torchrun", "--workers 4", env={"RANK": "1", "WORLD_SIZE": "4"})
+        self.refused(self.training("run"), "--mpi=pmix", env={"SLURM_STEP_NUM_TASKS": "2"})
+        self.assertFalse((self.folder / "run").exists())
+        self.train("run", "--steps", 1, env={"SLURM_NTASKS": "4"})
