@@ -35,6 +35,7 @@ lint:
 	@scripts/lint $(BUILD)
 
 bench: with-tests
+	@scripts/packages install bench
 	@cmake --build $(BUILD) --parallel $(JOBS) --target bench-kernels
 	@peers=$$(scripts/environment peers) && $$peers/bin/python bench/run.py $(BUILD)
 

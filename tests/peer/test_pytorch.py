@@ -93,7 +93,9 @@ class AgainstPyTorch(ProgramTest):
         inputs, targets = (torch.cat(parts, 1) for parts in zip(*windows(self.validation_ids)))
         logits, _ = model(inputs)
         self.assertAlmostEqual(ours[50]["valid_loss"], cross_entropy(logits, targets).item(), delta=1e-4)
-        self.assertAlmostEqual(ours[50]["valid_accuracy"], (logits.argmax(2) == targets).double().mean().item(), delta=1e-3)
+        self.assertAlmostEqual(
+            ours[50]["valid_accuracy"], (logits.argmax(2) == targets).double().mean().item(), delta=1e-3
+        )
 
     def test_adam(self):
         self.follow("adam", "", lambda p: torch.optim.Adam(p, 0.01))

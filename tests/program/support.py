@@ -96,7 +96,11 @@ class ProgramTest(unittest.TestCase):
 
     def start(self, words, ranks=0):
         process = subprocess.Popen(
-            self.command(*words, ranks=ranks), cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            self.command(*words, ranks=ranks),
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
         )
         self.addCleanup(process.communicate)
         self.addCleanup(process.terminate)

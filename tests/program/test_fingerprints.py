@@ -10,14 +10,16 @@ from support import ProgramTest
 
 NUMERICS_VERSION = 1
 STORED = {
-    "--steps 50": "X1",
-    "--steps 8 --optimizer adamw --weight-decay 0.1 --schedule cosine --warmup 2 --clip 0.1 --hidden 37": "X2",
-    "--steps 8 --optimizer sgd --momentum 0.9 --lr 0.5 --schedule linear --seed 7 --layers 3": "X3",
+    "--steps 100": "3d160421613553c7",
+    "--steps 8 --optimizer adamw --weight-decay 0.1 --schedule cosine --warmup 2 --clip 0.1 --hidden 37": "8ed28720cc014df2",
+    "--steps 8 --optimizer sgd --momentum 0.9 --lr 0.5 --schedule linear --seed 7 --layers 3": "b6bbc5e71db39910",
 }
 
 
 def digest(run):
-    return hashlib.sha256((run / "metrics.jsonl").read_bytes() + (run / "model.safetensors").read_bytes()).hexdigest()[:16]
+    return hashlib.sha256((run / "metrics.jsonl").read_bytes() + (run / "model.safetensors").read_bytes()).hexdigest()[
+        :16
+    ]
 
 
 class Fingerprints(ProgramTest):
@@ -34,4 +36,4 @@ class Fingerprints(ProgramTest):
     def test_sampling(self):
         self.train("run", "--steps", 50)
         suggestions = self.call("predict", "run", "--prompt", "the ", "--max-length", 20, "--json").stdout
-        self.assertEqual(hashlib.sha256(suggestions.encode()).hexdigest()[:16], "X4")
+        self.assertEqual(hashlib.sha256(suggestions.encode()).hexdigest()[:16], "7d59e10a2514bc99")

@@ -87,7 +87,13 @@ class Flags(ProgramTest):
 
     def test_output(self):
         done = self.call(*self.training("run", "--steps", 3, "--workers", 3, "--json"))
-        for phrase in ["global batch 22 = 11 grains of 2", "3 workers", "45 per epoch", "Best:    step 3", "predict run"]:
+        for phrase in [
+            "global batch 22 = 11 grains of 2",
+            "3 workers",
+            "45 per epoch",
+            "Best:    step 3",
+            "predict run",
+        ]:
             self.assertIn(phrase, done.stderr)
         result = json.loads(done.stdout)
         self.assertEqual([result[key] for key in ["steps", "batch", "grain", "workers"]], [3, 22, 2, 3])

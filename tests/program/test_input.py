@@ -29,7 +29,9 @@ class Texts(ProgramTest):
             variants = [text.replace("\n", "\r\n"), text.replace("\n", "\r"), "\ufeff" + text.replace("\n", "\r\n")]
             for number, variant in enumerate(variants):
                 with self.subTest(name, variant=number):
-                    self.assert_same_run(clean, self.train(f"{name}{number}", *flags, data=self.write("v.txt", variant)))
+                    self.assert_same_run(
+                        clean, self.train(f"{name}{number}", *flags, data=self.write("v.txt", variant))
+                    )
 
     def test_a_folder_reads_as_its_files_in_order(self):
         parts = [prose(6000, seed=seed) for seed in range(3)]
@@ -43,7 +45,9 @@ class Texts(ProgramTest):
         self.assert_same_run(whole, self.train("corpus/run", *STEPS, data="corpus"))
 
     def test_a_pipe(self):
-        self.assert_same_run(self.train("file", *STEPS), self.train("pipe", *STEPS, data="/dev/stdin", input=self.text.read_text()))
+        self.assert_same_run(
+            self.train("file", *STEPS), self.train("pipe", *STEPS, data="/dev/stdin", input=self.text.read_text())
+        )
 
     def test_thousands_of_characters(self):
         text = prose(100_000) + "".join(map(chr, range(0x4E00, 0x4E00 + 2100))) + prose(5000)
@@ -99,6 +103,8 @@ class Texts(ProgramTest):
     def test_a_read_only_folder(self):
         (self.folder / "locked").mkdir(mode=0o555)
         drop = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
-        done = subprocess.run([*drop, BUILD / "lockstep", *self.training("locked")], cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(
+            [*drop, BUILD / "lockstep", *self.training("locked")], cwd=self.folder, capture_output=True, text=True
+        )
         self.assertEqual(done.returncode, 2, done.stderr)
         self.assertIn("cannot write to the folder locked", done.stderr)

@@ -70,7 +70,7 @@ class PlacementMatrix(ProgramTest):
         self.assert_same_run(self.folder / "1", self.folder / "5")
 
     def test_an_ordinary_float_sum_fails_this_check(self):
-        flags = [*STEPS, "--workers", 1, "--micro-batch"]
+        flags = [*STEPS, "--workers", 1, "--threads", 1, "--micro-batch"]
         runs = [self.train(out, *flags, size, program="lockstep-float-sum") for out, size in zip("abc", (22, 22, 6))]
         self.assert_same_run(runs[0], runs[1])
         self.assertRaises(AssertionError, self.assert_same_run, runs[0], runs[2])

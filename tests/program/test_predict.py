@@ -55,7 +55,9 @@ class Using(ProgramTest):
     def test_lines_from_stdin_or_a_file(self):
         typed = self.call("predict", "run", "--json", input="the \r\nwhole\n").stdout
         self.assertEqual([json.loads(line)["prompt"] for line in typed.splitlines()], ["the ", "whole"])
-        self.call("predict", "run", "--json", "--data", self.write("prompts", "\ufeffthe \r\n\r\nwhole"), "--out", "out")
+        self.call(
+            "predict", "run", "--json", "--data", self.write("prompts", "\ufeffthe \r\n\r\nwhole"), "--out", "out"
+        )
         self.assertEqual((self.folder / "out").read_text(), typed)
         for out in ["prompts", "run/model.safetensors"]:
             self.refused(["predict", "run", "--data", "prompts", "--out", out], "would overwrite")

@@ -19,7 +19,9 @@ class Resuming(ProgramTest):
             self.assertEqual(snapshot(self.folder / str(number)), before)
             for key in ["steps", "fingerprint", "metrics", "finished"]:
                 self.assertEqual(again[key], first[key])
-            self.assertEqual(first["fingerprint"], [x for x in log(self.folder / str(number)) if "loss" in x][-1]["fingerprint"])
+            self.assertEqual(
+                first["fingerprint"], [x for x in log(self.folder / str(number)) if "loss" in x][-1]["fingerprint"]
+            )
 
     def test_an_extended_run_equals_one_that_was_long_from_the_start(self):
         self.train("run", "--steps", 30)
@@ -35,7 +37,9 @@ class Resuming(ProgramTest):
     def test_a_change_is_refused_with_a_command_that_works(self):
         run = self.train("it's a run", *STEPS)
         before = snapshot(run)
-        message = self.refused(self.training(run, *STEPS, "--lr", 0.02, "--seed", 3), "--lr: 0.01 and 0.02", "--seed: 0 and 3")
+        message = self.refused(
+            self.training(run, *STEPS, "--lr", 0.02, "--seed", 3), "--lr: 0.01 and 0.02", "--seed: 0 and 3"
+        )
         self.assertEqual(snapshot(run), before)
         subprocess.run(shlex.split(message.splitlines()[-1]), check=True, capture_output=True)
         self.assertLess(log(self.folder / "it's a run-2")[0]["loss"], log(run)[0]["loss"] - 0.5)
@@ -72,7 +76,11 @@ class Resuming(ProgramTest):
 
     def test_a_damaged_checkpoint_falls_back_to_the_one_before(self):
         direct = self.train("direct", *STEPS)
-        damages = [lambda b: b[:-9], lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:], lambda b: b.replace(b"units", b"unitz")]
+        damages = [
+            lambda b: b[:-9],
+            lambda b: b[:-9] + bytes([b[-9] ^ 1]) + b[-8:],
+            lambda b: b.replace(b"units", b"unitz"),
+        ]
         for number, damage in enumerate(damages):
             newest = checkpoints(self.train(str(number), *STEPS, "--save-every", 10, "--stop-after", 50))[-1]
             newest.write_bytes(damage(newest.read_bytes()))
@@ -102,7 +110,9 @@ class Resuming(ProgramTest):
         best = min(scores, key=lambda line: line["valid_loss"])
         self.assertEqual((result["best_step"], result["steps"]), (best["step"], best["step"] + 12))
         self.assertEqual(self.result("eval", "direct")["metrics"]["valid_loss"], best["valid_loss"])
-        self.assertEqual(self.result("eval", "direct", "--weights", "last")["metrics"]["valid_loss"], scores[-1]["valid_loss"])
+        self.assertEqual(
+            self.result("eval", "direct", "--weights", "last")["metrics"]["valid_loss"], scores[-1]["valid_loss"]
+        )
         for after_best in (0, 1, 6, 11):
             self.train("run", *flags, "--stop-after", best["step"] + after_best)
         self.assert_same_run(self.folder / "direct", self.train("run", *flags))
@@ -111,7 +121,9 @@ class Resuming(ProgramTest):
 
     def test_best_metric(self):
         result = self.result(*self.training("run", *STEPS, "--eval-every", 2, "--best-metric", "valid_accuracy"))
-        self.assertEqual(result["metrics"]["valid_accuracy"], max(x.get("valid_accuracy", 0) for x in log(self.folder / "run")))
+        self.assertEqual(
+            result["metrics"]["valid_accuracy"], max(x.get("valid_accuracy", 0) for x in log(self.folder / "run"))
+        )
 
     def test_divergence_names_the_step_and_tensor_and_keeps_the_checkpoint(self):
         flags = [*STEPS, "--optimizer", "sgd", "--lr", 1e6, "--weight-decay", 1e6, "--clip", 0, "--save-every", 1]
@@ -132,7 +144,9 @@ class Resuming(ProgramTest):
 
     def test_init_from_keeps_the_vocabulary(self):
         source = self.train("source", "--steps", 2)
-        run = self.train("run", "--init-from", "source", "--steps", 2, data=self.write("new.txt", prose(9000).replace("y", "Z")))
+        run = self.train(
+            "run", "--init-from", "source", "--steps", 2, data=self.write("new.txt", prose(9000).replace("y", "Z"))
+        )
         self.assertIn("outside the model's vocabulary", self.last.stderr)
         self.assertEqual((run / "assets.json").read_text(), (source / "assets.json").read_text())
 

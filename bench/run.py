@@ -1,0 +1,154 @@
+"""The benchmark: lockstep beside PyTorch, OpenBLAS and MKL, in one run. Prints the tables of docs/performance.md.
+
+python bench/run.py BUILD [PART...]      the parts are products, steps and size
+"""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PEER = Path(os.environ.get("LOCKSTEP_SHARED", "../shared")) / "peers/time_pytorch.py"
+HIDDEN, LAYERS, BATCH, WINDOW, VOCABULARY = 256, 3, 768, 64, 65
+SIZES = f"--hidden {HIDDEN} --layers {LAYERS} --batch {BATCH} --seq-len {WINDOW}".split()
+# Forward and both gradients, of every product but the first layer's input, which is a look-up.
+STEP_FLOPS = 6 * BATCH * WINDOW * ((2 * LAYERS - 1) * 4 * HIDDEN * HIDDEN + HIDDEN * VOCABULARY)
+MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -n 2".split()
+ROUNDS = 3
+MIB = 1 << 20
+
+Figures = dict[str, Any]
+
+
+def side_by_side(*commands: list[str], env: dict[str, str] | None = None) -> list[Figures]:
+    running = [subprocess.Popen(command, stdout=subprocess.PIPE, env=env) for command in commands]
+    outputs = [process.communicate()[0] for process in running]
+    if any(process.returncode for process in running):
+        sys.exit(f"failed: {' '.join(commands[0])}")
+    return [json.loads(output.splitlines()[-1]) for output in outputs]
+
+
+def seconds(command: list[str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def table(heading: str, rows: list[str]) -> None:
+    print(
+        f"\n| {heading} |\n|{'---|' * (heading.count('|') + 1)}", *(f"| {row} |" for row in rows), sep="\n", flush=True
+    )
+
+
+class Bench:
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.build, self.scratch, self.runs = build, scratch, 0
+        self.letters = "".join(map(chr, range(48, 48 + VOCABULARY)))
+        self.text = self.write_text("small.txt", self.letters, 1)
+        self.peak = 0.0
+
+    def write_text(self, name: str, alphabet: str, megabytes: int) -> Path:
+        """Mostly the first 65 characters, as in real text; the others are rare."""
+        chance = random.Random(0)
+        block = chance.choices(alphabet[:VOCABULARY], k=1_000_000)
+        for character in alphabet[VOCABULARY:]:
+            block[chance.randrange(len(block))] = character
+        path = self.scratch / name
+        path.write_bytes("".join(block).encode() * megabytes)
+        return path
+
+    def training(self, flags: str, data: Path | None = None, program: str = "lockstep") -> list[str]:
+        self.runs += 1
+        paths = ["--data", str(data or self.text), "--out", str(self.scratch / str(self.runs))]
+        return [str(self.build / program), "train", "char-lstm", *paths, "--json", "--quiet", *flags.split()]
+
+    def big(self, flags: str, data: Path | None = None, program: str = "lockstep") -> list[str]:
+        return self.training(flags, data, program) + SIZES
+
+    def products(self) -> None:
+        mkl = Path(sys.prefix) / "lib/libmkl_rt.so"
+        peers = {"OpenBLAS": "libopenblas.so.0"} | ({"MKL": str(mkl)} if mkl.exists() else {})
+        # A pinned core type would hold OpenBLAS back.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+        env |= {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        (found,) = side_by_side([str(self.build / "bench-kernels"), *peers.values()], env=env)
+        self.peak = found["peak"]
+        print(f"\nThe FMA peak of one core ({found['isa']}) is {self.peak:.1f} GFLOP/s.")
+        rows = []
+        for product in found["products"]:
+            rates, shape = product["gflops"], " x ".join(map(str, product["shape"]))
+            cells = " | ".join(f"{rate:.1f}" for rate in rates)
+            rows.append(f"{product['name']} | {shape} | {cells} | {rates[0] / max(rates[1:]):.2f}")
+        table(f"Product, GFLOP/s | m x n x k | lockstep | {' | '.join(peers)} | Over the better", rows)
+
+    def contestants(self) -> dict[str, Callable[[], list[list[str]]]]:
+        four = "--stop-after 4 --workers"
+        entries: dict[str, Callable[[], list[list[str]]]] = {
+            "2 workers": lambda: [self.big(f"{four} 2 --threads 1")],
+            "2 workers, plain float sum": lambda: [self.big(f"{four} 2 --threads 1", program="lockstep-float-sum")],
+            "two independent 1-thread runs": lambda: [self.big(f"{four} 1 --threads 1") for _ in range(2)],
+            "1 worker x 2 threads": lambda: [self.big(f"{four} 1 --threads 2")],
+        }
+        if (self.build / "liblockstep-mpi.so").exists():
+            entries["2 MPI ranks"] = lambda: [MPIRUN + self.big(f"{four} 2 --threads 1")]
+        if not PEER.exists():
+            print(f"\nPyTorch is skipped: there is no {PEER}.")
+            return entries
+        peer = [sys.executable, "-B", "-W", "ignore", str(PEER), "char-lstm"]
+        entries["PyTorch, 2 threads"] = lambda: [[*peer, "--threads", "2"]]
+        entries["PyTorch, 2 processes"] = lambda: [["timeout", "600", *peer, "--processes", "2"]]
+        return entries
+
+    def steps(self) -> None:
+        """Rounds alternate between the contestants, so that a noisy spell hits them alike."""
+        contestants = self.contestants()
+        times: dict[str, list[float]] = {name: [] for name in contestants}
+        for _ in range(ROUNDS):
+            for name, commands in contestants.items():
+                times[name].append(1 / sum(1 / run["step_seconds"] for run in side_by_side(*commands())))
+        median = {name: statistics.median(found) for name, found in times.items()}
+        rows = []
+        for name, found in times.items():
+            share = f"{STEP_FLOPS / median[name] / (2e9 * self.peak):.0%}" if self.peak else "-"
+            rows.append(f"{name} | {median[name]:.2f} | {min(found):.2f} to {max(found):.2f} | {share}")
+        table("Placement | Seconds a step | Range | Share of the FMA peak", rows)
+        ours, pytorch = median["2 workers"], [value for name, value in median.items() if "PyTorch" in name]
+        ratios = [f"The PyTorch ratio | {min(pytorch) / ours:.2f}"] if pytorch else []
+        ratios.append(f"2 workers over two independent runs | {median['two independent 1-thread runs'] / ours:.1%}")
+        ratios.append(f"Time that exact sums add | {ours / median['2 workers, plain float sum'] - 1:+.1%}")
+        table("Ratio | Value", ratios)
+
+    def size(self) -> None:
+        rows = []
+        wide = self.letters + "".join(map(chr, range(0x4E00, 0x4E00 + 2000)))
+        for name, alphabet, width in [("ASCII", self.letters, 1), ("2,000 more characters", wide, 2)]:
+            data = self.write_text("large.txt", alphabet, 200)
+            hashing = statistics.median(seconds(["sha256sum", str(data)]) for _ in range(ROUNDS))
+            start = statistics.median(seconds(self.big("--stop-after 0", data)) for _ in range(ROUNDS))
+            runs = [side_by_side(self.big(f"--stop-after 2 --workers {count}", data))[0] for count in (2, 16)]
+            peaks = " | ".join(f"{run['peak_mib']:.0f}" for run in runs)
+            cells = f"{start:.2f} | {hashing:.2f} | {runs[0]['step_seconds']:.2f} | {peaks}"
+            rows.append(f"{name} | {cells} | {300 + width * 200e6 / MIB:.0f}")
+        table(
+            "200 million characters | Start, s | sha256sum, s | Step, s | MiB, 2 workers | MiB, 16 workers | Budget",
+            rows,
+        )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(sys.argv[1]).resolve(), Path(scratch))
+        parts = {"products": bench.products, "steps": bench.steps, "size": bench.size}
+        for name in sys.argv[2:] or parts:
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main()
