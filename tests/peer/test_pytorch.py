@@ -48,7 +48,7 @@ class AgainstPyTorch(ProgramTest):
         return model
 
     def test_gradient_check(self):
-        """The third step's, so that the carried state counts. With a momentum of next to nothing, SGD's moment is it."""
+        """At the third step, so that carried state counts. With next to no momentum, SGD's moment is the gradient."""
         for hidden, layers, batch, window, grain in [(16, 2, 22, 16, 2), (37, 3, 7, 50, 3), (270, 1, 12, 100, 12)]:
             flags = ["--hidden", hidden, "--layers", layers, "--batch", batch, "--seq-len", window, "--grain", grain]
             flags += ["--dropout", 0, "--clip", 0, "--optimizer", "sgd", "--lr", 0, "--momentum", 1e-20, "--workers", 3]
@@ -56,7 +56,8 @@ class AgainstPyTorch(ProgramTest):
             model, state = self.load(run, hidden, layers), None
             for inputs, targets in windows(self.training_ids, batch, window)[:3]:
                 logits, state = model(inputs, state)
-            cross_entropy(logits, targets).backward()
+                loss = cross_entropy(logits, targets)
+            loss.backward()
             ours = load_file(checkpoints(run)[-1])
             whole = math.hypot(*(p.grad.norm() for p in model.parameters()))
             errors = {
