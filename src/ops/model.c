@@ -34,7 +34,7 @@ static bool usable(ls_model *model, const char *function, bool operands_given)
 {
     if (model->error.status == LS_OK && !operands_given)
         LS_MODEL_FAIL(model, "%s was given NULL", function);
-    return model->error.status == LS_OK;
+    return operands_given && model->error.status == LS_OK;
 }
 
 static const ls_shared *declare(ls_model *model, ls_shared description, const char *name, const char *suffix)

@@ -40,7 +40,7 @@ static void say_opening(const ls_trainer *t, int64_t micro_batch)
     ls_say(settings, "Run:     %s (%s, %ld parameters)", t->run.text, settings->recipe->name, job->model->parameters);
     if (*job->data.summary)
         ls_say(settings, "Data:    %s", job->data.summary);
-    ls_say(settings, "Batch:   global batch %ld = %ld grain%s of %s%ld; a worker takes up to %ld, %ld at a time%s",
+    ls_say(settings, "Batch:   global batch %ld = %ld grain%s of %s%ld; about %ld for each worker, %ld at a time%s",
            batch, grains, ls_plural(grains), batch % grain ? "up to " : "", grain,
            ls_min(ls_ceil_div(grains, workers) * grain, batch), micro_batch, idle);
     ls_say(settings, "Devices: cpu (%s), %ld worker%s x %d thread%s%s", placement->kernels->name, workers,
@@ -110,11 +110,6 @@ ls_status ls_progress_flush(ls_trainer *t)
     ls_progress *p = &t->progress;
     if (!p->line_steps)
         return LS_OK;
-    if (!p->on_terminal) {
-        char line[256];
-        describe(t, line, sizeof line);
-        ls_say(t->job.settings, "%s", line);
-    }
     const double steps = (double)p->line_steps;
     const ls_clocks c = p->clocks;
     json_t *line = json_pack(
@@ -149,6 +144,11 @@ ls_status ls_progress_step(ls_trainer *t, int64_t samples, double seconds)
         draw_bar(t);
     const int64_t every = ls_integer(t->job.settings, "log-every");
     const bool due = every ? t->now.counts.step % every == 0 : ls_now() - p->last_line > SECONDS_BETWEEN_LINES;
+    if (due && !p->on_terminal) {
+        char line[256];
+        describe(t, line, sizeof line);
+        ls_say(t->job.settings, "%s", line);
+    }
     return due ? ls_progress_flush(t) : LS_OK;
 }
 

@@ -85,7 +85,7 @@ ls_status ls_progress_open(ls_trainer *trainer);
 ls_status ls_progress_step(ls_trainer *trainer, int64_t samples, double seconds);
 void ls_progress_evaluation(ls_trainer *trainer, const ls_evaluation *evaluation);
 void ls_progress_clear_bar(ls_trainer *trainer);
-/* Reports the steps since the last line. */
+/* Logs the timing of the steps since the last line. */
 ls_status ls_progress_flush(ls_trainer *trainer);
 void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked);
 double ls_step_seconds(const ls_progress *progress);
