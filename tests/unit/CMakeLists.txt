@@ -1,0 +1,26 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(unit-support OBJECT support.c)
+target_link_libraries(unit-support PUBLIC internals PkgConfig::CMOCKA)
+
+# test_NAME.c and any further sources become the test unit-NAME.
+function(add_unit_test name)
+    add_executable(unit-${name} test_${name}.c ${ARGN})
+    target_link_libraries(unit-${name} PRIVATE unit-support engine kernels)
+    add_test(NAME unit-${name} COMMAND unit-${name})
+    set_tests_properties(unit-${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
+add_unit_test(kernels op_suite.c definitions.c)
+
+# The AVX-512 source once more, over SIMDe, so that a CPU with only AVX2 runs it too. FMAs stay fused.
+find_path(SIMDE_FOLDER simde/x86/avx512.h)
+if(SIMDE_FOLDER AND NOT CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_library(emulated-avx512 OBJECT ${PROJECT_SOURCE_DIR}/src/backends/cpu/avx512.c)
+    target_include_directories(emulated-avx512 SYSTEM BEFORE PRIVATE simde ${SIMDE_FOLDER})
+    target_compile_options(emulated-avx512 PRIVATE -mavx2 -mfma -Wno-psabi)
+    target_compile_definitions(emulated-avx512 PRIVATE ls_avx512_kernels=emulated_avx512_kernels)
+    target_link_libraries(emulated-avx512 PRIVATE internals)
+    target_link_libraries(unit-kernels PRIVATE emulated-avx512)
+    target_compile_definitions(unit-kernels PRIVATE HAS_EMULATED_AVX512)
+endif()
