@@ -24,3 +24,9 @@ if(SIMDE_FOLDER AND NOT CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR MATCHES 
     target_link_libraries(unit-kernels PRIVATE emulated-avx512)
     target_compile_definitions(unit-kernels PRIVATE HAS_EMULATED_AVX512)
 endif()
+
+add_executable(two-stage two_stage_main.c two_stage.c)
+target_link_libraries(two-stage PRIVATE engine kernels)
+add_unit_test(stages two_stage.c)
+add_unit_test(gradient two_stage.c gradient_check.c)
+add_unit_test(misuse)
