@@ -5,7 +5,7 @@
 #include "lockstep/recipe.h"
 
 /* The whole `lockstep` command line over a NULL-ended list of recipes; returns the exit code. It handles SIGINT,
- * SIGTERM and SIGUSR1 while it trains, and joins the other ranks under mpirun. */
+ * SIGTERM, SIGHUP and SIGUSR1 while it trains, and joins the other ranks under mpirun. */
 LS_API int ls_main(int argc, char **argv, const ls_recipe *const *recipes);
 
 /* The common settings and the recipe's own, at their defaults. */

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static ls_path concatenate(const char *a, const char *b, const char *c)
 {
@@ -69,9 +70,6 @@ static void sync_parent(const char *path)
 
 ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context)
 {
-    struct stat info;
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) /* a rename would replace the device or pipe itself */
-        return LS_FAIL(LS_FAILED, "cannot write %s: it is not an ordinary file", path);
     const ls_path partial = concatenate(path, LS_PARTIAL_SUFFIX, "");
     FILE *file = fopen(partial.text, "we");
     if (!file)
@@ -102,6 +100,14 @@ json_t *ls_json_hash(uint64_t hash)
 uint64_t ls_json_hash_value(const json_t *text)
 {
     return json_is_string(text) ? strtoull(json_string_value(text), NULL, 16) : 0;
+}
+
+uint64_t ls_json_fingerprint(const json_t *json, uint64_t so_far)
+{
+    char *text = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS);
+    const uint64_t hash = text ? XXH3_64bits_withSeed(text, strlen(text), so_far) : 0;
+    free(text);
+    return hash;
 }
 
 ls_status ls_json_read(json_t **out, const char *path)

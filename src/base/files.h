@@ -32,6 +32,7 @@ double ls_json_rounded(double value);
 /* 64 bits as hexadecimal text, since JSON's integers are signed. */
 json_t *ls_json_hash(uint64_t hash);
 uint64_t ls_json_hash_value(const json_t *text);
+uint64_t ls_json_fingerprint(const json_t *json, uint64_t so_far);
 
 ls_status ls_json_read(json_t **out, const char *path);
 ls_status ls_json_write(const char *path, const json_t *json);

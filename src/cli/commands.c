@@ -1,9 +1,7 @@
 /* The commands, each a thin door onto the library. */
 #include <errno.h>
-#include <signal.h>
-#include <stdlib.h>
+
 #include <string.h>
-#include <unistd.h>
 
 #include "base/files.h"
 #include "cli/cli.h"
@@ -67,7 +65,12 @@ static ls_status read_training(call *c)
 {
     const char *name = take_name(c);
     const ls_recipe *recipe = NULL;
-    LS_TRY(find_recipe(&recipe, c, name ? name : ls_peek_flag("model", c->count, c->words)));
+    const char *config = ls_peek_flag("config", c->count, c->words);
+    name = name ? name : ls_peek_flag("model", c->count, c->words);
+    ls_path configured = {""};
+    if (!name && config)
+        LS_TRY(ls_peek_config_model(&configured, config));
+    LS_TRY(find_recipe(&recipe, c, *configured.text ? configured.text : name));
     LS_TRY(ls_settings_new(&c->settings, recipe));
     c->settings->program = c->program;
     LS_TRY(ls_read_flags(c->settings, LS_FOR_TRAIN, c->count, c->words));
@@ -81,14 +84,7 @@ static ls_status read_training(call *c)
 static ls_status train(call *c)
 {
     LS_TRY(agree(read_training(c)));
-    static const int stops[] = {SIGINT, SIGTERM, SIGUSR1};
-    struct sigaction before[LS_COUNT(stops)];
-    for (size_t i = 0; i < LS_COUNT(stops); i++)
-        sigaction(stops[i], &(struct sigaction){.sa_handler = ls_request_stop, .sa_flags = SA_RESTART}, &before[i]);
-    const ls_status status = ls_train(&c->result, c->settings);
-    for (size_t i = 0; i < LS_COUNT(stops); i++)
-        sigaction(stops[i], &before[i], NULL);
-    LS_TRY(status);
+    LS_TRY(ls_train_until_signal(&c->result, c->settings));
     const int signal = (int)ls_result_number(c->result, "signal");
     c->exit_code = signal ? 128 + signal : 0;
     if (ls_switch(c->settings, "json") && ls_group_leads())
@@ -119,37 +115,6 @@ static ls_status evaluate(call *c)
     return LS_OK;
 }
 
-typedef struct text {
-    char *bytes;
-    size_t size;
-} text;
-
-static void write_text(FILE *file, const void *context)
-{
-    fwrite(((const text *)context)->bytes, 1, ((const text *)context)->size, file);
-}
-
-/* A file is replaced only by a whole answer. */
-static ls_status predict_to_file(const call *c, const char *run, const char *path)
-{
-    const char *data = ls_text(c->settings, "data");
-    if (ls_is_folder(path) || access(ls_path_parent(path).text, W_OK) != 0)
-        return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path,
-                       ls_is_folder(path) ? "it is a folder" : strerror(errno));
-    if (ls_run_owns(run, path) || (data && ls_same_file(data, path)))
-        return LS_FAIL(LS_BAD_INPUT, "--out %s would overwrite an input; choose another name", path);
-    text answer = {0};
-    FILE *memory = open_memstream(&answer.bytes, &answer.size);
-    if (!memory)
-        return LS_OUT_OF_MEMORY();
-    ls_status status = ls_predict(run, c->settings, memory);
-    fclose(memory);
-    if (status == LS_OK)
-        status = ls_write_atomically(path, write_text, &answer);
-    free(answer.bytes);
-    return status;
-}
-
 static ls_status predict(call *c)
 {
     const char *run;
@@ -157,8 +122,8 @@ static ls_status predict(call *c)
     if (!ls_group_leads())
         return LS_OK;
     const char *path = ls_text(c->settings, "out");
-    const bool to_stdout = !path || strcmp(path, "-") == 0 || ls_same_file(path, "/dev/stdout");
-    return to_stdout ? ls_predict(run, c->settings, stdout) : predict_to_file(c, run, path);
+    return path && strcmp(path, "-") != 0 ? ls_predict_to(path, run, c->settings)
+                                          : ls_predict(run, c->settings, stdout);
 }
 
 static ls_status diff(call *c)
@@ -242,7 +207,8 @@ static ls_status dispatch(call *c)
         return LS_FAIL(LS_BAD_INPUT, "unknown command \"%s\"; the commands are train, eval, predict, diff and devices",
                        name);
     for (int i = 0; i < c->count; i++)
-        if (is_word(c->words[i], "--help|-help|-h"))
+        if (strcmp(c->words[i], "--help") == 0 ||
+            (strcmp(c->words[i], "-h") == 0 && !(i && ls_is_flag(c->words[i - 1]))))
             return explain(c, chosen);
     return asks_for_help ? explain(c, chosen) : chosen->run(c);
 }

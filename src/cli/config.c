@@ -17,6 +17,8 @@ typedef struct config {
     bool in_map;
     ls_entry *entry; /* whose value comes next */
     char origin[PATH_MAX];
+    ls_path *model; /* when only that is sought */
+    bool at_value, at_model;
 } config;
 
 static int read_some(void *context, unsigned char *buffer, size_t size, size_t *got)
@@ -48,10 +50,19 @@ static ls_status take_scalar(config *c, const yaml_event_t *event)
                : LS_FAIL(LS_BAD_INPUT, "%s: one file cannot name another", c->origin);
 }
 
+static ls_status peek_scalar(config *c, const char *text)
+{
+    if (c->at_value && c->at_model)
+        snprintf(c->model->text, sizeof c->model->text, "%s", text);
+    c->at_model = ls_same_spelling(text, "model", strlen("model"));
+    c->at_value = !c->at_value;
+    return LS_OK;
+}
+
 static ls_status take_event(config *c, const yaml_event_t *event)
 {
     if (event->type == YAML_SCALAR_EVENT)
-        return take_scalar(c, event);
+        return c->model ? peek_scalar(c, (const char *)event->data.scalar.value) : take_scalar(c, event);
     if (event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_ALIAS_EVENT ||
         (event->type == YAML_MAPPING_START_EVENT && c->in_map))
         return LS_FAIL(LS_BAD_INPUT, "%s, line %zu: each setting is `name: value`, with no list, nested map or alias",
@@ -82,18 +93,28 @@ static ls_status read_events(config *c, yaml_parser_t *parser)
     return LS_OK;
 }
 
-ls_status ls_read_config(ls_settings *settings, unsigned command, const char *path)
+static ls_status read_file(config *c)
 {
-    config c = {settings, command, path, .file = fopen(path, "re")};
-    if (!c.file)
-        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+    c->file = fopen(c->path, "re");
+    if (!c->file)
+        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", c->path, strerror(errno));
     yaml_parser_t parser;
     ls_status status = yaml_parser_initialize(&parser) ? LS_OK : LS_OUT_OF_MEMORY();
     if (status == LS_OK) {
-        yaml_parser_set_input(&parser, read_some, &c);
-        status = read_events(&c, &parser);
+        yaml_parser_set_input(&parser, read_some, c);
+        status = read_events(c, &parser);
         yaml_parser_delete(&parser);
     }
-    fclose(c.file);
+    fclose(c->file);
     return status;
+}
+
+ls_status ls_read_config(ls_settings *settings, unsigned command, const char *path)
+{
+    return read_file(&(config){settings, command, path});
+}
+
+ls_status ls_peek_config_model(ls_path *model, const char *path)
+{
+    return read_file(&(config){.path = path, .model = model});
 }

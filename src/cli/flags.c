@@ -39,7 +39,8 @@ static bool is_value(const ls_settings *settings, const ls_entry *entry, const c
 {
     if (entry->row.type == LS_SWITCH)
         return ls_parse_truth(word) >= 0 || strcmp(word, "auto") == 0;
-    return !ls_is_flag(word) || (entry->row.type == LS_TEXT && !ls_settings_entry(settings, word + strspn(word, "-")));
+    return !ls_is_flag(word) ||
+           (entry->row.type == LS_TEXT && (word[1] != '-' || !ls_settings_entry(settings, word + 2)));
 }
 
 ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char *const *words)
@@ -55,7 +56,8 @@ ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char
         if (!f.value && i + 1 < count && is_value(settings, entry, words[i + 1]))
             f.value = words[++i];
         if (!f.value && entry->row.type != LS_SWITCH)
-            return LS_FAIL(LS_BAD_INPUT, "%s needs a value", f.typed);
+            return LS_FAIL(LS_BAD_INPUT, "%s needs a value; for one that looks like a flag, write %s=VALUE", f.typed,
+                           f.typed);
         LS_TRY(ls_entry_assign(entry, f.value ? f.value : "true", LS_FROM_FLAG, f.typed));
     }
     return ls_is_set(settings, "config") ? ls_read_config(settings, command, ls_text(settings, "config")) : LS_OK;

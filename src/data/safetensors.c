@@ -12,6 +12,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are stored as
 
 enum { MAX_HEADER = 100000000, HASHED_BLOCK = 1 << 16 };
 
+#define NOTE_KEY "lockstep_assets"
+
 static const char *const dtype_names[] = {"F32", "I64", "F64"};
 
 int64_t ls_array_bytes(const ls_array *array)
@@ -40,25 +42,22 @@ static void write_contents(FILE *file, const void *context)
         fwrite(c->arrays[i].data, 1, (size_t)ls_array_bytes(&c->arrays[i]), file);
 }
 
-/* A checksum starts from the tensors' descriptions, and then takes each one's bytes a block at a time. */
-static uint64_t hash_descriptions(const json_t *tensors)
+/* A checksum starts from the note and the tensors' descriptions, and then takes each one's bytes a block at a time. */
+static uint64_t hash_descriptions(const json_t *tensors, const char *note)
 {
-    char *text = json_dumps(tensors, JSON_COMPACT);
-    const uint64_t hash = text ? XXH3_64bits(text, strlen(text)) : 0;
-    free(text);
-    return hash;
+    return ls_json_fingerprint(tensors, note ? XXH3_64bits(note, strlen(note)) : 0);
 }
 
-static uint64_t checksum(const json_t *tensors, const ls_array *arrays, int count)
+static uint64_t checksum(const json_t *tensors, const char *note, const ls_array *arrays, int count)
 {
-    uint64_t hash = hash_descriptions(tensors);
+    uint64_t hash = hash_descriptions(tensors, note);
     for (const ls_array *array = arrays; array < arrays + count; array++)
         for (int64_t at = 0, size = ls_array_bytes(array); at < size; at += HASHED_BLOCK)
             hash = XXH3_64bits_withSeed((char *)array->data + at, (size_t)ls_min(HASHED_BLOCK, size - at), hash);
     return hash;
 }
 
-ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, bool checked)
+ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note, bool checked)
 {
     json_t *header = json_object();
     int failed = 0;
@@ -68,9 +67,12 @@ ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int cou
             json_object_set_new(header, array->name,
                                 json_pack("{ss so s[II]}", "dtype", dtype_names[array->dtype], "shape", shape_of(array),
                                           "data_offsets", offset, offset + ls_array_bytes(array)));
+    char *noted = json_object_size(note) ? json_dumps(note, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    failed |= json_object_size(note) && !noted;
+    json_t *hash = checked ? ls_json_hash(checksum(header, noted, arrays, count)) : NULL;
     failed |= json_object_set_new(header, "__metadata__",
-                                  checked ? json_pack("{so}", "checksum", ls_json_hash(checksum(header, arrays, count)))
-                                          : json_pack("{ss}", "format", "pt"));
+                                  json_pack("{ss ss* so*}", "format", "pt", NOTE_KEY, noted, "checksum", hash));
+    free(noted);
     char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
     json_decref(header);
     const ls_status status = text ? ls_write_atomically(path, write_contents, &(contents){text, arrays, count})
@@ -90,8 +92,9 @@ ls_status ls_safetensors_bytes(const ls_safetensors *file, int64_t offset, void 
     for (int64_t done = 0, got; done < size; done += got) {
         got = pread(file->descriptor, (char *)out + done, (size_t)(size - done), file->data_start + offset + done);
         if (got <= 0)
-            return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", file->path.text,
-                           got ? strerror(errno) : "it is cut short");
+            return got ? LS_FAIL(errno == EIO ? LS_FAILED : LS_BAD_INPUT, "cannot read %s: %s", file->path.text,
+                                 strerror(errno))
+                       : LS_FAIL(LS_BAD_INPUT, "%s is cut short", file->path.text);
     }
     return LS_OK;
 }
@@ -147,7 +150,7 @@ ls_status ls_safetensors_open(ls_safetensors *file, const char *path)
 ls_status ls_safetensors_open_checked(ls_safetensors *file, const char *path)
 {
     LS_TRY(ls_safetensors_open(file, path));
-    uint64_t hash = hash_descriptions(file->tensors);
+    uint64_t hash = hash_descriptions(file->tensors, json_string_value(json_object_get(file->metadata, NOTE_KEY)));
     const char *name;
     json_t *tensor;
     json_object_foreach (file->tensors, name, tensor) {
@@ -162,6 +165,12 @@ ls_status ls_safetensors_open_checked(ls_safetensors *file, const char *path)
     if (hash != ls_json_hash_value(json_object_get(file->metadata, "checksum")))
         return LS_FAIL(LS_BAD_INPUT, "%s is damaged: its checksum does not match", path);
     return LS_OK;
+}
+
+json_t *ls_safetensors_note(const ls_safetensors *file)
+{
+    const char *text = json_string_value(json_object_get(file->metadata, NOTE_KEY));
+    return text ? json_loads(text, 0, NULL) : NULL;
 }
 
 void ls_safetensors_close(ls_safetensors *file)

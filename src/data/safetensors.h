@@ -15,8 +15,9 @@ typedef struct ls_array {
 
 int64_t ls_array_bytes(const ls_array *array);
 
-/* Writes atomically, in the order given. The format has no checksum, so `checked` puts one in the metadata. */
-ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, bool checked);
+/* Writes atomically, in the order given. The format has no checksum, so `checked` puts one in the metadata.
+ * `note`, unless NULL, is kept there too. */
+ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note, bool checked);
 
 typedef struct ls_safetensors {
     ls_path path;
@@ -30,6 +31,9 @@ ls_status ls_safetensors_open(ls_safetensors *file, const char *path);
 /* Also reads all of a file that was written `checked`, and compares its checksum. */
 ls_status ls_safetensors_open_checked(ls_safetensors *file, const char *path);
 void ls_safetensors_close(ls_safetensors *file);
+
+/* The note that it was written with, for the caller to release; or NULL. */
+json_t *ls_safetensors_note(const ls_safetensors *file);
 
 /* Fills `array->data` from the tensor of that name, which must have that type and shape. */
 ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array);

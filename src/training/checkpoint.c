@@ -35,7 +35,7 @@ static ls_status list_state(state *s, ls_trainer *t)
     };
     memcpy(s->arrays, fixed, sizeof fixed);
     s->count = FIXED_ARRAYS;
-    const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", "best/"};
+    const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", LS_BEST_WEIGHTS};
     float *const *const values[] = {t->current, t->optimiser.first, t->optimiser.second, t->best};
     for (int kind = 0; kind < 4; kind++)
         for (int i = 0; i < model->weight_count && values[kind][i]; i++)
@@ -70,7 +70,8 @@ static ls_status write_checkpoint(ls_trainer *t)
     state s;
     ls_status status = list_state(&s, t);
     if (status == LS_OK)
-        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, s.arrays, arrays_in_use(&s, t), true);
+        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, s.arrays, arrays_in_use(&s, t),
+                                      t->job.assets.texts, true);
     free_state(&s);
     if (status == LS_OK)
         ls_checkpoints_prune(t->run.text, step, ls_integer(t->job.settings, "keep"));
@@ -91,6 +92,19 @@ ls_status ls_checkpoint_save(ls_trainer *t)
     return LS_OK;
 }
 
+static bool log_ends_with_step(FILE *log, int64_t length, int64_t step)
+{
+    char tail[512] = "\n", opening[48];
+    const int64_t size = ls_min(length, sizeof tail - 2);
+    if (length == 0)
+        return true;
+    if (size < 0 || fseek(log, length - size, SEEK_SET) != 0 || fread(tail + 1, (size_t)size, 1, log) != 1 ||
+        tail[size] != '\n')
+        return false;
+    const char *line = memrchr(tail, '\n', (size_t)size);
+    return strncmp(line, opening, (size_t)snprintf(opening, sizeof opening, "\n{\"step\": %ld,", step)) == 0;
+}
+
 /* Nothing changes unless the file is whole and the log still reaches as far as it did then. */
 static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, const state *s)
 {
@@ -98,8 +112,8 @@ static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, cons
     ls_array counts = s->arrays[0];
     counts.data = &standing.counts;
     LS_TRY(ls_safetensors_read(file, &counts));
-    if (fseek(t->log, 0, SEEK_END) != 0 || ftell(t->log) < standing.counts.log_bytes)
-        return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut short of step %ld", t->run.text,
+    if (!log_ends_with_step(t->log, standing.counts.log_bytes, standing.counts.step))
+        return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut or changed before step %ld", t->run.text,
                        standing.counts.step);
     for (int i = 0; i < arrays_in_use(s, t); i++)
         if (ls_safetensors_read(file, &s->arrays[i]) != LS_OK)

@@ -6,6 +6,7 @@
 #include "training/sums.h"
 
 atomic_int ls_stop_signal;
+atomic_bool ls_run_under_way;
 
 void ls_request_stop(int signal)
 {

@@ -8,6 +8,8 @@
 
 /* The signal that asked for a stop, or 0. */
 extern atomic_int ls_stop_signal;
+/* Whether a run has been opened, so that there is something to save. */
+extern atomic_bool ls_run_under_way;
 
 typedef struct ls_worker {
     _Alignas(64) ls_device device;

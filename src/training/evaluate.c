@@ -70,28 +70,43 @@ static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
 }
 
 static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *run,
-                         ls_split *split, int64_t *step)
+                         ls_split *split, uint64_t *input)
 {
     json_t *record;
     LS_TRY(ls_job_begin(job, settings, group, run));
     LS_TRY(ls_record_read(&record, run));
     const uint64_t trained_on = ls_json_hash_value(json_object_get(record, "data"));
+    *input = ls_json_fingerprint(record, 0);
     json_decref(record);
     LS_TRY(load_data(job, run, trained_on));
     const bool other_data = job->data.fingerprint != trained_on;
     *split = ls_is_set(settings, "split") ? (ls_text_is(settings, "split", "test") ? LS_TEST : LS_VALID)
              : other_data                 ? LS_TEST
                                           : LS_VALID;
+    *input ^= job->data.fingerprint + *split;
+    const ls_split other = *split == LS_VALID ? LS_TEST : LS_VALID;
     if (!job->data.samples[*split])
-        return LS_FAIL(LS_BAD_INPUT, "this data has no %s split; use another --split, or name other data with --data",
-                       ls_split_names[*split]);
-    LS_TRY(ls_job_build(job, false));
-    *step = ls_max(ls_checkpoint_before(run, INT64_MAX), 0);
-    return ls_weights_of_run(job, run);
+        return LS_FAIL(LS_BAD_INPUT, "this data has no %s split; %s", ls_split_names[*split],
+                       job->data.samples[other] ? "use the other --split, or name other data with --data"
+                                                : "name other data with --data");
+    return ls_job_build(job, false);
 }
 
-static ls_status evaluate(ls_result **out, ls_job *job, ls_split split, int64_t step)
+/* One rank reads for all, since a run that is under way may replace its files between two readers. */
+static ls_status share_weights(ls_job *job, const char *run)
 {
+    LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run) : LS_OK));
+    for (int i = 0; i < job->model->weight_count; i++) {
+        const ls_slot *slot = ls_slot_of(&job->engine.replica, job->model->weights[i]);
+        job->group->broadcast(slot->value, ls_slot_size(slot) * (int64_t)sizeof(float), 0);
+    }
+    return LS_OK;
+}
+
+static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_split split)
+{
+    const int64_t step = ls_max(ls_checkpoint_before(run, INT64_MAX), 0);
+    LS_TRY(share_weights(job, run));
     const ls_batch first = ls_held_out_batch(&job->sampler, split, 0);
     LS_TRY(ls_job_start(job, &first));
     ls_say(job->settings, "Data:    %s", job->data.summary);
@@ -112,10 +127,12 @@ ls_status ls_evaluate(ls_result **out, const char *run, const ls_settings *setti
     LS_TRY(ls_group_join(&group));
     ls_job job;
     ls_split split = LS_VALID;
-    int64_t step = 0;
-    ls_status status = ls_agree(group, prepare(&job, settings, group, run, &split, &step));
+    uint64_t input = 0;
+    ls_status status = ls_agree(group, prepare(&job, settings, group, run, &split, &input));
     if (status == LS_OK)
-        status = evaluate(out, &job, split, step);
+        status = ls_agree_on_input(group, input);
+    if (status == LS_OK)
+        status = evaluate(out, &job, run, split);
     ls_job_end(&job);
     return status;
 }

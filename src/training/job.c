@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "training/run_folder.h"
+#include "training/weights.h"
 
 /* Training holds a weight, its gradient, two moments, the best copy, two packed copies and an 8-byte sum. */
 enum { TRAINING_BYTES = 36, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32 };
@@ -47,8 +47,8 @@ ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transp
     if (!settings->recipe || !settings->recipe->load || !settings->recipe->build)
         return LS_FAIL(LS_BAD_INPUT, "a recipe needs `load` and `build`");
     if (assets_from)
-        LS_TRY(ls_json_read(&job->assets.texts, ls_path_join(assets_from, LS_ASSETS_FILE).text));
-    else
+        LS_TRY(ls_assets_read(&job->assets.texts, assets_from));
+    if (!job->assets.texts)
         job->assets.texts = json_object();
     job->self = calloc(1, settings->recipe->size + 1);
     return job->self && job->assets.texts ? LS_OK : LS_OUT_OF_MEMORY();

@@ -29,7 +29,7 @@ typedef struct ls_job {
 /* The calls come in this order; ls_job_end follows ls_job_begin whatever happens. Only ls_job_start involves the
  * other ranks, so the caller agrees on the result of the others first. */
 
-/* `assets_from` is a run's folder, or NULL. */
+/* `assets_from` is a run's folder, a file of weights, or NULL. */
 ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *assets_from);
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on);
 /* Builds the model, and makes room for its weights. */

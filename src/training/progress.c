@@ -170,7 +170,8 @@ void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked)
                ls_is_set(settings, "stop-after") && step >= ls_integer(settings, "stop-after") ? " without --stop-after"
                                                                                                : "");
     else if (!worked)
-        ls_say(settings, "%s is already finished, at step %ld.", t->run.text, step);
+        ls_say(settings, "%s is already finished, at step %ld%s.", t->run.text, step,
+               step < t->total_steps ? ", where --patience ran out" : "");
     else if (step < t->total_steps)
         ls_say(settings, "Stopped early at step %ld: no new best in %ld validation%s.", step, t->patience,
                ls_plural(t->patience));

@@ -51,9 +51,9 @@ ls_status ls_record_read(json_t **out, const char *run)
     return status;
 }
 
-int64_t ls_record_integer(const json_t *record, const char *setting)
+json_t *ls_record_setting(const json_t *record, const char *name)
 {
-    return json_integer_value(json_object_get(json_object_get(record, "experiment"), setting));
+    return json_object_get(json_object_get(record, "experiment"), name);
 }
 
 static void print_value(const json_t *value, FILE *out)

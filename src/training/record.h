@@ -13,7 +13,7 @@ enum {
 /* Takes over `resolved`: values that replace the settings of the same name. NULL when out of memory. */
 json_t *ls_record_new(const ls_settings *settings, json_t *resolved, uint64_t data_fingerprint);
 ls_status ls_record_read(json_t **out, const char *run);
-int64_t ls_record_integer(const json_t *record, const char *setting);
+json_t *ls_record_setting(const json_t *record, const char *name);
 
 /* Prints a line for each difference, apart from the setting `ignored`, and returns their count. */
 int ls_record_differences(const json_t *a, const json_t *b, const char *ignored, FILE *out);

@@ -36,8 +36,9 @@ void ls_print_init_from(const ls_trainer *t, FILE *out)
 /* Leaves the refusal as the thread's message if the experiments differ. */
 static ls_status compare_experiments(const ls_trainer *t, const json_t *stored, bool *differs)
 {
-    const bool longer = t->total_steps > ls_record_integer(stored, "steps"),
-               steady = t->optimiser.schedule == LS_STEADY;
+    const int64_t stored_steps = json_integer_value(ls_record_setting(stored, "steps"));
+    const json_t *stored_start = ls_record_setting(stored, "init-from");
+    const bool longer = t->total_steps > stored_steps, steady = t->optimiser.schedule == LS_STEADY;
     char *text = NULL;
     size_t size;
     FILE *message = open_memstream(&text, &size);
@@ -45,11 +46,18 @@ static ls_status compare_experiments(const ls_trainer *t, const json_t *stored, 
         return LS_OUT_OF_MEMORY();
     fprintf(message, "%s holds a different experiment. Its values and this command's:\n", t->run.text);
     *differs = ls_record_differences(stored, t->record, longer && steady ? "steps" : "", message) > 0;
-    if (t->total_steps != ls_record_integer(stored, "steps"))
+    if (!json_equal(json_object_get(stored, "data"), json_object_get(t->record, "data")) && *t->job.data.summary)
+        fprintf(message, "The data is now %s.\n", t->job.data.summary);
+    if (t->total_steps != stored_steps)
         fputs(longer && !steady ? "This schedule depends on the number of steps, so the run cannot be extended.\n"
                                 : "(--epochs, the batch and the data decide the steps.)\n",
               message);
-    fputs("Choose another --out, replace that run with --overwrite, or go on from its weights:\n", message);
+    if (json_is_string(stored_start) && !json_equal(stored_start, t->start))
+        fprintf(message, "To resume without the weights that it started from, pass --init-from %s.\n",
+                json_string_value(stored_start));
+    fputs("Choose another --out, or replace that run with --overwrite. If the model's sizes are the same, this goes on "
+          "from its weights:\n",
+          message);
     ls_print_init_from(t, message);
     fclose(message);
     ls_set_error("%s", text);
@@ -57,73 +65,86 @@ static ls_status compare_experiments(const ls_trainer *t, const json_t *stored, 
     return LS_OK;
 }
 
-static bool starts_from_itself(const ls_trainer *t)
+static ls_status refuse_lost_start(const ls_trainer *t)
 {
-    const char *start = ls_text(t->job.settings, "init-from");
-    return start && (ls_same_file(start, t->run.text) || ls_run_owns(t->run.text, start));
+    return LS_FAIL(LS_BAD_INPUT, "%s has to start afresh, and --init-from %s is not there", t->run.text,
+                   ls_text(t->job.settings, "init-from"));
 }
 
-/* Makes the folder's record that of this experiment. */
+static bool has_weights(const char *run)
+{
+    return ls_checkpoint_before(run, INT64_MAX) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text);
+}
+
+static ls_status start_afresh(const ls_trainer *t)
+{
+    const char *run = t->run.text, *start = ls_text(t->job.settings, "init-from");
+    if (t->must_resume)
+        return refuse_lost_start(t);
+    if (start && (ls_same_file(start, run) || ls_run_owns(run, start)))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "overwriting %s would lose the weights that --init-from names; choose another --out", run);
+    if (has_weights(run) && !ls_switch(t->job.settings, "overwrite"))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s holds weights but no " LS_RECORD_FILE "; choose another --out, or add --overwrite", run);
+    if (has_weights(run))
+        ls_say(t->job.settings, "Replacing the different experiment in %s.", run);
+    LS_TRY(ls_run_clear(run));
+    LS_TRY(ls_json_write(ls_path_join(run, LS_ASSETS_FILE).text, t->job.assets.texts));
+    return ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record);
+}
+
 static ls_status reconcile(ls_trainer *t, const json_t *stored)
 {
     const ls_settings *settings = t->job.settings;
-    const char *run = t->run.text;
     bool differs = true;
     if (stored)
         LS_TRY(compare_experiments(t, stored, &differs));
-    if (stored && differs && !ls_switch(settings, "overwrite"))
-        return LS_BAD_INPUT;
-    if (differs && starts_from_itself(t))
-        return LS_FAIL(LS_BAD_INPUT,
-                       "overwriting %s would lose the weights that --init-from names; choose another --out", run);
-    if (!stored && (ls_checkpoint_before(run, INT64_MAX) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text)) &&
-        !ls_switch(settings, "overwrite"))
-        return LS_FAIL(LS_BAD_INPUT,
-                       "%s holds weights but no usable " LS_RECORD_FILE "; choose another --out, or add --overwrite",
-                       run);
-    if (differs) {
-        if (stored)
-            ls_say(settings, "Replacing the different experiment in %s.", run);
-        LS_TRY(ls_run_clear(run));
-    } else if (ls_switch(settings, "overwrite")) {
-        ls_say(settings,
-               "Notice: %s holds this same experiment, so --overwrite resumes it. Starting again would give the same "
-               "bytes.",
-               run);
-    }
-    const json_int_t numerics = json_integer_value(json_object_get(stored, "numerics_version"));
-    if (!differs && numerics != LS_NUMERICS_VERSION) {
+    if (differs)
+        return stored && !ls_switch(settings, "overwrite") ? LS_BAD_INPUT : start_afresh(t);
+    json_t *numerics = json_object_get(stored, "numerics_version");
+    if (json_integer_value(numerics) != LS_NUMERICS_VERSION)
         ls_say(settings,
                "Notice: this run began under numerics version %lld, and this is %d. Its bits will differ from here on.",
-               numerics, LS_NUMERICS_VERSION);
-        json_object_set(t->record, "numerics_version", json_object_get(stored, "numerics_version"));
-    }
-    const ls_path assets = ls_path_join(run, LS_ASSETS_FILE);
-    if (!ls_exists(assets.text) || differs)
-        LS_TRY(ls_json_write(assets.text, t->job.assets.texts));
-    return json_equal(stored, t->record) ? LS_OK : ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record);
+               json_integer_value(numerics), LS_NUMERICS_VERSION);
+    json_object_set(t->record, "numerics_version", numerics);
+    t->extends = !json_equal(stored, t->record);
+    const ls_path assets = ls_path_join(t->run.text, LS_ASSETS_FILE);
+    return ls_exists(assets.text) ? LS_OK : ls_json_write(assets.text, t->job.assets.texts);
 }
 
 static ls_status load_newest(ls_trainer *t)
 {
+    const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
-    int64_t step = ls_checkpoint_before(run, INT64_MAX);
-    /* A model is only ever written after a checkpoint, so someone removed them, and wants the model. */
-    if (step < 0 && ls_exists(ls_path_join(run, LS_MODEL_FILE).text))
-        return LS_FAIL(LS_BAD_INPUT,
-                       "%s has a model but no checkpoints, so it cannot resume. It still serves eval, predict and "
-                       "--init-from; to train it again, choose another --out",
-                       run);
-    for (; step >= 0; step = ls_checkpoint_before(run, step)) {
+    ls_set_error("its checkpoints are gone");
+    for (int64_t step = ls_checkpoint_before(run, INT64_MAX); step >= 0; step = ls_checkpoint_before(run, step)) {
+        if (access(ls_checkpoint_path(run, step).text, R_OK) != 0)
+            return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", ls_checkpoint_path(run, step).text, strerror(errno));
         const ls_status status = ls_checkpoint_load(t, step);
+        if (status == LS_OK && ls_switch(settings, "overwrite"))
+            ls_say(settings,
+                   "Notice: %s holds this same experiment, so --overwrite resumes it. Starting again would give the "
+                   "same bytes.",
+                   run);
         if (status != LS_BAD_INPUT) {
             t->saved_step = step;
             return status;
         }
-        ls_say(t->job.settings, "Notice: %s. Going back to %s; the result will be the same.", ls_error(),
-               ls_checkpoint_before(run, step) >= 0 ? "the checkpoint before" : "the start");
+        ls_say(settings, "Notice: passing over the checkpoint of step %ld: %s.", step, ls_error());
     }
-    return LS_OK;
+    /* Starting again ends with the same bytes, but until then it would take away what is there. */
+    if (has_weights(run) && !ls_switch(settings, "overwrite"))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s cannot resume: %s. Its weights are left as they are, for eval, predict and --init-from; "
+                       "--overwrite trains it again from the start",
+                       run, ls_error());
+    return t->must_resume ? refuse_lost_start(t) : LS_OK;
+}
+
+ls_status ls_extend_run(const ls_trainer *t)
+{
+    return t->extends ? ls_json_write(ls_path_join(t->run.text, LS_RECORD_FILE).text, t->record) : LS_OK;
 }
 
 /* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. All else after it goes. */
@@ -155,9 +176,8 @@ static ls_status open_folder(ls_trainer *t)
     const char *run = t->run.text;
     LS_TRY(ls_run_claim(run, &t->lock));
     json_t *stored = NULL;
-    if (ls_exists(ls_path_join(run, LS_RECORD_FILE).text) && ls_record_read(&stored, run) != LS_OK &&
-        !ls_switch(t->job.settings, "overwrite"))
-        return LS_BAD_INPUT;
+    if (ls_exists(ls_path_join(run, LS_RECORD_FILE).text))
+        LS_TRY(ls_record_read(&stored, run));
     const ls_status status = reconcile(t, stored);
     json_decref(stored);
     LS_TRY(status);

@@ -28,6 +28,8 @@ ls_status ls_run_claim(const char *run, int *lock)
         if (ls_exists(ls_path_join(run, our_files[i]).text))
             return LS_FAIL(LS_BAD_INPUT, "%s holds a file %s that lockstep did not write; choose another --out", run,
                            our_files[i]);
+    if (!ours && ls_checkpoint_before(run, INT64_MAX) >= 0)
+        return LS_FAIL(LS_BAD_INPUT, "%s holds checkpoints that lockstep did not write; choose another --out", run);
     LS_TRY(ls_make_folders(run));
     *lock = access(run, W_OK) == 0 ? open(marker.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
     if (*lock < 0)
@@ -49,12 +51,11 @@ bool ls_run_owns(const char *run, const char *path)
 
 ls_status ls_run_clear(const char *run)
 {
+    ls_checkpoints_prune(run, -1, 0);
     for (size_t i = 0; i < LS_COUNT(our_files); i++) {
         const ls_path path = ls_path_join(run, our_files[i]);
         if (unlink(path.text) != 0 && errno != ENOENT)
             return LS_FAIL(LS_FAILED, "cannot remove %s: %s", path.text, strerror(errno));
-        if (i == 0) /* after the model, since a model without checkpoints is never overwritten */
-            ls_checkpoints_prune(run, -1, 0);
     }
     return LS_OK;
 }

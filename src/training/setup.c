@@ -29,33 +29,49 @@ static ls_path default_folder(const ls_settings *settings)
     return folder;
 }
 
-/* The folder whose assets go with the weights of --init-from, if there is one. */
-static bool inherited_assets(const char *start, ls_path *folder)
+/* A run that has a checkpoint no longer needs the weights that it started from. Gives their recorded fingerprint. */
+static json_t *outlived_start(const ls_trainer *t, const char *start)
 {
-    const bool is_run = ls_is_folder(start);
-    *folder = is_run ? ls_path_join(start, "") : ls_path_parent(start);
-    return (is_run || strcmp(basename(start), LS_MODEL_FILE) == 0) &&
-           ls_exists(ls_path_join(folder->text, LS_ASSETS_FILE).text);
+    json_t *record = NULL;
+    if (!start || ls_exists(start) || ls_checkpoint_before(t->run.text, INT64_MAX) < 0 ||
+        ls_record_read(&record, t->run.text) != LS_OK)
+        return NULL;
+    json_t *fingerprint = ls_record_setting(record, "init-from");
+    fingerprint = json_is_string(fingerprint) ? json_incref(fingerprint) : NULL;
+    json_decref(record);
+    return fingerprint;
 }
 
-static ls_status first_weights(ls_trainer *t, json_t **fingerprint)
+static ls_status first_weights(ls_trainer *t)
 {
     ls_job *job = &t->job;
     const char *start = ls_text(job->settings, "init-from");
+    if (t->must_resume)
+        return LS_OK;
     if (!start) {
         ls_replica_initialise(&job->engine.replica, job->sampler.seed);
-        *fingerprint = json_null();
         return LS_OK;
     }
-    const ls_status status =
-        ls_is_folder(start) ? ls_weights_of_run(job, start) : ls_weights_read(&job->engine.replica, start);
+    const bool is_run = ls_is_folder(start);
+    const ls_status status = is_run ? ls_weights_of_run(job, start) : ls_weights_read(&job->engine.replica, start);
     if (status != LS_OK)
-        return LS_FAIL(status, "--init-from: %s", ls_error());
-    uint64_t hash = 0;
+        return LS_FAIL(status, "--init-from: %s. The sizes must be those that %s was made with%s", ls_error(), start,
+                       is_run ? ", which its " LS_RECORD_FILE " lists" : "");
+    uint64_t hash = ls_json_fingerprint(job->assets.texts, 0);
     for (int i = 0; i < job->model->weight_count; i++)
         hash = ls_fingerprint(t->current[i], (size_t)ls_weight_size(job->model->weights[i]) * sizeof(float), hash);
-    *fingerprint = ls_json_hash(hash);
-    return LS_OK;
+    t->start = ls_json_hash(hash);
+    return t->start ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+static void note_idle_settings(const ls_settings *settings)
+{
+    const bool sgd = ls_text_is(settings, "optimizer", "sgd");
+    if (!sgd && ls_real(settings, "momentum") != 0)
+        ls_say(settings, "Notice: --momentum is for --optimizer sgd; Adam's is --beta1.");
+    if (ls_is_given(settings, "epochs") &&
+        ls_settings_entry(settings, "steps")->source == ls_settings_entry(settings, "epochs")->source)
+        ls_say(settings, "Notice: --steps sets the length, in place of --epochs.");
 }
 
 static ls_status find_best_metric(ls_trainer *t)
@@ -116,41 +132,39 @@ static ls_status prepare(ls_trainer *t, const ls_settings *settings, const ls_tr
 {
     ls_job *job = &t->job;
     const char *start = ls_text(settings, "init-from");
-    ls_path assets;
-    LS_TRY(ls_job_begin(job, settings, group, start && inherited_assets(start, &assets) ? assets.text : NULL));
     if (ls_is_set(settings, "out"))
         snprintf(t->run.text, sizeof t->run.text, "%s", ls_text(settings, "out"));
     else
         t->run = default_folder(settings);
+    t->start = outlived_start(t, start);
+    t->must_resume = t->start != NULL;
+    LS_TRY(ls_job_begin(job, settings, group, t->must_resume ? t->run.text : start));
+    if (ls_is_set(settings, "data") && ls_is_folder(t->run.text) &&
+        ls_same_file(ls_text(settings, "data"), t->run.text))
+        return LS_FAIL(LS_BAD_INPUT, "--out is the --data folder, so the run would become part of its own data; name a "
+                                     "folder inside it, or elsewhere");
+    const bool brought_assets = json_object_size(job->assets.texts) > 0;
     LS_TRY(ls_job_load(job, settings, 0));
     LS_TRY(ls_job_build(job, true));
     LS_TRY(count_steps(t));
     LS_TRY(find_best_metric(t));
     LS_TRY(allocate(t));
-    json_t *init;
-    LS_TRY(first_weights(t, &init));
-    json_t *resolved = json_pack("{sI sI sI ss so}", "steps", (json_int_t)t->total_steps, "eval-every",
+    LS_TRY(first_weights(t));
+    if (start && !brought_assets && json_object_size(job->assets.texts))
+        ls_say(settings,
+               "Notice: %s has no vocabulary or id map of its own, so its rows are taken to match this data's.", start);
+    note_idle_settings(settings);
+    json_t *resolved = json_pack("{sI sI sI ss sO?}", "steps", (json_int_t)t->total_steps, "eval-every",
                                  (json_int_t)t->eval_every, "grain", (json_int_t)job->demand.grain, "best-metric",
-                                 job->model->metrics[t->best_metric].name, "init-from", init);
+                                 job->model->metrics[t->best_metric].name, "init-from", t->start);
     t->record = ls_record_new(settings, resolved, job->data.fingerprint);
     return t->record ? LS_OK : LS_OUT_OF_MEMORY();
-}
-
-static ls_status check_same_experiment(const ls_trainer *t)
-{
-    char *text = json_dumps(t->record, JSON_SORT_KEYS);
-    const uint64_t own = text ? ls_fingerprint(text, strlen(text), 0) : 0;
-    uint64_t first = own;
-    free(text);
-    t->job.group->broadcast(&first, sizeof first, 0);
-    return first == own ? LS_OK
-                        : LS_FAIL(LS_BAD_INPUT, "the data, the settings or lockstep's version differ from rank 0's");
 }
 
 ls_status ls_trainer_setup(ls_trainer *t, const ls_settings *settings, const ls_transport *group)
 {
     LS_TRY(ls_agree(group, prepare(t, settings, group)));
-    LS_TRY(ls_agree(group, check_same_experiment(t)));
+    LS_TRY(ls_agree_on_input(group, ls_json_fingerprint(t->record, 0)));
     const ls_batch first = ls_training_batch(&t->job.sampler, 1);
     return ls_job_start(&t->job, &first);
 }

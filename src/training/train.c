@@ -37,7 +37,7 @@ static ls_status publish(ls_trainer *t)
     const bool needless =
         !ls_leads(t) || (t->published_step < 0 && ls_weights_file_holds(path.text, &t->job.engine.replica, values));
     t->published_step = wanted;
-    return ls_agree(t->job.group, needless ? LS_OK : ls_weights_write(path.text, t->job.model, values));
+    return ls_agree(t->job.group, needless ? LS_OK : ls_weights_write(path.text, &t->job, values));
 }
 
 static ls_status log_line(ls_trainer *t, json_t *line)
@@ -203,6 +203,7 @@ static ls_status report(ls_result **out, ls_trainer *t, int64_t signal)
 static ls_status train(ls_result **out, ls_trainer *t, const ls_settings *settings, const ls_transport *group)
 {
     LS_TRY(ls_trainer_setup(t, settings, group));
+    atomic_store(&ls_run_under_way, true);
     LS_TRY(ls_open_run(t));
     t->job.engine.stoppable = true;
     t->next_save = ls_now() + LS_SECONDS_BETWEEN_SAVES;
@@ -213,8 +214,10 @@ static ls_status train(ls_result **out, ls_trainer *t, const ls_settings *settin
         evaluated = true;
     }
     const bool has_work = !evaluated || !is_finished(t);
-    if (has_work)
+    if (has_work) {
+        LS_TRY(ls_agree(group, ls_leads(t) ? ls_extend_run(t) : LS_OK));
         LS_TRY(ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK));
+    }
     const ls_status status = loop(t, evaluated, &signal);
     ls_progress_clear_bar(t);
     if (status != LS_OK)
@@ -238,6 +241,7 @@ ls_status ls_train(ls_result **out, const ls_settings *settings)
     if (t.lock >= 0)
         close(t.lock);
     json_decref(t.record);
+    json_decref(t.start);
     ls_arena_free(&t.arena);
     ls_optimiser_close(&t.optimiser);
     ls_job_end(&t.job);

@@ -37,6 +37,9 @@ typedef struct ls_trainer {
     ls_path run;
     int lock;
     json_t *record;
+    bool extends;     /* the folder's record has fewer steps */
+    json_t *start;    /* the fingerprint of --init-from */
+    bool must_resume; /* those weights are gone */
     int64_t total_steps, epoch_steps, eval_every, patience;
     int best_metric;
 
@@ -70,6 +73,8 @@ ls_status ls_trainer_setup(ls_trainer *trainer, const ls_settings *settings, con
 
 /* resume.c: claims the folder, and brings the trainer to its newest usable checkpoint or to step 0. */
 ls_status ls_open_run(ls_trainer *trainer);
+/* Records a longer run's steps. Not before there is work to do: a run that stopped early stays as it was. */
+ls_status ls_extend_run(const ls_trainer *trainer);
 /* The command that starts a new run from this one's weights. */
 void ls_print_init_from(const ls_trainer *trainer, FILE *out);
 

@@ -16,14 +16,15 @@ ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *val
     return array;
 }
 
-ls_status ls_weights_write(const char *path, const ls_model *model, float *const *values)
+ls_status ls_weights_write(const char *path, const ls_job *job, float *const *values)
 {
+    const ls_model *model = job->model;
     ls_array *arrays = calloc((size_t)model->weight_count, sizeof *arrays);
     if (!arrays)
         return LS_OUT_OF_MEMORY();
     for (int i = 0; i < model->weight_count; i++)
         arrays[i] = ls_weight_array(model->weights[i], "", values[i]);
-    const ls_status status = ls_safetensors_write(path, arrays, model->weight_count, false);
+    const ls_status status = ls_safetensors_write(path, arrays, model->weight_count, job->assets.texts, false);
     free(arrays);
     return status;
 }
@@ -56,25 +57,43 @@ static ls_status read_tensors(ls_replica *replica, const ls_safetensors *file, c
     return LS_OK;
 }
 
+static bool has_first_weight(const ls_safetensors *file, const ls_model *model, const char *prefix)
+{
+    return json_object_get(file->tensors, ls_weight_array(model->weights[0], prefix, NULL).name);
+}
+
+static ls_status read_checkpoint(ls_replica *replica, const char *path, bool *has_best)
+{
+    ls_safetensors file;
+    ls_status status = ls_safetensors_open_checked(&file, path);
+    *has_best = has_first_weight(&file, replica->model, LS_BEST_WEIGHTS);
+    if (status == LS_OK)
+        status = read_tensors(replica, &file, LS_CURRENT_WEIGHTS);
+    ls_safetensors_close(&file);
+    return status;
+}
+
 ls_status ls_weights_read(ls_replica *replica, const char *path)
 {
     ls_safetensors file;
+    bool has_best;
     ls_status status = ls_safetensors_open(&file, path);
-    if (status == LS_OK)
-        status = read_tensors(replica, &file, "");
-    if (status == LS_OK && json_object_size(file.tensors))
+    if (status == LS_OK && has_first_weight(&file, replica->model, LS_CURRENT_WEIGHTS))
+        status = read_checkpoint(replica, path, &has_best);
+    else if (status == LS_OK && (status = read_tensors(replica, &file, "")) == LS_OK && json_object_size(file.tensors))
         status = LS_FAIL(LS_BAD_INPUT, "%s has a tensor %s, which this model lacks", path,
                          json_object_iter_key(json_object_iter(file.tensors)));
     ls_safetensors_close(&file);
     return status;
 }
 
-static ls_status read_checkpoint(ls_replica *replica, const char *path)
+ls_status ls_assets_read(json_t **out, const char *path)
 {
+    if (ls_is_folder(path))
+        return ls_json_read(out, ls_path_join(path, LS_ASSETS_FILE).text);
     ls_safetensors file;
-    ls_status status = ls_safetensors_open_checked(&file, path);
-    if (status == LS_OK)
-        status = read_tensors(replica, &file, LS_CURRENT_WEIGHTS);
+    const ls_status status = ls_safetensors_open(&file, path);
+    *out = ls_safetensors_note(&file);
     ls_safetensors_close(&file);
     return status;
 }
@@ -82,13 +101,21 @@ static ls_status read_checkpoint(ls_replica *replica, const char *path)
 ls_status ls_weights_of_run(ls_job *job, const char *run)
 {
     const ls_path model = ls_path_join(run, LS_MODEL_FILE);
-    if (!ls_text_is(job->settings, "weights", "last") && ls_exists(model.text))
+    const bool wants_best = !ls_text_is(job->settings, "weights", "last");
+    if (wants_best && ls_exists(model.text))
         return ls_weights_read(&job->engine.replica, model.text);
     ls_status status =
-        LS_FAIL(LS_BAD_INPUT, "%s has no checkpoint yet; let it train for a minute, or pause it with Ctrl-C", run);
+        ls_exists(model.text)
+            ? LS_FAIL(LS_BAD_INPUT, "the checkpoints of %s are gone, so only --weights best is left", run)
+            : LS_FAIL(LS_BAD_INPUT, "%s has no checkpoint yet; let it train for a minute, or pause it with Ctrl-C",
+                      run);
     for (int64_t step = ls_checkpoint_before(run, INT64_MAX); step >= 0;) {
         const ls_path path = ls_checkpoint_path(run, step);
-        status = read_checkpoint(&job->engine.replica, path.text);
+        bool has_best;
+        status = read_checkpoint(&job->engine.replica, path.text, &has_best);
+        if (status == LS_OK && wants_best && has_best)
+            return LS_FAIL(LS_BAD_INPUT, "%s is missing; repeat the train command to restore it, or use --weights last",
+                           model.text);
         if (status == LS_OK)
             break;
         const bool pruned = !ls_exists(path.text); /* by the run itself, which then has a newer one */

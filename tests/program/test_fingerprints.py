@@ -10,11 +10,11 @@ from support import ProgramTest
 
 NUMERICS_VERSION = 1
 STORED = {
-    "--steps 100": "3d160421613553c7",
+    "--steps 100": "8848b263060b4022",
     "--steps 8 --optimizer adamw --weight-decay 0.1 --schedule cosine --warmup 2 --clip 0.1 --hidden 37": (
-        "8ed28720cc014df2"
+        "f0b088ae6ab7a9d0"
     ),
-    "--steps 8 --optimizer sgd --momentum 0.9 --lr 0.5 --schedule linear --seed 7 --layers 3": "b6bbc5e71db39910",
+    "--steps 8 --optimizer sgd --momentum 0.9 --lr 0.5 --schedule linear --seed 7 --layers 3": "0e236ee00e80062f",
 }
 
 

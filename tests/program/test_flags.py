@@ -63,6 +63,14 @@ class Flags(ProgramTest):
         found = experiment(self.train("run", "--config", self.write("my.yaml", text), "--seed", 5, "--epochs", 1))
         self.assertEqual([found[key] for key in ["hidden", "lr", "seed", "steps", "clip"]], [8, 0.01, 5, 45, 5])
 
+    def test_config_may_name_the_recipe(self):
+        self.call(
+            "train",
+            "--config",
+            self.write("c.yaml", "data: text.txt\nhidden: 4\nmodel: char-lstm\nsteps: 1\nout: run\n"),
+        )
+        self.assertEqual(experiment(self.folder / "run")["hidden"], 4)
+
     def test_bad_config(self):
         cases = {
             "seed: 1\nhiden: 8\n": "line 2); did you mean --hidden?",

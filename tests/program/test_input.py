@@ -98,6 +98,7 @@ class Texts(ProgramTest):
         self.refused(self.training(self.text), "not a folder")
         self.refused(self.training(self.text / "run"), "cannot create")
         self.refused(self.training("/proc/run"), "/proc/run")
+        self.refused(self.training(".", data="."), "its own data")
 
     @unittest.skipIf(os.getuid() == 0 and not shutil.which("setpriv"), "root may write anywhere")
     def test_a_read_only_folder(self):

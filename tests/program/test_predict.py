@@ -49,7 +49,8 @@ class Using(ProgramTest):
     def test_odd_prompts(self):
         self.assertEqual(self.suggestions("∑∑"), self.suggestions(""))
         self.assertEqual(self.suggestions("a\r\nthe"), self.suggestions("a\nthe"))
-        self.assertEqual(len(self.suggestions("--dashes first")), 4)
+        for prompt in ["--dashes first", "-h", "_H", "-Data"]:
+            self.assertEqual(len(self.suggestions(prompt)), 4)
         self.refused(["predict", "run", "--prompt", "\udcff"], "not UTF-8")
 
     def test_lines_from_stdin_or_a_file(self):
@@ -59,6 +60,10 @@ class Using(ProgramTest):
             "predict", "run", "--json", "--data", self.write("prompts", "\ufeffthe \r\n\r\nwhole"), "--out", "out"
         )
         self.assertEqual((self.folder / "out").read_text(), typed)
+        (self.folder / "link").symlink_to("out")
+        self.call("predict", "run", "--prompt", "the", "--top-k", 2, "--out", "link")
+        self.assertEqual(len((self.folder / "out").read_text().splitlines()), 2)
+        self.call("predict", "run", "--prompt", "the", "--out", "/dev/null")
         for out in ["prompts", "run/model.safetensors"]:
             self.refused(["predict", "run", "--data", "prompts", "--out", out], "would overwrite")
 

@@ -1,6 +1,7 @@
 """Repeating, extending, replacing and comparing runs."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -64,6 +65,8 @@ class Resuming(ProgramTest):
         theirs = self.write("run/model.safetensors", "theirs")
         self.refused(self.training("run", "--overwrite"), "lockstep did not write")
         self.assertEqual(list(theirs.parent.iterdir()), [theirs])
+        self.write("other/checkpoints/step-00000100.safetensors", "theirs")
+        self.refused(self.training("other", "--overwrite"), "lockstep did not write")
 
     def test_saving_and_logging_change_nothing(self):
         run = self.train("run", *STEPS, "--save-every", 7, "--keep", 3, "--log-every", 1)
@@ -87,18 +90,47 @@ class Resuming(ProgramTest):
             self.assert_same_run(direct, self.train(str(number), *STEPS))
             self.assertIn("Resuming after step 40", self.last.stderr)
 
-    def test_a_model_whose_checkpoints_were_removed_is_kept(self):
+    def test_a_model_that_cannot_resume_is_kept_until_overwrite(self):
+        direct = self.train("direct", *STEPS)
+        damages = {
+            "gone": lambda run: shutil.rmtree(run / "checkpoints"),
+            "damaged": lambda run: [path.write_bytes(path.read_bytes()[:-1]) for path in checkpoints(run)],
+            "cut or": lambda run: (run / "metrics.jsonl").write_text(""),
+            "changed": lambda run: (run / "metrics.jsonl").write_text(
+                (run / "metrics.jsonl").read_text().replace("\n", "\r\n")
+            ),
+        }
+        for number, (cause, damage) in enumerate(damages.items()):
+            run = shutil.copytree(direct, self.folder / str(number))
+            damage(run)
+            before = snapshot(run)
+            self.refused(self.training(run, *STEPS), "cannot resume", cause)
+            self.assertEqual(snapshot(run), before)
+            self.assert_same_run(direct, self.train(run, *STEPS, "--overwrite"))
+
+    def test_a_missing_model_is_restored_and_not_passed_off(self):
         run = self.train("run", *STEPS)
-        shutil.rmtree(run / "checkpoints")
-        before = snapshot(run)
-        self.refused(self.training("run", *STEPS), "no checkpoints")
-        self.assertEqual(snapshot(run), before)
+        (run / "model.safetensors").unlink()
+        self.refused(["eval", "run"], "model.safetensors is missing")
+        self.assert_same_run(self.train("direct", *STEPS), self.train("run", *STEPS))
+
+    def test_a_run_outlives_the_weights_that_it_started_from(self):
+        self.train("source", "--steps", 5)
+        flags = [*STEPS, "--init-from", "source"]
+        direct = self.train("direct", *flags)
+        self.train("run", *flags, "--stop-after", 10)
+        self.train("source", "--steps", 6)
+        fingerprint = re.search(r"pass --init-from (\w+)", self.refused(self.training("run", *flags)))[1]
+        self.train("run", *STEPS, "--init-from", fingerprint, "--stop-after", 20)
+        shutil.rmtree(self.folder / "source")
+        self.refused(self.training("run", *flags, "--seed", 1, "--overwrite"), "is not there")
+        self.assert_same_run(direct, self.train("run", *flags))
 
     def test_other_versions(self):
         record = self.train("run", *STEPS, "--stop-after", 5) / "run.json"
         stored = json.loads(record.read_text())
         record.write_text(json.dumps({**stored, "format_version": 99}))
-        self.refused(self.training("run", *STEPS), "newer lockstep")
+        self.refused(self.training("run", *STEPS, "--overwrite"), "newer lockstep")
         record.write_text(json.dumps({**stored, "numerics_version": 0}))
         self.train("run", *STEPS)
         self.assertIn("bits will differ", self.last.stderr)
@@ -116,8 +148,10 @@ class Resuming(ProgramTest):
         for after_best in (0, 1, 6, 11):
             self.train("run", *flags, "--stop-after", best["step"] + after_best)
         self.assert_same_run(self.folder / "direct", self.train("run", *flags))
-        self.train("run", *flags)
-        self.assertIn("already finished", self.last.stderr)
+        before = snapshot(self.folder / "run")
+        self.train("run", "--steps", 500, *flags[2:])
+        self.assertIn("--patience ran out", self.last.stderr)
+        self.assertEqual(snapshot(self.folder / "run"), before)
 
     def test_best_metric(self):
         result = self.result(*self.training("run", *STEPS, "--eval-every", 2, "--best-metric", "valid_accuracy"))
@@ -135,8 +169,8 @@ class Resuming(ProgramTest):
     def test_init_from(self):
         source = self.train("source", *STEPS)
         shutil.copy(source / "model.safetensors", self.folder / "bare.safetensors")
-        for start in ["source", "bare.safetensors"]:
-            run = self.train(f"from-{start}", "--init-from", start, "--stop-after", 0)
+        for number, start in enumerate(["source", "bare.safetensors", checkpoints(source)[-1]]):
+            run = self.train(str(number), "--init-from", start, "--stop-after", 0)
             self.assertEqual(tensors(run / "model.safetensors"), tensors(source / "model.safetensors"))
         self.refused(self.training("no", "--init-from", "source", "--hidden", 8), "lstm.weight_ih_l0", "[64, ", "[32, ")
         self.refused(self.training("no", "--init-from", "source", "--layers", 1), "which this model lacks")
@@ -144,11 +178,15 @@ class Resuming(ProgramTest):
 
     def test_init_from_keeps_the_vocabulary(self):
         source = self.train("source", "--steps", 2)
-        run = self.train(
-            "run", "--init-from", "source", "--steps", 2, data=self.write("new.txt", prose(9000).replace("y", "Z"))
-        )
-        self.assertIn("outside the model's vocabulary", self.last.stderr)
+        copy = shutil.copy(source / "model.safetensors", self.folder / "copy.safetensors")
+        text = self.write("new.txt", prose(9000).replace("y", "#"))
+        run = self.train("run", "--init-from", "source", "--steps", 2, data=text)
+        self.assertIn("outside the model's vocabulary, such as U+0023", self.last.stderr)
         self.assertEqual((run / "assets.json").read_text(), (source / "assets.json").read_text())
+        self.assert_same_run(run, self.train("from-copy", "--init-from", copy, "--steps", 2, data=text))
+        foreign = self.write("foreign.txt", prose(9000, ["да", "нет"]))
+        self.refused(self.training("no", "--init-from", "source", data=foreign), "outside the model's vocabulary")
+        self.refused(["eval", "source", "--data", foreign], "outside the model's vocabulary")
 
     def test_diff(self):
         for out, flags in {"a": [], "b": ["--workers", 3], "c": ["--lr", 0.02], "d": ["--stop-after", 3]}.items():

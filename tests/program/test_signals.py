@@ -1,11 +1,13 @@
 """Crashes, signals and runs that share a folder."""
 
 import json
+import os
 import random
 import signal
+import subprocess
 import time
 
-from support import ProgramTest, checkpoints, log, needs_mpi, prose
+from support import BUILD, ProgramTest, checkpoints, log, needs_mpi, prose, snapshot
 
 ENDLESS = ["--steps", 10**8, "--patience", 0]
 
@@ -28,7 +30,7 @@ class Interruptions(ProgramTest):
 
     def test_signals_save_and_stop(self):
         steps = 0
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
             process = self.start(self.training("run", *ENDLESS, "--eval-every", 1, "--json"))
             self.await_step(process, "run", steps + 5)
             process.send_signal(number)
@@ -46,6 +48,29 @@ class Interruptions(ProgramTest):
         process.send_signal(signal.SIGINT)
         self.assertEqual(process.wait(), 130)
         self.assertEqual([sorted(line)[-1] for line in log(self.folder / "run")], ["step"])
+
+    def test_ctrl_c_while_loading_is_in_time_to_prevent_an_overwrite(self):
+        before = snapshot(self.train("run", "--steps", 2))
+        os.mkfifo(self.folder / "pipe")
+        process = self.start(self.training("run", "--overwrite", data="pipe"))
+        with open(self.folder / "pipe", "w"):
+            process.send_signal(signal.SIGINT)
+            self.assertEqual(process.wait(), -signal.SIGINT)
+        self.assertEqual(snapshot(self.folder / "run"), before)
+
+    def test_a_closed_log_does_not_end_the_run(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        subprocess.run(self.command(*self.training("run", "--steps", 5)), cwd=self.folder, stderr=writer, check=True)
+        os.close(writer)
+
+    @needs_mpi
+    def test_ranks_with_different_data_are_refused(self):
+        self.train("run", "--steps", 2)
+        other = self.write("other.txt", prose(9000))
+        for words in (["eval", "run"], ["train", "char-lstm", "--preset", "tiny"]):
+            second = [":", "-n", 1, BUILD / "lockstep", *words, "--data", other]
+            self.refused([*words, "--data", self.text, *second], "on rank 1", "differ from rank 0's", ranks=1)
 
     def test_a_running_run_refuses_a_second_but_serves_eval_and_predict(self):
         process = self.start(self.training("run", *ENDLESS, "--save-every", 2, "--workers", 1, "--threads", 1))

@@ -5,7 +5,7 @@
 #include "data/utf8.h"
 #include "recipes/char_lstm/char_lstm.h"
 
-enum { ROWS_IN_A_GRAIN = 256 };
+enum { ROWS_IN_A_GRAIN = 256, MOST_SKIPPED_PERCENT = 5, EXAMPLES = 8 };
 
 static int ascending(const void *a, const void *b)
 {
@@ -49,7 +49,7 @@ static ls_status make_vocabulary(const ls_corpus *corpus, ls_assets *assets)
 }
 
 /* A model that comes from another run keeps its vocabulary, and skips other characters as it does in a prompt. */
-static ls_status match_vocabulary(char_lstm *lstm, ls_assets *assets)
+static ls_status match_vocabulary(char_lstm *lstm, const ls_settings *settings, ls_assets *assets)
 {
     ls_corpus *corpus = lstm->corpus;
     if (!ls_asset(assets, "vocabulary"))
@@ -58,13 +58,24 @@ static ls_status match_vocabulary(char_lstm *lstm, ls_assets *assets)
     lstm->id_of_symbol = malloc((size_t)corpus->alphabet_size * sizeof *lstm->id_of_symbol);
     if (!lstm->id_of_symbol)
         return LS_OUT_OF_MEMORY();
-    bool all_known = true;
-    for (int32_t symbol = 0; symbol < corpus->alphabet_size; symbol++) {
+    char examples[EXAMPLES * 12] = "";
+    for (int32_t symbol = 0, unknown = 0; symbol < corpus->alphabet_size; symbol++) {
         lstm->id_of_symbol[symbol] = lstm_id(lstm, corpus->alphabet[symbol]);
-        all_known = all_known && lstm->id_of_symbol[symbol] >= 0;
+        if (lstm->id_of_symbol[symbol] < 0 && unknown++ < EXAMPLES)
+            sprintf(examples + strlen(examples), " U+%04X", corpus->alphabet[symbol]);
     }
-    if (!all_known)
-        ls_corpus_filter(corpus, lstm->id_of_symbol);
+    if (!*examples)
+        return LS_OK;
+    const int64_t read = corpus->length;
+    ls_corpus_filter(corpus, lstm->id_of_symbol);
+    const int64_t skipped = read - corpus->length;
+    if (skipped * 100 > read * MOST_SKIPPED_PERCENT)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%ld of the %ld characters of %s are outside the model's vocabulary (such as%s), and only "
+                       "%d%% may be skipped. Train a new model on this text",
+                       skipped, read, ls_text(settings, "data"), examples, MOST_SKIPPED_PERCENT);
+    ls_say(settings, "Notice: skipping %ld character%s outside the model's vocabulary, such as%s.", skipped,
+           ls_plural(skipped), examples);
     return LS_OK;
 }
 
@@ -136,7 +147,7 @@ ls_status lstm_load(void *self, const ls_settings *settings, ls_assets *assets, 
     LS_TRY(ls_corpus_read(&lstm->corpus, ls_text(settings, "data")));
     const int64_t read = lstm->corpus->length;
     data->fingerprint = ls_corpus_fingerprint(lstm->corpus);
-    LS_TRY(match_vocabulary(lstm, assets));
+    LS_TRY(match_vocabulary(lstm, settings, assets));
     lstm->window = ls_integer(settings, "seq-len");
     LS_TRY(cut_splits(lstm, settings, data->trained_on && data->trained_on != data->fingerprint));
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++) {
@@ -147,11 +158,8 @@ ls_status lstm_load(void *self, const ls_settings *settings, ls_assets *assets, 
     data->bytes = read * (ls_corpus_is_wide(lstm->corpus) ? 2 : 1);
     data->in_order = true;
     data->terms = window_length;
-    const int used = snprintf(data->summary, sizeof data->summary, "%ld characters in %ld file%s, vocabulary of %ld",
-                              read, lstm->corpus->files, ls_plural(lstm->corpus->files), lstm->vocabulary_size);
-    if (lstm->corpus->length < read)
-        snprintf(data->summary + used, sizeof data->summary - (size_t)used,
-                 "; skipping %ld that are outside the model's vocabulary", read - lstm->corpus->length);
+    snprintf(data->summary, sizeof data->summary, "%ld characters in %ld file%s, vocabulary of %ld", read,
+             lstm->corpus->files, ls_plural(lstm->corpus->files), lstm->vocabulary_size);
     return LS_OK;
 }
 
