@@ -174,7 +174,7 @@ static void softmax_loss(ls_device *device, const ls_softmax_args *a)
         const float total = halve(lanes);
         a->loss[r] = vf_log(total) - (target - max);
         if (a->hit)
-            a->hit[r] = best == a->targets[r];
+            a->hit[r] = (float)(best == a->targets[r]);
         for (int64_t c = 0; c < a->cols; c++)
             x[c] = x[c] * (a->gradient_scale / total) - (c == a->targets[r] ? a->gradient_scale : 0);
     }

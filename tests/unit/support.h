@@ -12,7 +12,8 @@
 #include "lockstep.h"
 #include "numerics/random.h"
 
-#define FOR_EACH(item, array) for (__typeof__(&(array)[0]) item = (array); item < (array) + LS_COUNT(array); item++)
+#define FOR_EACH(item, array)                                                                                          \
+    for (__typeof__ (&(array)[0])(item) = (array); (item) < (array) + LS_COUNT(array); (item)++)
 
 #define assert_ok(call)                                                                                                \
     do {                                                                                                               \
