@@ -99,8 +99,9 @@ typedef struct ls_activate_args {
     ls_activation function;
 } ls_activate_args;
 
-/* out = x / (1 - probability), or +0 where the element's draw is below the probability. Sample s has the address's
- * sample + s. In its row t, column 64 b + 16 w + l takes word w of Philox block 16 (t ceil(cols / 64) + b) + l. */
+/* out = x * (1 / (1 - probability)), or +0 where the element's draw is below the probability. Sample s has the
+ * address's sample + s. In its row t, column 64 b + 16 w + l takes word w of Philox block
+ * 16 (t ceil(cols / 64) + b) + l. */
 typedef struct ls_dropout_args {
     float *out;
     const float *x;
