@@ -89,6 +89,7 @@ file(WRITE ${PROJECT_BINARY_DIR}/summary.txt
      "GPU architectures: none (there is no CUDA back end in this release)\nMPI: ${mpi_summary}\n")
 
 if(LOCKSTEP_TESTS)
+    enable_testing()
     add_subdirectory(tests)
     add_subdirectory(bench)
 endif()

@@ -24,7 +24,7 @@ demo:
 	@scripts/demo $(BUILD)/lockstep $(BUILD)/demo
 
 test: with-tests
-	@cd $(BUILD) && ctest --output-on-failure --parallel 2
+	@cd $(BUILD) && ctest --no-tests=error --output-on-failure --parallel 2
 
 install: all
 	@cmake --install $(BUILD) --prefix $(patsubst ~%,$(HOME)%,$(PREFIX))

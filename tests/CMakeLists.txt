@@ -1,10 +1,12 @@
 add_subdirectory(unit)
 
-# The same program with an ordinary float sum.
-add_kernels(float-sum-kernels)
-target_include_directories(float-sum-kernels BEFORE PRIVATE float_sum)
-add_executable(lockstep-float-sum ${PROJECT_SOURCE_DIR}/src/cli/main.c)
-target_link_libraries(lockstep-float-sum PRIVATE engine float-sum-kernels)
+option(LOCKSTEP_FLOAT_SUM "Build the same program with an ordinary float sum, which program-placement needs" ON)
+if(LOCKSTEP_FLOAT_SUM)
+    add_kernels(float-sum-kernels)
+    target_include_directories(float-sum-kernels BEFORE PRIVATE float_sum)
+    add_executable(lockstep-float-sum ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+    target_link_libraries(lockstep-float-sum PRIVATE engine float-sum-kernels)
+endif()
 
 find_program(PYTHON python3 REQUIRED)
 file(GLOB suites CONFIGURE_DEPENDS program/test_*.py)

@@ -120,7 +120,7 @@ static void dropout(ls_device *device, const ls_dropout_args *d)
         for (int64_t row = d->samples.offsets[s], t = 0; row < d->samples.offsets[s + 1]; row++, t++)
             for (int64_t c = 0, i = row * d->cols; c < d->cols; c++, i++) {
                 const int64_t block = 16 * (t * ls_ceil_div(d->cols, 64) + c / 64) + c % 16;
-                const double draw = (reference_philox(address, (uint32_t)block, (int)(c % 64 / 16)) >> 8) * 0x1p-24;
+                const double draw = (philox_word(address, (uint32_t)block, (int)(c % 64 / 16)) >> 8) * 0x1p-24;
                 d->out[i] = draw < d->probability ? 0 : d->x[i] * (1 / (1 - d->probability));
             }
 }

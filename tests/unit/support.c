@@ -1,6 +1,5 @@
 #include "support.h"
 
-#include <Random123/philox.h>
 #include <ftw.h>
 #include <math.h>
 #include <stdlib.h>
@@ -38,11 +37,9 @@ float draw_between(float low, float high)
     return (float)(low + ((double)high - low) * draw_bits() * 0x1p-32);
 }
 
-uint32_t reference_philox(ls_address address, uint32_t block, int word)
+uint32_t philox_word(ls_address address, uint32_t block, int word)
 {
-    const philox4x32_ctr_t counter = {{block, address.sample, address.step, address.site}};
-    const philox4x32_key_t key = {{(uint32_t)address.seed, (uint32_t)(address.seed >> 32)}};
-    return philox4x32(counter, key).v[word];
+    return ls_random_word(address, 4 * block + (uint32_t)word);
 }
 
 static ls_path scratch_folder;

@@ -31,8 +31,8 @@ void seed_draws(uint64_t seed);
 uint32_t draw_bits(void);
 float draw_between(float low, float high);
 
-/* A word of a Philox block, from Random123. */
-uint32_t reference_philox(ls_address address, uint32_t block, int word);
+/* A word of a Philox block, which test_random.c checks against Random123. */
+uint32_t philox_word(ls_address address, uint32_t block, int word);
 
 /* A path that does not exist yet, in a folder that is removed at exit. */
 ls_path scratch_path(void);

@@ -184,7 +184,7 @@ static void lstm_step(const weights *w, const double *x, double *h, double *c)
 static double dropout_factor(int sample, int step, int col)
 {
     const ls_address address = {0, 1, ls_site(LS_FOR_DROPOUT, 1, DROPOUT_SITE), (uint32_t)sample};
-    return reference_philox(address, (uint32_t)(16 * step + col), 0) * 0x1p-32 < DROPOUT ? 0 : 1 / (1.0 - DROPOUT);
+    return philox_word(address, (uint32_t)(16 * step + col), 0) * 0x1p-32 < DROPOUT ? 0 : 1 / (1.0 - DROPOUT);
 }
 
 typedef struct scores {

@@ -7,6 +7,9 @@ enum { DRAWS = 40000 };
 
 static const ls_address somewhere = {0x1234567890, 3, 4, 5};
 
+#if __has_include(<Random123/philox.h>)
+#include <Random123/philox.h>
+
 static void words_are_philox(void **state)
 {
     seed_draws(1);
@@ -17,9 +20,17 @@ static void words_are_philox(void **state)
         address.site = draw_bits();
         address.sample = draw_bits();
         const uint32_t element = draw_bits();
-        assert_int_equal(ls_random_word(address, element), reference_philox(address, element / 4, (int)(element % 4)));
+        const philox4x32_ctr_t counter = {{element / 4, address.sample, address.step, address.site}};
+        const philox4x32_key_t key = {{(uint32_t)address.seed, (uint32_t)(address.seed >> 32)}};
+        assert_int_equal(ls_random_word(address, element), philox4x32(counter, key).v[element % 4]);
     }
 }
+#else
+static void words_are_philox(void **state)
+{
+    skip();
+}
+#endif
 
 static void a_samples_draws_follow_it_and_not_its_position(void **state)
 {
