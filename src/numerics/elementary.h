@@ -12,7 +12,7 @@
 LS_INLINE vf vf_polynomial(vf x, const float *c, int count)
 {
     vf sum = vf_set(c[count - 1]);
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = count - 2; i >= 0; i--)
         sum = vf_fma(sum, x, vf_set(c[i]));
     return sum;

@@ -8,7 +8,7 @@ LS_INLINE void vu_philox(vu words[4], ls_address address, vu block)
 {
     uint32_t key0 = (uint32_t)address.seed, key1 = (uint32_t)(address.seed >> 32);
     vu a = block, b = vu_set(address.sample), c = vu_set(address.step), d = vu_set(address.site);
-#pragma GCC unroll 10
+    UNROLLED
     for (int round = 0; round < 10; round++) {
         vu high_a, high_c;
         const vu low_a = vu_multiply_wide(a, 0xD2511F53U, &high_a);

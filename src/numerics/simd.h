@@ -6,6 +6,13 @@
 #endif
 #include LS_SIMD
 
+/* Before a loop whose count is a constant once inlined. Given a number, clang would unroll it too early. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 /* The lanes that exist when `left` elements remain. */
 LS_INLINE vf vf_get(const float *p, int64_t left)
 {

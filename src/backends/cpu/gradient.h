@@ -55,7 +55,7 @@ static void pack_dy(float *packed, const float *dy, int64_t stride, int64_t rows
     for (int64_t r = 0; r < rows; r++, dy += stride, packed += TILE_ROWS) {
         for (int64_t c = 0; r + 8 < rows && c < cols; c += LINE_FLOATS)
             __builtin_prefetch(dy + 8 * stride + c, 0, 2);
-        UNROLLED
+#pragma GCC unroll 8
         for (int64_t t = 0; t < whole; t++)
             memcpy(packed + t * tile_stride, dy + t * TILE_ROWS, TILE_ROWS * sizeof(float));
         for (int64_t c = 0; rest && c < TILE_ROWS; c++)
@@ -80,7 +80,7 @@ static __attribute__((noinline)) void tally_tile(gradient_job *job)
     for (int64_t g = 0; g < job->piece.grains; g++) {
         const int64_t row = offsets[g] - offsets[0];
         tile t;
-        tile_chains(&t, TILE_ROWS, job->dy + row * TILE_ROWS, 1, TILE_ROWS, job->x + row * TILE_COLS,
+        tile_chains(&t, TILE_ROWS, TILE_VECTORS, job->dy + row * TILE_ROWS, 1, TILE_ROWS, job->x + row * TILE_COLS,
                     offsets[g + 1] - offsets[g], job->ahead + row / 4 * LINE_FLOATS);
         if (job->piece.continues) {
             UNROLLED
@@ -113,6 +113,10 @@ static void tally_piece(const ls_weight_gradient *w, ls_range outputs, ls_range 
     const int64_t first = job->piece.offsets[0], rows = job->piece.offsets[job->piece.grains] - first;
     const int64_t all_rows = w->grains.offsets[w->grains.count], height = outputs.end - outputs.begin;
     pack_dy(scratch->dy, w->dy + first * w->outputs + outputs.begin, w->outputs, rows, height);
+    /* Each tile fetches one row of the next piece: further down these columns, or at the top of the next block. */
+    const bool last_piece = first + rows == all_rows;
+    const float *next_dy = w->dy + (last_piece ? outputs.end : (first + rows) * w->outputs + outputs.begin);
+    const float *dy_end = w->dy + all_rows * w->outputs;
     for (int64_t col = inputs.begin; col < inputs.end; col += TILE_COLS) {
         job->x = w->workspace + col * all_rows + first * TILE_COLS;
         const float *next_panel = col + TILE_COLS < inputs.end
@@ -125,6 +129,9 @@ static void tally_piece(const ls_weight_gradient *w, ls_range outputs, ls_range 
             job->earlier = scratch->earlier + cell;
             job->dy = scratch->dy + t * packed_dy_stride(rows);
             job->ahead = fetched < rows * TILE_COLS ? next_panel + fetched : job->x;
+            for (int64_t c = 0; c < height && next_dy < dy_end; c += LINE_FLOATS)
+                __builtin_prefetch(next_dy + c, 0, 2);
+            next_dy += next_dy < dy_end ? w->outputs : 0;
             tally_tile(job);
         }
     }

@@ -34,7 +34,7 @@ static void pack_panels(const void *args, int64_t begin, int64_t end, void *scra
         for (int64_t k = 0; k < p.depth; k++) {
             float *row = p.packed + col * p.depth + k * TILE_COLS;
             const float *source = p.b + k * p.depth_stride + col * p.col_stride;
-            UNROLLED
+#pragma GCC unroll 8
             for (int64_t c = 0; c < cols; c++)
                 row[c] = source[c * p.col_stride];
             for (int64_t c = cols; c < TILE_COLS; c++)
@@ -58,24 +58,24 @@ typedef struct tile_job {
     int64_t out_stride, a_stride, addend_stride, depth, cols;
 } tile_job;
 
-LS_INLINE void product_tile(const tile_job *job, int rows)
+LS_INLINE void product_tile(const tile_job *job, int rows, int vectors)
 {
     UNROLLED
     for (int r = 0; r < rows; r++) {
         UNROLLED
-        for (int c = 0; c < TILE_COLS; c += LINE_FLOATS)
+        for (int c = 0; c < vectors * LANES; c += LINE_FLOATS)
             __builtin_prefetch(job->out + r * job->out_stride + c, 1, 2);
     }
     tile t;
-    tile_chains(&t, rows, job->a, job->a_stride, 1, job->b, job->depth, job->ahead);
+    tile_chains(&t, rows, vectors, job->a, job->a_stride, 1, job->b, job->depth, job->ahead);
     const tile_job j = *job;
     UNROLLED
-    for (int64_t v = 0; v < TILE_VECTORS; v++) {
+    for (int64_t v = 0; v < vectors; v++) {
         const int64_t left = j.cols - v * LANES;
-        if (left <= 0)
-            break;
         UNROLLED
         for (int r = 0; r < rows; r++) {
+            if (left <= 0)
+                continue;
             vf sum = t.at[r][v];
             if (j.addend)
                 sum = vf_get(j.addend + r * j.addend_stride + v * LANES, left) + sum;
@@ -86,14 +86,18 @@ LS_INLINE void product_tile(const tile_job *job, int rows)
 
 static __attribute__((noinline)) void product_tile_of(const tile_job *job, int64_t rows)
 {
+    if (rows == TILE_ROWS && job->cols <= LANES) { /* a narrow last panel, as 65 columns leave */
+        product_tile(job, TILE_ROWS, 1);
+        return;
+    }
     // clang-format off
     switch (rows) {
-    case 1: product_tile(job, 1); break;
-    case 2: product_tile(job, 2); break;
-    case 3: product_tile(job, 3); break;
-    case 4: product_tile(job, 4); break;
-    case 5: product_tile(job, 5); break;
-    default: product_tile(job, TILE_ROWS); break;
+    case 1: product_tile(job, 1, TILE_VECTORS); break;
+    case 2: product_tile(job, 2, TILE_VECTORS); break;
+    case 3: product_tile(job, 3, TILE_VECTORS); break;
+    case 4: product_tile(job, 4, TILE_VECTORS); break;
+    case 5: product_tile(job, 5, TILE_VECTORS); break;
+    default: product_tile(job, TILE_ROWS, TILE_VECTORS); break;
     }
     // clang-format on
 }

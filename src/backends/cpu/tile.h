@@ -4,46 +4,44 @@
 #include "backends/device.h"
 #include "numerics/simd.h"
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 enum { TILE_ROWS = 6, TILE_COLS = TILE_VECTORS * LANES, LINE_FLOATS = 16 };
 
 typedef struct tile {
     vf at[TILE_ROWS][TILE_VECTORS];
 } tile;
 
-LS_INLINE void tile_step(tile *t, int rows, const float *a, int64_t row_stride, const float *b)
+LS_INLINE void tile_step(tile *t, int rows, int vectors, const float *a, int64_t row_stride, const float *b)
 {
     vf b_row[TILE_VECTORS];
     UNROLLED
-    for (int64_t v = 0; v < TILE_VECTORS; v++)
+    for (int64_t v = 0; v < vectors; v++)
         b_row[v] = vf_load(b + v * LANES);
     UNROLLED
     for (int r = 0; r < rows; r++) {
         const vf a_value = vf_set(a[r * row_stride]);
         UNROLLED
-        for (int v = 0; v < TILE_VECTORS; v++)
-            t->at[r][v] = vf_fma(a_value, b_row[v], t->at[r][v]);
+        for (int v = 0; v < vectors; v++)
+            t->at[r][v] = vf_accumulate(t->at[r][v], a_value, b_row[v]);
     }
 }
 
-/* t[r][c] = the chain over k of a[r * row_stride + k * depth_stride] * b[k * TILE_COLS + c]. `rows` is a constant.
- * Meanwhile it fetches into the cache a line from `ahead` for every four steps. */
-LS_INLINE void tile_chains(tile *t, int rows, const float *a, int64_t row_stride, int64_t depth_stride, const float *b,
-                           int64_t depth, const float *ahead)
+/* t[r][c] = the chain over k of a[r * row_stride + k * depth_stride] * b[k * TILE_COLS + c]. `rows` and `vectors` are
+ * constants. Meanwhile it fetches into the cache a line from `ahead` for every four steps. */
+LS_INLINE void tile_chains(tile *t, int rows, int vectors, const float *a, int64_t row_stride, int64_t depth_stride,
+                           const float *b, int64_t depth, const float *ahead)
 {
     UNROLLED
     for (int r = 0; r < rows; r++) {
         UNROLLED
-        for (int v = 0; v < TILE_VECTORS; v++)
+        for (int v = 0; v < vectors; v++)
             t->at[r][v] = vf_set(0);
     }
     for (; depth >= 4; depth -= 4, ahead += LINE_FLOATS) {
         __builtin_prefetch(ahead, 0, 2);
         UNROLLED
         for (int k = 0; k < 4; k++, a += depth_stride, b += TILE_COLS)
-            tile_step(t, rows, a, row_stride, b);
+            tile_step(t, rows, vectors, a, row_stride, b);
     }
     for (; depth > 0; depth--, a += depth_stride, b += TILE_COLS)
-        tile_step(t, rows, a, row_stride, b);
+        tile_step(t, rows, vectors, a, row_stride, b);
 }

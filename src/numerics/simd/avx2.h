@@ -33,6 +33,13 @@ LS_INLINE vf vf_from_bits(vu bits) { return (vf)bits; }
 LS_INLINE vf vf_from_int(vu x) { return _mm256_cvtepi32_ps((__m256i)x); }
 // clang-format on
 
+/* With so few registers to spare, gcc would reorder the chains and copy their sums about, at a cost of 8%. */
+LS_INLINE vf vf_accumulate(vf sum, vf a, vf b)
+{
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
 LS_INLINE void vf_add_to_doubles(double *p, vf x)
 {
     _mm256_storeu_pd(p, _mm256_loadu_pd(p) + _mm256_cvtps_pd(_mm256_castps256_ps128(x)));

@@ -21,6 +21,7 @@ LS_INLINE void vf_store(float *p, vf x) { _mm512_storeu_ps(p, x); }
 LS_INLINE vf vf_load_some(const float *p, int n) { return _mm512_maskz_loadu_ps((vm)((1U << n) - 1), p); }
 LS_INLINE void vf_store_some(float *p, vf x, int n) { _mm512_mask_storeu_ps(p, (vm)((1U << n) - 1), x); }
 LS_INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+LS_INLINE vf vf_accumulate(vf sum, vf a, vf b) { return vf_fma(a, b, sum); }
 LS_INLINE vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
 LS_INLINE vf vf_round(vf x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
 LS_INLINE vm vf_less(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }

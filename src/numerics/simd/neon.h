@@ -22,6 +22,7 @@ LS_INLINE void vf_store(float *p, vf x) { vst1q_f32(p, x); }
 LS_INLINE vf vf_load_some(const float *p, int n) { return (vf){n > 0 ? p[0] : 0, n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, 0}; }
 LS_INLINE void vf_store_some(float *p, vf x, int n) { for (int i = 0; i < LANES - 1; i++) if (i < n) p[i] = x[i]; }
 LS_INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+LS_INLINE vf vf_accumulate(vf sum, vf a, vf b) { return vf_fma(a, b, sum); }
 LS_INLINE vf vf_sqrt(vf x) { return vsqrtq_f32(x); }
 LS_INLINE vf vf_round(vf x) { return vrndnq_f32(x); }
 LS_INLINE vm vf_less(vf a, vf b) { return vcltq_f32(a, b); }

@@ -24,6 +24,8 @@ LS_INLINE void vf_store(float *p, vf x) { *p = x; }
 LS_INLINE vf vf_load_some(const float *p, int n) { return n ? *p : 0; }
 LS_INLINE void vf_store_some(float *p, vf x, int n) { if (n) *p = x; }
 LS_INLINE vf vf_fma(vf a, vf b, vf c) { return fmaf(a, b, c); }
+/* vf_fma(a, b, sum) for a chain whose sum should stay in one register. */
+LS_INLINE vf vf_accumulate(vf sum, vf a, vf b) { return vf_fma(a, b, sum); }
 LS_INLINE vf vf_sqrt(vf x) { return sqrtf(x); }
 /* To the nearest whole number, ties to even. */
 LS_INLINE vf vf_round(vf x) { return rintf(x); }
