@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "fma_peak.h"
 
-enum { ROUNDS = 15, MAX_PEERS = 4, LARGEST = 3072 * 2048, ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
+enum { ROUNDS = 101, MAX_PEERS = 4, LARGEST = 3072 * 2048, ROW_MAJOR = 101, AS_IS = 111, TRANSPOSED = 112 };
 
 typedef void sgemm(int, int, int, int, int, int, float, const float *, int, const float *, int, float, float *, int);
 
@@ -61,7 +61,7 @@ static void run(const shape *s, sgemm *peer)
 static double gflops(const shape *s, sgemm *peer)
 {
     const double flops = 2.0 * s->rows * s->cols * s->depth;
-    const int repeats = 1 + (int)(2e9 / flops);
+    const int repeats = 1 + (int)(4e8 / flops);
     run(s, peer);
     const double start = ls_now();
     for (int i = 0; i < repeats; i++)

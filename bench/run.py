@@ -21,7 +21,7 @@ SIZES = f"--hidden {HIDDEN} --layers {LAYERS} --batch {BATCH} --seq-len {WINDOW}
 # Forward and both gradients, of every product but the first layer's input, which is a look-up.
 STEP_FLOPS = 6 * BATCH * WINDOW * ((2 * LAYERS - 1) * 4 * HIDDEN * HIDDEN + HIDDEN * VOCABULARY)
 MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -n 2".split()
-ROUNDS = 3
+ROUNDS, FEW_ROUNDS = 9, 3
 MIB = 1 << 20
 
 Figures = dict[str, Any]
@@ -89,15 +89,15 @@ class Bench:
         table(f"Product, GFLOP/s | m x n x k | lockstep | {' | '.join(peers)} | Over the better", rows)
 
     def contestants(self) -> dict[str, Callable[[], list[list[str]]]]:
-        four = "--stop-after 4 --workers"
+        brief = "--stop-after 2 --workers"
         entries: dict[str, Callable[[], list[list[str]]]] = {
-            "2 workers": lambda: [self.big(f"{four} 2 --threads 1")],
-            "2 workers, plain float sum": lambda: [self.big(f"{four} 2 --threads 1", program="lockstep-float-sum")],
-            "two independent 1-thread runs": lambda: [self.big(f"{four} 1 --threads 1") for _ in range(2)],
-            "1 worker x 2 threads": lambda: [self.big(f"{four} 1 --threads 2")],
+            "2 workers, plain float sum": lambda: [self.big(f"{brief} 2 --threads 1", program="lockstep-float-sum")],
+            "2 workers": lambda: [self.big(f"{brief} 2 --threads 1")],
+            "two independent 1-thread runs": lambda: [self.big(f"{brief} 1 --threads 1") for _ in range(2)],
+            "1 worker x 2 threads": lambda: [self.big(f"{brief} 1 --threads 2")],
         }
         if (self.build / "liblockstep-mpi.so").exists():
-            entries["2 MPI ranks"] = lambda: [MPIRUN + self.big(f"{four} 2 --threads 1")]
+            entries["2 MPI ranks"] = lambda: [MPIRUN + self.big(f"{brief} 2 --threads 1")]
         if not PEER.exists():
             print(f"\nPyTorch is skipped: there is no {PEER}.")
             return entries
@@ -110,8 +110,10 @@ class Bench:
         """Rounds alternate between the contestants, so that a noisy spell hits them alike."""
         contestants = self.contestants()
         times: dict[str, list[float]] = {name: [] for name in contestants}
-        for _ in range(ROUNDS):
-            for name, commands in contestants.items():
+        for number in range(ROUNDS):
+            for name, commands in list(contestants.items())[:: -1 if number % 2 else 1]:
+                if "PyTorch" in name and number % (ROUNDS // FEW_ROUNDS):
+                    continue
                 times[name].append(1 / sum(1 / run["step_seconds"] for run in side_by_side(*commands())))
         median = {name: statistics.median(found) for name, found in times.items()}
         rows = []
@@ -121,18 +123,25 @@ class Bench:
         table("Placement | Seconds a step | Range | Share of the FMA peak", rows)
         ours, pytorch = median["2 workers"], [value for name, value in median.items() if "PyTorch" in name]
         ratios = [f"The PyTorch ratio | {min(pytorch) / ours:.2f}"] if pytorch else []
-        ratios.append(f"2 workers over two independent runs | {median['two independent 1-thread runs'] / ours:.1%}")
-        ratios.append(f"Time that exact sums add | {ours / median['2 workers, plain float sum'] - 1:+.1%}")
+
+        def paired(slower: str, faster: str) -> float:
+            return statistics.median(a / b for a, b in zip(times[slower], times[faster]))
+
+        ratios.append(
+            f"2 workers over two independent runs | {paired('two independent 1-thread runs', '2 workers'):.1%}"
+        )
+        ratios.append(f"Time that exact sums add | {paired('2 workers', '2 workers, plain float sum') - 1:+.1%}")
         table("Ratio | Value", ratios)
 
     def size(self) -> None:
+        validating = "--stop-after 2 --eval-every 1 --val-frac 0.0003"  # so that the best weights take their memory too
         rows = []
         wide = self.letters + "".join(map(chr, range(0x4E00, 0x4E00 + 2000)))
         for name, alphabet, width in [("ASCII", self.letters, 1), ("2,000 more characters", wide, 2)]:
             data = self.write_text("large.txt", alphabet, 200)
-            hashing = statistics.median(seconds(["sha256sum", str(data)]) for _ in range(ROUNDS))
-            start = statistics.median(seconds(self.big("--stop-after 0", data)) for _ in range(ROUNDS))
-            runs = [side_by_side(self.big(f"--stop-after 2 --workers {count}", data))[0] for count in (2, 16)]
+            hashing = statistics.median(seconds(["sha256sum", str(data)]) for _ in range(FEW_ROUNDS))
+            start = statistics.median(seconds(self.big("--stop-after 0", data)) for _ in range(FEW_ROUNDS))
+            runs = [side_by_side(self.big(f"{validating} --workers {count}", data))[0] for count in (2, 16)]
             peaks = " | ".join(f"{run['peak_mib']:.0f}" for run in runs)
             cells = f"{start:.2f} | {hashing:.2f} | {runs[0]['step_seconds']:.2f} | {peaks}"
             rows.append(f"{name} | {cells} | {300 + width * 200e6 / MIB:.0f}")

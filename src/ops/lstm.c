@@ -42,7 +42,7 @@ const ls_lstm_layer *ls_lstm_new(ls_model *model, ls_lstm_spec spec)
     }
     ls_dense input = {tensors[0], ls_shared_add(model, tensors[2], tensors[3])};
     if (spec.one_hot) /* a table with the bias in every row */
-        input = (ls_dense){.weight = ls_shared_add(model, ls_shared_transpose(model, input.weight), input.bias)};
+        input = (ls_dense){.weight = ls_shared_table(model, input.weight, input.bias)};
     *layer = (ls_lstm_layer){input, tensors[1], spec.hidden, spec.one_hot, spec.stateful, model->carried_cols};
     model->carried_cols += spec.stateful ? 2 * spec.hidden : 0;
     return layer;

@@ -88,14 +88,20 @@ static ls_shared derived(ls_origin origin, const ls_shared *a)
     return (ls_shared){.origin = origin, .stage = a->stage, .rows = a->rows, .cols = a->cols, .a = a};
 }
 
-const ls_shared *ls_shared_transpose(ls_model *model, const ls_shared *a)
+const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row)
 {
-    if (!usable(model, __func__, a))
+    if (!usable(model, "ls_shared_transpose", a))
         return NULL;
     ls_shared description = derived(LS_TRANSPOSED, a);
     description.rows = a->cols;
     description.cols = a->rows;
+    description.b = row;
     return declare(model, description, a->name, " (transposed)");
+}
+
+const ls_shared *ls_shared_transpose(ls_model *model, const ls_shared *a)
+{
+    return ls_shared_table(model, a, NULL);
 }
 
 const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float factor)

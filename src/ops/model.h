@@ -47,6 +47,9 @@ ls_status ls_model_check(const ls_model *model);
 
 #define LS_MODEL_FAIL(model, ...) ls_first_error_keep(&(model)->error, LS_FAIL(LS_BAD_INPUT, __VA_ARGS__))
 
+/* The transpose of the weight `a`, with `row` added to each of its rows, in the memory of one tensor. */
+const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row);
+
 /* PyTorch's default for dense and recurrent layers. */
 ls_init ls_fan_in_init(int64_t inputs);
 

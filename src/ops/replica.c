@@ -118,14 +118,15 @@ const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_
 static void derive(const ls_replica *replica, ls_device *device, const ls_shared *shared)
 {
     const ls_slot *slot = ls_slot_of(replica, shared), *a = ls_slot_of(replica, shared->a);
-    if (shared->origin == LS_TRANSPOSED) {
+    const float *base = shared->origin == LS_ADDED ? a->value : slot->value;
+    if (shared->origin == LS_TRANSPOSED)
         LS_LAUNCH(device, transpose, &(ls_transpose){slot->value, a->value, a->rows, a->cols});
-    } else if (shared->origin == LS_SCALED) {
+    else if (shared->origin == LS_SCALED)
         LS_LAUNCH(device, combine, &(ls_combine){slot->value, a->value, NULL, shared->factor, a->rows, a->cols, 0});
-    } else {
+    if (shared->b) {
         const ls_slot *b = ls_slot_of(replica, shared->b);
         LS_LAUNCH(device, combine,
-                  &(ls_combine){slot->value, a->value, b->value, 1, a->rows, a->cols, b->rows == 1 ? 0 : b->cols});
+                  &(ls_combine){slot->value, base, b->value, 1, slot->rows, slot->cols, b->rows == 1 ? 0 : b->cols});
     }
 }
 

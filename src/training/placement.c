@@ -6,7 +6,7 @@
 
 /* Past the first, a larger micro-batch only spills out of the cache. The second keeps many workers small. */
 #define WORKER_TAPE_BYTES (48 * LS_MIB)
-#define ALL_TAPES_BYTES (128 * LS_MIB)
+#define ALL_TAPES_BYTES (96 * LS_MIB)
 
 ls_status ls_choose_kernels(const ls_kernels **out, const ls_settings *settings)
 {
