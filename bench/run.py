@@ -1,6 +1,6 @@
 """The benchmark: lockstep beside PyTorch, OpenBLAS and MKL, in one run. Prints the tables of docs/performance.md.
 
-python bench/run.py BUILD [PART...]      the parts are products, steps and size
+python bench/run.py BUILD [PART...]      the parts are products, steps, exactness and size
 """
 
 import json
@@ -91,7 +91,6 @@ class Bench:
     def contestants(self) -> dict[str, Callable[[], list[list[str]]]]:
         brief = "--stop-after 2 --workers"
         entries: dict[str, Callable[[], list[list[str]]]] = {
-            "2 workers, plain float sum": lambda: [self.big(f"{brief} 2 --threads 1", program="lockstep-float-sum")],
             "2 workers": lambda: [self.big(f"{brief} 2 --threads 1")],
             "two independent 1-thread runs": lambda: [self.big(f"{brief} 1 --threads 1") for _ in range(2)],
             "1 worker x 2 threads": lambda: [self.big(f"{brief} 1 --threads 2")],
@@ -123,15 +122,23 @@ class Bench:
         table("Placement | Seconds a step | Range | Share of the FMA peak", rows)
         ours, pytorch = median["2 workers"], [value for name, value in median.items() if "PyTorch" in name]
         ratios = [f"The PyTorch ratio | {min(pytorch) / ours:.2f}"] if pytorch else []
-
-        def paired(slower: str, faster: str) -> float:
-            return statistics.median(a / b for a, b in zip(times[slower], times[faster]))
-
-        ratios.append(
-            f"2 workers over two independent runs | {paired('two independent 1-thread runs', '2 workers'):.1%}"
-        )
-        ratios.append(f"Time that exact sums add | {paired('2 workers', '2 workers, plain float sum') - 1:+.1%}")
+        pairs = zip(times["two independent 1-thread runs"], times["2 workers"])
+        ratios.append(f"2 workers over two independent runs | {statistics.median(a / b for a, b in pairs):.1%}")
         table("Ratio | Value", ratios)
+
+    def exactness(self) -> None:
+        """The difference is far below the noise between runs, so both share one core and CPU times are compared."""
+        core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+        rows = []
+        for _ in range(FEW_ROUNDS):
+            commands = [core + self.big("--stop-after 3", program=name) for name in ("lockstep", "lockstep-float-sum")]
+            running = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+            endings = [os.wait4(process.pid, 0) for process in running]
+            if any(status for _, status, _ in endings):
+                sys.exit(f"failed: {' '.join(commands[0])}")
+            exact, plain = (usage.ru_utime / 3 for _, _, usage in endings)
+            rows.append(f"{exact:.2f} | {plain:.2f} | {exact / plain - 1:+.1%}")
+        table("Exact sums, CPU seconds a step | Plain float sum | Cost of exactness", rows)
 
     def size(self) -> None:
         validating = "--stop-after 2 --eval-every 1 --val-frac 0.0003"  # so that the best weights take their memory too
@@ -154,7 +161,7 @@ class Bench:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(sys.argv[1]).resolve(), Path(scratch))
-        parts = {"products": bench.products, "steps": bench.steps, "size": bench.size}
+        parts = {"products": bench.products, "steps": bench.steps, "exactness": bench.exactness, "size": bench.size}
         for name in sys.argv[2:] or parts:
             parts[name]()
 
