@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 from support import ProgramTest, checkpoints, log, prose, snapshot, tensors
 
@@ -125,6 +126,20 @@ class Resuming(ProgramTest):
         shutil.rmtree(self.folder / "source")
         self.refused(self.training("run", *flags, "--seed", 1, "--overwrite"), "is not there")
         self.assert_same_run(direct, self.train("run", *flags))
+
+    def test_a_stored_run_of_each_format_opens_and_resumes(self):
+        flags = [*STEPS, "--hidden", 4]  # each was made with these, and --stop-after 50
+        direct = log(self.train("direct", *flags))
+        for stored in (Path(__file__).parent / "stored").iterdir():
+            run = shutil.copytree(stored, self.folder / stored.name)
+            self.assertAlmostEqual(
+                self.result("eval", run, "--data", self.text)["metrics"]["valid_loss"],
+                direct[45]["valid_loss"],
+                places=4,
+            )
+            self.call("predict", run, "--prompt", "the")
+            self.assertAlmostEqual(log(self.train(run, *flags))[-1]["valid_loss"], direct[-1]["valid_loss"], places=4)
+            self.assertIn("Resuming after step 50", self.last.stderr)
 
     def test_other_versions(self):
         record = self.train("run", *STEPS, "--stop-after", 5) / "run.json"
