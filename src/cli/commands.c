@@ -1,6 +1,5 @@
 /* The commands, each a thin door onto the library. */
 #include <errno.h>
-
 #include <string.h>
 
 #include "base/files.h"

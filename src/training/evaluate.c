@@ -105,7 +105,7 @@ static ls_status share_weights(ls_job *job, const char *run)
 
 static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_split split)
 {
-    const int64_t step = ls_max(ls_checkpoint_before(run, INT64_MAX), 0);
+    const int64_t step = ls_max(ls_newest_checkpoint(run), 0);
     LS_TRY(share_weights(job, run));
     const ls_batch first = ls_held_out_batch(&job->sampler, split, 0);
     LS_TRY(ls_job_start(job, &first));

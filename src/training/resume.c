@@ -73,7 +73,7 @@ static ls_status refuse_lost_start(const ls_trainer *t)
 
 static bool has_weights(const char *run)
 {
-    return ls_checkpoint_before(run, INT64_MAX) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text);
+    return ls_newest_checkpoint(run) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text);
 }
 
 static ls_status start_afresh(const ls_trainer *t)
@@ -84,10 +84,11 @@ static ls_status start_afresh(const ls_trainer *t)
     if (start && (ls_same_file(start, run) || ls_run_owns(run, start)))
         return LS_FAIL(LS_BAD_INPUT,
                        "overwriting %s would lose the weights that --init-from names; choose another --out", run);
-    if (has_weights(run) && !ls_switch(t->job.settings, "overwrite"))
+    const bool replaces = has_weights(run);
+    if (replaces && !ls_switch(t->job.settings, "overwrite"))
         return LS_FAIL(LS_BAD_INPUT,
                        "%s holds weights but no " LS_RECORD_FILE "; choose another --out, or add --overwrite", run);
-    if (has_weights(run))
+    if (replaces)
         ls_say(t->job.settings, "Replacing the different experiment in %s.", run);
     LS_TRY(ls_run_clear(run));
     LS_TRY(ls_json_write(ls_path_join(run, LS_ASSETS_FILE).text, t->job.assets.texts));
@@ -117,10 +118,11 @@ static ls_status load_newest(ls_trainer *t)
 {
     const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
-    ls_set_error("its checkpoints are gone");
-    for (int64_t step = ls_checkpoint_before(run, INT64_MAX); step >= 0; step = ls_checkpoint_before(run, step)) {
-        if (access(ls_checkpoint_path(run, step).text, R_OK) != 0)
-            return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", ls_checkpoint_path(run, step).text, strerror(errno));
+    const int64_t newest = ls_newest_checkpoint(run);
+    for (int64_t step = newest; step >= 0; step = ls_checkpoint_before(run, step)) {
+        const ls_path path = ls_checkpoint_path(run, step);
+        if (access(path.text, R_OK) != 0)
+            return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path.text, strerror(errno));
         const ls_status status = ls_checkpoint_load(t, step);
         if (status == LS_OK && ls_switch(settings, "overwrite"))
             ls_say(settings,
@@ -138,7 +140,7 @@ static ls_status load_newest(ls_trainer *t)
         return LS_FAIL(LS_BAD_INPUT,
                        "%s cannot resume: %s. Its weights are left as they are, for eval, predict and --init-from; "
                        "--overwrite trains it again from the start",
-                       run, ls_error());
+                       run, newest < 0 ? "its checkpoints are gone" : ls_error());
     return t->must_resume ? refuse_lost_start(t) : LS_OK;
 }
 

@@ -28,7 +28,7 @@ ls_status ls_run_claim(const char *run, int *lock)
         if (ls_exists(ls_path_join(run, our_files[i]).text))
             return LS_FAIL(LS_BAD_INPUT, "%s holds a file %s that lockstep did not write; choose another --out", run,
                            our_files[i]);
-    if (!ours && ls_checkpoint_before(run, INT64_MAX) >= 0)
+    if (!ours && ls_newest_checkpoint(run) >= 0)
         return LS_FAIL(LS_BAD_INPUT, "%s holds checkpoints that lockstep did not write; choose another --out", run);
     LS_TRY(ls_make_folders(run));
     *lock = access(run, W_OK) == 0 ? open(marker.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
@@ -87,6 +87,11 @@ int64_t ls_checkpoint_before(const char *run, int64_t before)
     if (folder)
         closedir(folder);
     return newest;
+}
+
+int64_t ls_newest_checkpoint(const char *run)
+{
+    return ls_checkpoint_before(run, INT64_MAX);
 }
 
 static int newest_first(const struct dirent **a, const struct dirent **b)

@@ -33,7 +33,7 @@ static ls_path default_folder(const ls_settings *settings)
 static json_t *outlived_start(const ls_trainer *t, const char *start)
 {
     json_t *record = NULL;
-    if (!start || ls_exists(start) || ls_checkpoint_before(t->run.text, INT64_MAX) < 0 ||
+    if (!start || ls_exists(start) || ls_newest_checkpoint(t->run.text) < 0 ||
         ls_record_read(&record, t->run.text) != LS_OK)
         return NULL;
     json_t *fingerprint = ls_record_setting(record, "init-from");

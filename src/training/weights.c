@@ -73,16 +73,23 @@ static ls_status read_checkpoint(ls_replica *replica, const char *path, bool *ha
     return status;
 }
 
+static ls_status read_model(ls_replica *replica, const ls_safetensors *file)
+{
+    LS_TRY(read_tensors(replica, file, ""));
+    if (json_object_size(file->tensors))
+        return LS_FAIL(LS_BAD_INPUT, "%s has a tensor %s, which this model lacks", file->path.text,
+                       json_object_iter_key(json_object_iter(file->tensors)));
+    return LS_OK;
+}
+
 ls_status ls_weights_read(ls_replica *replica, const char *path)
 {
     ls_safetensors file;
     bool has_best;
     ls_status status = ls_safetensors_open(&file, path);
-    if (status == LS_OK && has_first_weight(&file, replica->model, LS_CURRENT_WEIGHTS))
-        status = read_checkpoint(replica, path, &has_best);
-    else if (status == LS_OK && (status = read_tensors(replica, &file, "")) == LS_OK && json_object_size(file.tensors))
-        status = LS_FAIL(LS_BAD_INPUT, "%s has a tensor %s, which this model lacks", path,
-                         json_object_iter_key(json_object_iter(file.tensors)));
+    if (status == LS_OK)
+        status = has_first_weight(&file, replica->model, LS_CURRENT_WEIGHTS) ? read_checkpoint(replica, path, &has_best)
+                                                                             : read_model(replica, &file);
     ls_safetensors_close(&file);
     return status;
 }
@@ -109,7 +116,7 @@ ls_status ls_weights_of_run(ls_job *job, const char *run)
             ? LS_FAIL(LS_BAD_INPUT, "the checkpoints of %s are gone, so only --weights best is left", run)
             : LS_FAIL(LS_BAD_INPUT, "%s has no checkpoint yet; let it train for a minute, or pause it with Ctrl-C",
                       run);
-    for (int64_t step = ls_checkpoint_before(run, INT64_MAX); step >= 0;) {
+    for (int64_t step = ls_newest_checkpoint(run); step >= 0;) {
         const ls_path path = ls_checkpoint_path(run, step);
         bool has_best;
         status = read_checkpoint(&job->engine.replica, path.text, &has_best);
