@@ -22,6 +22,17 @@
 
 struct alignas(16) float4 {
     float x, y, z, w;
+#ifdef __clang__
+    /* clang's UBSan checks the alignment of a copy only if the copy is not trivial. */
+    float4() = default;
+    float4(float a, float b, float c, float d) : x(a), y(b), z(c), w(d) {}
+    float4(const float4 &other) : float4(other.x, other.y, other.z, other.w) {}
+    float4 &operator=(const float4 &other)
+    {
+        x = other.x, y = other.y, z = other.z, w = other.w;
+        return *this;
+    }
+#endif
 };
 
 inline float4 make_float4(float x, float y, float z, float w)
