@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(lockstep VERSION 0.1.0 LANGUAGES C)
 
 option(LOCKSTEP_MPI "Build the MPI module if MPI is installed" ON)
+option(LOCKSTEP_CUDA "Build the CUDA back end if nvcc is installed" ON)
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)
 
 set(CMAKE_C_STANDARD 11)
@@ -17,11 +18,12 @@ endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 # Tables and callbacks leave out fields and parameters that they do not need. Messages may be cut to fit.
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Werror -Wno-unused-parameter -Wno-missing-field-initializers
-                    $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
+set(host_flags -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Werror -Wno-unused-parameter
+               -Wno-missing-field-initializers $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
 # The promise rests on these, so they come after any flags of the user's. gcc 12's vectoriser fuses multiplies and adds
 # in spite of -ffp-contract=off.
-add_compile_options(-fno-fast-math -ffp-contract=off -fno-tree-vectorize -fno-math-errno)
+list(APPEND host_flags -fno-fast-math -ffp-contract=off -fno-tree-vectorize -fno-math-errno)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -54,17 +56,19 @@ endfunction()
 add_kernels(kernels)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/(backends/cpu/.*|cli/main\\.c|collectives/mpi_module\\.c)$")
+list(FILTER sources EXCLUDE REGEX "/src/(backends/(cpu/.*|cuda/.*|no_cuda\\.c)|cli/main\\.c|collectives/mpi_module\\.c)$")
 add_library(engine OBJECT ${sources})
 target_link_libraries(engine PUBLIC internals)
 
+include(cmake/cuda.cmake)
+
 add_library(library SHARED)
 set_target_properties(library PROPERTIES OUTPUT_NAME lockstep VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_link_libraries(library PRIVATE engine kernels)
+target_link_libraries(library PRIVATE engine kernels cards)
 target_include_directories(library INTERFACE include)
 
 add_executable(lockstep src/cli/main.c)
-target_link_libraries(lockstep PRIVATE engine kernels)
+target_link_libraries(lockstep PRIVATE engine kernels cards)
 
 add_executable(spirals examples/spirals.c)
 target_link_libraries(spirals PRIVATE library)
@@ -86,7 +90,7 @@ if(LOCKSTEP_MPI AND MPI_C_FOUND)
     set(mpi_summary "version ${MPI_C_VERSION}, from ${MPI_C_COMPILER}")
 endif()
 file(WRITE ${PROJECT_BINARY_DIR}/summary.txt
-     "GPU architectures: none (there is no CUDA back end in this release)\nMPI: ${mpi_summary}\n")
+     "GPU architectures: ${cuda_summary}\nMPI: ${mpi_summary}\n")
 
 if(LOCKSTEP_TESTS)
     enable_testing()

@@ -1,8 +1,10 @@
-# A thin wrapper over CMake. BUILD names the build folder; CMAKE_FLAGS goes to CMake.
+# A thin wrapper over CMake. BUILD names the build folder; CMAKE_FLAGS goes to CMake; GPU_ARCHITECTURES=61,86 builds for
+# just those cards.
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
+override CMAKE_FLAGS += $(if $(GPU_ARCHITECTURES),-DGPU_ARCHITECTURES=$(GPU_ARCHITECTURES))
 
 .PHONY: all demo test install lint bench clean with-tests
 

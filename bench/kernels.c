@@ -38,9 +38,10 @@ static const shape shapes[] = {
 static struct {
     ls_device device;
     ls_exact_sum sum;
+    uint32_t largest;
     float *a, *b, *packed, *out;
     int64_t offsets[1536 / 4 + 1];
-} bench = {.sum = {.scale = 0x1p30F, .lock = PTHREAD_MUTEX_INITIALIZER}};
+} bench = {.sum = {.scale = 0x1p30F, .largest = &bench.largest, .lock = PTHREAD_MUTEX_INITIALIZER}};
 
 /* Weights are packed once a step, so their packing is outside the timing. A weight gradient packs inside it. */
 static void run(const shape *s, sgemm *peer)

@@ -1,3 +1,24 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+option(LOCKSTEP_STAND_IN "Build the CUDA back end for the CPU, over a stand-in for CUDA and NCCL" ON)
+if(LOCKSTEP_STAND_IN)
+    enable_language(CXX)
+    add_subdirectory(stand_in)
+
+    add_library(simulated-cards OBJECT ${cuda_host_sources} simulated_kernels.cpp)
+    target_link_libraries(simulated-cards PUBLIC stand-in PRIVATE internals)
+    set_target_properties(simulated-cards PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+    target_compile_options(simulated-cards PRIVATE -fno-strict-aliasing) # kernels read floats as float4
+    target_compile_definitions(simulated-cards PRIVATE LS_PCI_FOLDER="pci") # where a test can put a card
+    add_dependencies(simulated-cards stand-in-nccl)
+    add_executable(lockstep-simulated ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+    target_link_libraries(lockstep-simulated PRIVATE engine kernels simulated-cards)
+endif()
+
+add_executable(lockstep-no-nvcc ${PROJECT_SOURCE_DIR}/src/cli/main.c ${PROJECT_SOURCE_DIR}/src/backends/no_cuda.c)
+target_compile_definitions(lockstep-no-nvcc PRIVATE LS_PCI_FOLDER="pci")
+target_link_libraries(lockstep-no-nvcc PRIVATE engine kernels)
+
 add_subdirectory(unit)
 
 option(LOCKSTEP_FLOAT_SUM "Build the same program with an ordinary float sum, which program-placement needs" ON)
@@ -5,7 +26,7 @@ if(LOCKSTEP_FLOAT_SUM)
     add_kernels(float-sum-kernels)
     target_include_directories(float-sum-kernels BEFORE PRIVATE float_sum)
     add_executable(lockstep-float-sum ${PROJECT_SOURCE_DIR}/src/cli/main.c)
-    target_link_libraries(lockstep-float-sum PRIVATE engine float-sum-kernels)
+    target_link_libraries(lockstep-float-sum PRIVATE engine float-sum-kernels cards)
 endif()
 
 find_program(PYTHON python3 REQUIRED)

@@ -44,10 +44,58 @@ ls_status ls_device_open(ls_device *device, const ls_kernels *kernels, int threa
 
 void ls_device_close(ls_device *device)
 {
+    if (device->runtime)
+        device->runtime->close(device);
     if (device->team)
         ls_pages_free(device->scratch, ls_team_size(device->team) * device->kernels->scratch_bytes);
     ls_team_free(device->team);
     *device = (ls_device){0};
+}
+
+void *ls_twin(const ls_device *device, ls_arena *host, void *memory, int64_t bytes)
+{
+    return device->runtime ? ls_arena_take(host, bytes) : memory;
+}
+
+void ls_upload(ls_device *device, void *to, const void *from, int64_t bytes)
+{
+    if (device->runtime)
+        device->runtime->upload(device, to, from, bytes);
+    else if (to != from)
+        memcpy(to, from, (size_t)bytes);
+}
+
+void ls_download(ls_device *device, void *to, const void *from, int64_t bytes)
+{
+    if (device->runtime)
+        device->runtime->download(device, to, from, bytes);
+    else if (to != from)
+        memcpy(to, from, (size_t)bytes);
+}
+
+ls_status ls_wait(ls_device *device)
+{
+    if (device->runtime)
+        device->runtime->wait(device);
+    return ls_device_status(device);
+}
+
+ls_status ls_device_status(const ls_device *device)
+{
+    return device->runtime ? ls_first_error_raise(device->error) : LS_OK;
+}
+
+void ls_continue_on(ls_device *device, ls_queue queue)
+{
+    if (device->runtime)
+        device->runtime->order(device, device->queue, queue);
+    device->queue = queue;
+}
+
+void ls_mark_loop(ls_device *device, bool inside)
+{
+    if (device->runtime)
+        device->runtime->mark_loop(device, inside);
 }
 
 typedef struct split {

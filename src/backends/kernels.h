@@ -1,7 +1,7 @@
 /* The table that every back end fills. Each comment is the kernel's definition, down to the order of its roundings:
  * an output never depends on the row count, the tiling, the vector width or the threads (docs/numerics.md).
  * Matrices are row-major float32 without padding, unless a stride is given. Kernels get valid shapes and cannot fail.
- */
+ * Arrays lie in the device's memory; the arguments themselves, an ls_exact_sum and a group's offsets in the host's. */
 #pragma once
 
 #include <pthread.h>
@@ -28,8 +28,8 @@ typedef struct ls_groups {
 typedef struct ls_exact_sum {
     double *units;
     float scale;
-    uint32_t largest; /* magnitude bits of the largest term */
-    int64_t terms;    /* no element has received more */
+    uint32_t *largest; /* magnitude bits of the largest term */
+    int64_t terms;     /* no element has received more */
     pthread_mutex_t lock;
 } ls_exact_sum;
 
@@ -166,7 +166,7 @@ typedef struct ls_digest {
  *   Adam (with `second`): m = fma(beta1, m, rest1 g); v = fma(beta2, v, rest2 g g);
  *                         w = fma(-rate, m / fma(sqrt v, correction, epsilon), w keep)
  *   SGD:                  m = fma(beta1, m, g), or g without `first`; w = fma(-rate, m, w keep)
- * Without a gradient the weights stay as they are. Either way they are digested. */
+ * Without a gradient the weights stay as they are. Either way their digest is added to `digest`. */
 typedef struct ls_update {
     float *weights, *first, *second;
     const float *gradient;

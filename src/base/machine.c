@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -20,7 +21,7 @@ static int64_t read_number(const char *folder, const char *name, int place)
     fclose(file);
     int64_t number = 0;
     for (int i = 0; at && i <= place; i++)
-        number = strtoll(at, &at, 10);
+        number = strtoll(at, &at, 0);
     return number;
 }
 
@@ -94,4 +95,20 @@ double ls_now(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+bool ls_has_nvidia_card(const char *pci_folder)
+{
+    enum { NVIDIA = 0x10DE, DISPLAY_CONTROLLER = 3 };
+    bool found = false;
+    DIR *devices = opendir(pci_folder);
+    for (const struct dirent *entry; devices && !found && (entry = readdir(devices));) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/%s", pci_folder, entry->d_name);
+        found =
+            read_number(folder, "vendor", 0) == NVIDIA && read_number(folder, "class", 0) >> 16 == DISPLAY_CONTROLLER;
+    }
+    if (devices)
+        closedir(devices);
+    return found;
 }

@@ -14,5 +14,8 @@ ls_limits ls_machine_limits(void);
 /* Lowers `limits` to those of the cgroups that the file `membership` names, v1 or v2, and of their ancestors. */
 void ls_apply_cgroups(ls_limits *limits, const char *membership, const char *mount);
 
+/* Whether a folder like /sys/bus/pci/devices shows one, with or without its driver. */
+bool ls_has_nvidia_card(const char *pci_folder);
+
 double ls_peak_mib(void);
 double ls_now(void);

@@ -1,18 +1,18 @@
 #include "base/memory.h"
 
 #include <sanitizer/asan_interface.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 64 };
-
 struct ls_arena_chunk {
     struct ls_arena_chunk *next;
+    char *memory;
     int64_t size, used;
 };
 
 struct ls_arena_block {
-    struct ls_arena_block *next;
+    void *memory;
     int64_t size;
 };
 
@@ -35,24 +35,59 @@ void ls_pages_free(void *pages, int64_t bytes)
     munmap(pages, (size_t)ls_max(bytes, 1));
 }
 
-/* The gap after each block lets the address sanitizer see an overrun, and staggers blocks over the cache's sets. */
-static int64_t footprint(int64_t bytes)
+ls_status ls_no_room(const ls_heap *heap)
 {
-    return ls_round_up(bytes, ALIGNMENT) + ALIGNMENT;
+    return heap ? LS_FAIL(LS_FAILED, "%s is out of memory; wait for other jobs on it, or choose another --device",
+                          heap->name)
+                : LS_OUT_OF_MEMORY();
 }
 
-static void empty_chunk(struct ls_arena_chunk *chunk)
+/* The gap after each block lets the address sanitizer see an overrun, and staggers blocks over the cache's sets. */
+static int64_t footprint(const ls_arena *arena, int64_t bytes)
 {
-    chunk->used = ALIGNMENT;
-    ASAN_POISON_MEMORY_REGION((char *)chunk + ALIGNMENT, (size_t)(chunk->size - ALIGNMENT));
+    const int64_t alignment = arena->heap ? 256 : 64;
+    return ls_round_up(bytes, alignment) + alignment;
+}
+
+static void set_usable(const ls_arena *arena, void *memory, int64_t bytes, bool usable)
+{
+    if (!arena->heap && usable)
+        ASAN_UNPOISON_MEMORY_REGION(memory, (size_t)bytes);
+    if (!arena->heap && !usable)
+        ASAN_POISON_MEMORY_REGION(memory, (size_t)bytes);
+}
+
+static bool add_chunk(ls_arena *arena, int64_t size)
+{
+    struct ls_arena_chunk *chunk = malloc(sizeof *chunk);
+    char *memory = !chunk ? NULL : arena->heap ? arena->heap->take(arena->heap->context, size) : ls_pages_new(size);
+    if (!memory) {
+        free(chunk);
+        return false;
+    }
+    *chunk = (struct ls_arena_chunk){arena->chunks, memory, size, 0};
+    arena->chunks = chunk;
+    set_usable(arena, memory, size, false);
+    return true;
+}
+
+static bool make_room(ls_arena *arena, int64_t needed)
+{
+    if (arena->chunks && arena->chunks->size - arena->chunks->used >= needed)
+        return true;
+    /* After a reset, the first chunk holds the whole of the largest round so far. Only the host's pages are free until
+     * they are touched, so only there do later chunks double. */
+    const int64_t wanted = arena->heap && arena->chunks ? needed : ls_max(needed, arena->peak);
+    return !arena->reserved && add_chunk(arena, ls_max(wanted, LS_MIB / 4));
 }
 
 static void *take_spare(ls_arena *arena, int64_t bytes)
 {
-    for (struct ls_arena_block **link = &arena->spare; *link; link = &(*link)->next) {
-        struct ls_arena_block *block = *link;
-        if (block->size == bytes) {
-            *link = block->next;
+    for (int i = arena->spare_count - 1; i >= 0; i--) {
+        struct ls_arena_block *spare = &arena->spare[i];
+        if (spare->size == bytes) {
+            void *block = spare->memory;
+            memmove(spare, spare + 1, (size_t)(--arena->spare_count - i) * sizeof *spare);
             return block;
         }
     }
@@ -63,24 +98,15 @@ void *ls_arena_take(ls_arena *arena, int64_t bytes)
 {
     void *block = take_spare(arena, bytes);
     if (!block) {
-        const int64_t needed = footprint(bytes);
-        struct ls_arena_chunk *chunk = arena->chunks;
-        if (!chunk || chunk->size - chunk->used < needed) {
-            /* After a reset, the first chunk is large enough for the whole of the largest round so far. */
-            const int64_t size = ALIGNMENT + ls_max(ls_max(needed, arena->peak), LS_MIB / 4);
-            chunk = ls_pages_new(size);
-            if (!chunk)
-                return NULL;
-            *chunk = (struct ls_arena_chunk){.next = arena->chunks, .size = size};
-            empty_chunk(chunk);
-            arena->chunks = chunk;
-        }
-        block = (char *)chunk + chunk->used;
-        chunk->used += needed;
+        const int64_t needed = footprint(arena, bytes);
+        if (!make_room(arena, needed))
+            return NULL;
+        block = arena->chunks->memory + arena->chunks->used;
+        arena->chunks->used += needed;
         arena->used += needed;
         arena->peak = ls_max(arena->peak, arena->used);
     }
-    ASAN_UNPOISON_MEMORY_REGION(block, (size_t)bytes);
+    set_usable(arena, block, bytes, true);
     return block;
 }
 
@@ -92,12 +118,18 @@ void *ls_arena_zeroed(ls_arena *arena, int64_t bytes)
 
 void ls_arena_give_back(ls_arena *arena, void *block, int64_t bytes)
 {
-    struct ls_arena_block *spare = block;
-    if (!spare || bytes < (int64_t)sizeof *spare)
+    if (!block)
         return;
-    *spare = (struct ls_arena_block){.next = arena->spare, .size = bytes};
-    arena->spare = spare;
-    ASAN_POISON_MEMORY_REGION(spare + 1, (size_t)bytes - sizeof *spare);
+    if (arena->spare_count == arena->spare_room) {
+        const int room = 2 * arena->spare_room + 16;
+        struct ls_arena_block *spare = realloc(arena->spare, (size_t)room * sizeof *spare);
+        if (!spare)
+            return; /* the block then waits for the reset */
+        arena->spare = spare;
+        arena->spare_room = room;
+    }
+    arena->spare[arena->spare_count++] = (struct ls_arena_block){block, bytes};
+    set_usable(arena, block, bytes, false);
 }
 
 void ls_arena_free(ls_arena *arena)
@@ -105,17 +137,32 @@ void ls_arena_free(ls_arena *arena)
     while (arena->chunks) {
         struct ls_arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
-        ls_pages_free(chunk, chunk->size);
+        if (arena->heap)
+            arena->heap->give_back(arena->heap->context, chunk->memory);
+        else
+            ls_pages_free(chunk->memory, chunk->size);
+        free(chunk);
     }
-    *arena = (ls_arena){0};
+    free(arena->spare);
+    *arena = (ls_arena){.heap = arena->heap};
+}
+
+bool ls_arena_reserve(ls_arena *arena, int64_t bytes)
+{
+    ls_arena_free(arena);
+    arena->reserved = true;
+    return add_chunk(arena, bytes);
 }
 
 void ls_arena_reset(ls_arena *arena)
 {
     const int64_t peak = arena->peak;
-    if (arena->chunks && arena->chunks->next)
+    if (arena->chunks && arena->chunks->next) {
         ls_arena_free(arena);
-    else if (arena->chunks)
-        empty_chunk(arena->chunks);
-    *arena = (ls_arena){.chunks = arena->chunks, .peak = peak};
+    } else if (arena->chunks) {
+        arena->chunks->used = 0;
+        set_usable(arena, arena->chunks->memory, arena->chunks->size, false);
+    }
+    arena->used = arena->spare_count = 0;
+    arena->peak = peak;
 }

@@ -1,11 +1,7 @@
-/* --help, drawn from the settings tables, and `devices`. */
+/* --help, drawn from the settings tables. */
 #include <string.h>
 
-#include "backends/device.h"
-#include "base/files.h"
-#include "base/machine.h"
 #include "cli/cli.h"
-#include "collectives/group.h"
 
 enum { HELP_COLUMN = 26, HELP_WIDTH = 100 };
 
@@ -74,30 +70,4 @@ void ls_print_settings(const ls_settings *settings, unsigned command)
         }
     }
     puts("\nDefaults are in brackets. --a-b V, --a_b=V and -a_b V are the same flag.");
-}
-
-ls_status ls_print_devices(bool json)
-{
-    const ls_limits limits = ls_machine_limits();
-    const char *no_mpi = ls_mpi_obstacle(), *fastest = "";
-    char sets[64] = "";
-    json_t *names = json_array();
-    for (int i = 0; ls_kernels_at(i); i++) {
-        fastest = ls_kernels_at(i)->name;
-        snprintf(sets + strlen(sets), sizeof sets - strlen(sets), "%s%s", i ? ", " : "", fastest);
-        json_array_append_new(names, json_string(fastest));
-    }
-    if (json)
-        return ls_json_append(stdout, "stdout",
-                              json_pack("{s{si sI so} s[] sb}", "cpu", "cores", limits.cpus, "memory_mib",
-                                        (json_int_t)(limits.memory / LS_MIB), "isa", names, "gpus", "mpi", !no_mpi));
-    json_decref(names);
-    printf("cpu   %d core%s and %.1f GiB for this process; --isa %s (auto: %s)\n", limits.cpus, ls_plural(limits.cpus),
-           (double)limits.memory / 1024 / LS_MIB, sets, fastest);
-    puts("gpu   none: this build has no CUDA back end");
-    if (no_mpi)
-        printf("mpi   not available: %s\n", no_mpi);
-    else
-        puts("mpi   ready: mpirun -n N lockstep train ...");
-    return LS_OK;
 }

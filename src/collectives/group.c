@@ -5,14 +5,14 @@
 #include <stdlib.h>
 
 // clang-format off
-static void reduce_alone(int64_t *values, int count, ls_reduction how) {}
-static void broadcast_alone(void *bytes, int64_t size, int root) {}
-static void reduce_scatter_alone(double *values, const int64_t *bounds) {}
-static void all_gather_alone(float *values, const int64_t *bounds) {}
+static void reduce_alone(const ls_transport *group, int64_t *values, int count, ls_reduction how) {}
+static void broadcast_alone(const ls_transport *group, void *bytes, int64_t size, int root) {}
+static void reduce_scatter_alone(const ls_transport *group, double *values, const int64_t *bounds) {}
+static void all_gather_alone(const ls_transport *group, float *values, const int64_t *bounds) {}
 // clang-format on
 
-static const ls_transport alone = {0,   1, 1, reduce_alone, broadcast_alone, reduce_scatter_alone, all_gather_alone,
-                                   NULL};
+static const ls_transport alone = {0, 1, 1, reduce_alone, broadcast_alone, reduce_scatter_alone, all_gather_alone};
+static _Thread_local bool follows;
 static ls_transport joined; /* a process joins MPI once in its life */
 
 const ls_transport *ls_group_alone(void)
@@ -84,13 +84,18 @@ void ls_group_leave(void)
 
 bool ls_group_leads(void)
 {
-    return joined.size ? joined.rank == 0 : variable("OMPI_COMM_WORLD_RANK") == 0;
+    return !follows && (joined.size ? joined.rank == 0 : variable("OMPI_COMM_WORLD_RANK") == 0);
+}
+
+void ls_group_follow(void)
+{
+    follows = true;
 }
 
 ls_status ls_agree(const ls_transport *group, ls_status status)
 {
     int64_t from_last = status == LS_OK ? 0 : group->size - group->rank;
-    group->reduce(&from_last, 1, LS_REDUCE_MAX);
+    group->reduce(group, &from_last, 1, LS_REDUCE_MAX);
     if (!from_last || group->size == 1)
         return status;
     const int first = group->size - (int)from_last;
@@ -99,17 +104,35 @@ ls_status ls_agree(const ls_transport *group, ls_status status)
         char message[LS_MESSAGE_SIZE];
     } failure = {.status = status};
     snprintf(failure.message, sizeof failure.message, "%s", ls_error());
-    group->broadcast(&failure, sizeof failure, first);
-    return first ? LS_FAIL(failure.status, "on rank %d: %s", first, failure.message)
-                 : LS_FAIL(failure.status, "%s", failure.message);
+    group->broadcast(group, &failure, sizeof failure, first);
+    return first && !group->alarm ? LS_FAIL(failure.status, "on rank %d: %s", first, failure.message)
+                                  : LS_FAIL(failure.status, "%s", failure.message);
 }
 
 ls_status ls_agree_on_input(const ls_transport *group, uint64_t hash)
 {
     uint64_t first = hash;
-    group->broadcast(&first, sizeof first, 0);
+    group->broadcast(group, &first, sizeof first, 0);
     return ls_agree(group,
                     first == hash
                         ? LS_OK
                         : LS_FAIL(LS_BAD_INPUT, "the data, the settings or lockstep's version differ from rank 0's"));
+}
+
+ls_alike ls_find_alike(const ls_transport *group, uint64_t key)
+{
+    enum { AT_ONCE = 256 };
+    ls_alike alike = {0};
+    for (int first = 0; first < group->size; first += AT_ONCE) {
+        int64_t keys[AT_ONCE] = {0};
+        const int count = (int)ls_min(AT_ONCE, group->size - first);
+        if (group->rank >= first && group->rank < first + count)
+            keys[group->rank - first] = (int64_t)key;
+        group->reduce(group, keys, count, LS_REDUCE_SUM);
+        for (int i = 0; i < count; i++) {
+            alike.count += keys[i] == (int64_t)key;
+            alike.index += keys[i] == (int64_t)key && first + i < group->rank;
+        }
+    }
+    return alike;
 }

@@ -8,8 +8,10 @@
 ls_status ls_group_join(const ls_transport **out);
 void ls_group_leave(void);
 const ls_transport *ls_group_alone(void);
-/* Whether this process should speak for the run. */
+/* Whether this thread should speak for the run. */
 bool ls_group_leads(void);
+/* The calling thread never will. */
+void ls_group_follow(void);
 /* NULL if MPI can be loaded here, or else why not. */
 const char *ls_mpi_obstacle(void);
 
@@ -17,3 +19,10 @@ const char *ls_mpi_obstacle(void);
 ls_status ls_agree(const ls_transport *group, ls_status status);
 /* Fails everywhere unless all ranks have the same hash of the data and the settings. */
 ls_status ls_agree_on_input(const ls_transport *group, uint64_t hash);
+
+/* The ranks that give the same key, and this one's place among them. */
+typedef struct ls_alike {
+    int count, index;
+} ls_alike;
+
+ls_alike ls_find_alike(const ls_transport *group, uint64_t key);

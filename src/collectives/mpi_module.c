@@ -16,12 +16,12 @@ static struct {
     bool started_here;
 } mpi;
 
-static void reduce(int64_t *values, int count, ls_reduction how)
+static void reduce(const ls_transport *group, int64_t *values, int count, ls_reduction how)
 {
     MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, how == LS_REDUCE_SUM ? MPI_SUM : MPI_MAX, mpi.ranks);
 }
 
-static void broadcast(void *bytes, int64_t size, int root)
+static void broadcast(const ls_transport *group, void *bytes, int64_t size, int root)
 {
     for (int64_t at = 0; at < size; at += MOST_BYTES)
         MPI_Bcast((char *)bytes + at, (int)ls_min(MOST_BYTES, size - at), MPI_BYTE, root, mpi.ranks);
@@ -36,7 +36,7 @@ static void set_window(const int64_t *bounds, int64_t first, int64_t most)
     }
 }
 
-static void reduce_scatter(double *values, const int64_t *bounds)
+static void reduce_scatter(const ls_transport *group, double *values, const int64_t *bounds)
 {
     const int64_t most = MOST_BYTES / sizeof *values;
     for (int64_t first = 0; first < bounds[mpi.size]; first += most) {
@@ -48,7 +48,7 @@ static void reduce_scatter(double *values, const int64_t *bounds)
     }
 }
 
-static void all_gather(float *values, const int64_t *bounds)
+static void all_gather(const ls_transport *group, float *values, const int64_t *bounds)
 {
     const int64_t most = MOST_BYTES / sizeof *values;
     for (int64_t first = 0; first < bounds[mpi.size]; first += most) {

@@ -57,6 +57,7 @@ LS_INLINE lstm_gates lstm_gradient(lstm_gates a, vf c_before, vf c, vf dh, vf *d
 {
     const vf squashed = vf_tanh(c), d = vf_fma(dh * a.o, tanh_slope(squashed), *dc);
     *dc = d * a.f;
-    return (lstm_gates){d * a.g * sigmoid_slope(a.i), d * c_before * sigmoid_slope(a.f), d * a.i * tanh_slope(a.g),
-                        dh * squashed * sigmoid_slope(a.o)};
+    const lstm_gates gradient = {d * a.g * sigmoid_slope(a.i), d * c_before * sigmoid_slope(a.f),
+                                 d * a.i * tanh_slope(a.g), dh * squashed * sigmoid_slope(a.o)};
+    return gradient;
 }

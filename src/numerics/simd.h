@@ -7,7 +7,9 @@
 #include LS_SIMD
 
 /* Before a loop whose count is a constant once inlined. Given a number, clang would unroll it too early. */
-#ifdef __clang__
+#ifdef __CUDACC__
+#define UNROLLED _Pragma("unroll")
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")

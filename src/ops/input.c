@@ -9,41 +9,65 @@ uint32_t ls_sample_random(const ls_sample *sample, uint32_t site, uint32_t eleme
     return ls_random_word((ls_address){key, (uint32_t)sample->step, full_site, (uint32_t)sample->index}, element);
 }
 
-ls_tensor *ls_input(ls_tape *tape, ls_lengths lengths, int64_t cols,
-                    void (*fill)(const void *self, const ls_sample *sample, float *rows))
+/* Floats and ids have one size. */
+static ls_tensor *load(ls_tape *tape, const ls_request *request)
 {
-    if (!LS_REQUIRE(tape, fill && cols > 0 && cols <= INT32_MAX, "ls_input needs a callback and a column or more"))
+    const ls_rows *rows = ls_tape_rows(tape, request->lengths);
+    const int64_t count = rows ? rows->count * request->cols : 0;
+    void *values = ls_tape_memory(tape, count, sizeof(float));
+    void *host = tape->device->runtime ? ls_tape_take(tape, count, sizeof(float)) : values;
+    ls_tensor *x = ls_tape_take(tape, 1, sizeof *x);
+    if (!rows || !x)
         return NULL;
-    const double start = ls_now();
-    ls_tensor *x = ls_tape_tensor(tape, ls_tape_rows(tape, lengths), cols, false);
-    for (int64_t s = 0; x && s < x->rows->samples.count; s++) {
+    *x = (ls_tensor){rows, request->cols, .value = request->ids ? NULL : values, .ids = request->ids ? values : NULL};
+    for (int64_t s = 0; s < rows->samples.count; s++) {
         const ls_sample sample = ls_tape_sample(tape, s);
-        fill(tape->pass->self, &sample, x->value + x->rows->samples.offsets[s] * cols);
+        if (request->ids)
+            request->ids(tape->pass->self, &sample, (int32_t *)host + rows->samples.offsets[s]);
+        else
+            request->values(tape->pass->self, &sample, (float *)host + rows->samples.offsets[s] * x->cols);
+    }
+    for (const int32_t *id = host; request->ids && id < (int32_t *)host + count; id++) {
+        x->lowest_id = (int32_t)ls_min(x->lowest_id, *id);
+        x->highest_id = (int32_t)ls_max(x->highest_id, *id);
+    }
+    ls_upload(tape->device, values, host, count * (int64_t)sizeof(float));
+    tape->inputs.bytes += count * (int64_t)sizeof(float);
+    return x;
+}
+
+static bool same_request(const ls_request *a, const ls_request *b)
+{
+    return a->lengths.each == b->lengths.each && a->lengths.of == b->lengths.of && a->cols == b->cols &&
+           a->values == b->values && a->ids == b->ids;
+}
+
+ls_tensor *ls_tape_input(ls_tape *tape, ls_request request)
+{
+    const double start = ls_now();
+    const int number = tape->inputs.count;
+    const ls_inputs *ahead = tape->prefetched;
+    const bool ready = ahead && number < ahead->count && same_request(&ahead->requests[number], &request);
+    ls_tensor *x = ready ? ahead->tensors[number] : load(tape, &request);
+    if (x && number < LS_MAX_PREFETCHED) {
+        tape->inputs.requests[number] = request;
+        tape->inputs.tensors[tape->inputs.count++] = x;
     }
     tape->data_seconds += ls_now() - start;
     return x;
 }
 
+ls_tensor *ls_input(ls_tape *tape, ls_lengths lengths, int64_t cols,
+                    void (*fill)(const void *self, const ls_sample *sample, float *rows))
+{
+    const bool given =
+        LS_REQUIRE(tape, fill && cols > 0 && cols <= INT32_MAX, "ls_input needs a callback and a column or more");
+    return given ? ls_tape_input(tape, (ls_request){lengths, cols, .values = fill}) : NULL;
+}
+
 ls_tensor *ls_ids(ls_tape *tape, ls_lengths lengths,
                   void (*fill)(const void *self, const ls_sample *sample, int32_t *ids))
 {
-    if (!LS_REQUIRE(tape, fill, "ls_ids needs a callback"))
-        return NULL;
-    const double start = ls_now();
-    const ls_rows *rows = ls_tape_rows(tape, lengths);
-    int32_t *ids = rows ? ls_tape_take(tape, rows->count, sizeof *ids) : NULL;
-    ls_tensor *x = ids ? ls_tape_take(tape, 1, sizeof *x) : NULL;
-    if (!x)
-        return NULL;
-    *x = (ls_tensor){.rows = rows, .cols = 1, .ids = ids};
-    for (int64_t s = 0; s < rows->samples.count; s++) {
-        const ls_sample sample = ls_tape_sample(tape, s);
-        fill(tape->pass->self, &sample, ids + rows->samples.offsets[s]);
-    }
-    for (int64_t r = 0; r < rows->count; r++) {
-        x->lowest_id = (int32_t)ls_min(x->lowest_id, ids[r]);
-        x->highest_id = (int32_t)ls_max(x->highest_id, ids[r]);
-    }
-    tape->data_seconds += ls_now() - start;
-    return x;
+    const bool given = LS_REQUIRE(tape, fill, "ls_ids needs a callback");
+    return given ? ls_tape_input(tape, (ls_request){lengths, 1, .ids = fill}) : NULL;
 }

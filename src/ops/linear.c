@@ -48,7 +48,7 @@ void ls_sum_weight_gradient(ls_tape *tape, const ls_shared *weight, const ls_row
 static void sum_row_gradient(ls_tape *tape, const ls_shared *shared, const ls_tensor *x, const float *dy)
 {
     ls_slot *slot = ls_slot_of(tape->pass->replica, shared);
-    uint64_t *workspace = ls_tape_take(tape, x->ids ? x->rows->count : 0, sizeof *workspace);
+    uint64_t *workspace = ls_tape_memory(tape, x->ids ? x->rows->count : 0, sizeof *workspace);
     if (workspace)
         LS_LAUNCH(tape->device, row_gradient,
                   &(ls_row_gradient){&slot->sum, dy, x->ids, slot->cols, x->rows->grains, workspace});

@@ -94,6 +94,7 @@ static void backward(ls_tape *tape, ls_node *node)
         return;
     clear(tape, cell.carry_c, streams * hidden);
     clear(tape, cell.carry_h, streams * hidden);
+    ls_mark_loop(tape->device, true);
     for (int64_t step = lstm->steps - 1; step >= 0; step--) {
         move_cell(&cell, lstm, node->out->gradient, step);
         cell.c_before = step ? cell.c - hidden : lstm->first_c;
@@ -103,6 +104,7 @@ static void backward(ls_tape *tape, ls_node *node)
             LS_LAUNCH(tape->device, matmul,
                       &(ls_matmul){cell.carry_h, cell.product, packed, NULL, streams, hidden, 4 * hidden});
     }
+    ls_mark_loop(tape->device, false);
     release_cell(tape, &cell);
 
     float *h_before = ls_take_gradient(node->out); /* spent, and of the right size */
@@ -157,12 +159,14 @@ ls_tensor *ls_lstm(ls_tape *tape, ls_tensor *x, const ls_lstm_layer *layer)
             clear(tape, first[i], streams * hidden);
         copy_rows(tape, carry[i], hidden, first[i], hidden, streams, hidden);
     }
+    ls_mark_loop(tape->device, true);
     for (int64_t step = 0; step < lstm.steps; step++) {
         move_cell(&cell, &lstm, lstm.node.out->value, step);
         LS_LAUNCH(tape->device, matmul,
                   &(ls_matmul){cell.product, cell.carry_h, packed, NULL, streams, 4 * hidden, hidden});
         LS_LAUNCH(tape->device, lstm_forward, &cell);
     }
+    ls_mark_loop(tape->device, false);
     for (int i = 0; layer->stateful && i < 2; i++)
         copy_rows(tape, carried.next + at + i * hidden, stride, carry[i], hidden, streams, hidden);
     release_cell(tape, &cell);

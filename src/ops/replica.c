@@ -1,8 +1,5 @@
 #include "ops/replica.h"
 
-#include <string.h>
-#include <xxhash.h>
-
 #include "numerics/exact.h"
 
 int64_t ls_stage_items(const ls_model *model, int stage, int64_t samples)
@@ -31,64 +28,60 @@ void ls_replica_resize(ls_replica *replica, int64_t samples)
     }
 }
 
-/* The arena's memory is fresh, so it is zero and costs nothing until it is used: a weight that is only read through a
- * derived tensor never touches its sum, nor does prediction touch any gradient. */
-static bool allocate_slot(ls_replica *replica, const ls_shared *shared, int64_t samples)
+int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain)
+{
+    int64_t most = 0;
+    for (int stage = 0; stage < model->stage_count; stage++)
+        most = ls_max(most, ls_ceil_div(ls_stage_items(model, stage, samples),
+                                        ls_stage_grain(&(ls_replica){model, grain}, stage)));
+    return most;
+}
+
+/* The arena's memory is fresh, so it is zero. On the host it costs nothing until it is used, and a weight that is only
+ * read through a derived tensor never touches its sum. */
+static bool allocate_slot(ls_replica *replica, const ls_shared *shared, const ls_replica_spec *spec)
 {
     ls_slot *slot = ls_slot_of(replica, shared);
-    const int64_t bytes = ls_slot_size(slot) * (int64_t)sizeof(float);
+    const int64_t size = ls_slot_size(slot), padded = spec->training ? size + spec->padding : 0;
+    const int64_t partials = shared->origin != LS_SUMMED
+                                 ? 0
+                                 : size * ls_ceil_div(ls_stage_items(spec->model, shared->stage, spec->samples),
+                                                      ls_stage_grain(replica, shared->stage));
     slot->most_rows = slot->rows;
     slot->most_cols = slot->cols;
     slot->unit = LS_FIRST_UNIT;
-    slot->sum.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    slot->value = ls_arena_take(&replica->arena, bytes);
-    slot->gradient = ls_arena_take(&replica->arena, bytes);
-    slot->sum.units = ls_arena_take(&replica->arena, 2 * bytes);
-    if (shared->origin == LS_SUMMED) {
-        const int64_t items = ls_stage_items(replica->model, shared->stage, samples);
-        slot->partials =
-            ls_arena_take(&replica->arena, ls_ceil_div(items, ls_stage_grain(replica, shared->stage)) * bytes);
-    }
-    return slot->value && slot->gradient && slot->sum.units && (slot->partials || shared->origin != LS_SUMMED);
+    slot->sum = (ls_exact_sum){.largest = replica->largest + shared->id, .lock = PTHREAD_MUTEX_INITIALIZER};
+    slot->value = ls_arena_take(&replica->memory, size * (int64_t)sizeof(float));
+    slot->gradient = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(float));
+    slot->sum.units = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(double));
+    slot->partials = ls_arena_take(&replica->memory, partials * (int64_t)sizeof(float));
+    replica->most_values = ls_max(replica->most_values, ls_max(size, partials));
+    return slot->value && slot->gradient && slot->sum.units && slot->partials;
 }
 
-ls_status ls_replica_open(ls_replica *replica, const ls_model *model, int64_t samples, int64_t grain)
+ls_status ls_replica_open(ls_replica *replica, ls_replica_spec spec)
 {
-    *replica = (ls_replica){.model = model, .grain = grain, .packing = PTHREAD_MUTEX_INITIALIZER};
+    const ls_model *model = spec.model;
+    *replica = (ls_replica){model, spec.grain, .memory = {spec.heap}, .packing = PTHREAD_MUTEX_INITIALIZER};
     replica->slots = ls_arena_zeroed(&replica->arena, model->shared_count * (int64_t)sizeof(ls_slot));
     if (!replica->slots)
         return LS_OUT_OF_MEMORY();
-    ls_replica_resize(replica, samples);
-    int64_t largest = 0;
-    for (int i = 0; i < model->shared_count; i++) {
-        if (!allocate_slot(replica, model->shared[i], samples))
-            return LS_OUT_OF_MEMORY();
-        largest = ls_max(largest, ls_slot_size(&replica->slots[i]));
+    ls_replica_resize(replica, spec.samples);
+    replica->largest = ls_arena_take(&replica->memory, model->shared_count * (int64_t)sizeof(uint32_t));
+    bool whole = replica->largest;
+    int64_t operand = 0;
+    for (int i = 0; whole && i < model->shared_count; i++) {
+        whole = allocate_slot(replica, model->shared[i], &spec);
+        operand = ls_max(operand, spec.training && model->shared[i]->a ? ls_slot_size(&replica->slots[i]) : 0);
     }
-    replica->spare = ls_arena_take(&replica->arena, largest * (int64_t)sizeof(float));
-    return replica->spare ? LS_OK : LS_OUT_OF_MEMORY();
+    replica->spare = ls_arena_take(&replica->memory, operand * (int64_t)sizeof(float));
+    return whole && replica->spare ? LS_OK : ls_no_room(spec.heap);
 }
 
 void ls_replica_close(ls_replica *replica)
 {
     ls_arena_free(&replica->arena);
-}
-
-void ls_replica_initialise(ls_replica *replica, uint64_t seed)
-{
-    for (int i = 0; i < replica->model->weight_count; i++) {
-        const ls_shared *weight = replica->model->weights[i];
-        const uint64_t name = XXH3_64bits(weight->name, strlen(weight->name));
-        const ls_address address = {seed, (uint32_t)(name >> 32), ls_site(LS_FOR_INIT, 0, 0), (uint32_t)name};
-        float *value = ls_slot_of(replica, weight)->value;
-        if (weight->init.kind == LS_UNIFORM)
-            ls_random_uniform(value, ls_weight_size(weight), address, weight->init.scale);
-        else if (weight->init.kind == LS_NORMAL)
-            ls_random_normal(value, ls_weight_size(weight), address, weight->init.scale);
-        else
-            for (int64_t j = 0; j < ls_weight_size(weight); j++)
-                value[j] = weight->init.scale;
-    }
+    ls_arena_free(&replica->memory);
 }
 
 static void pack(ls_device *device, const ls_slot *slot, ls_layout layout)
@@ -106,7 +99,7 @@ const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_
         const int64_t floats = layout == LS_FOR_FORWARD
                                    ? device->kernels->packed_floats(slot->most_cols, slot->most_rows)
                                    : device->kernels->packed_floats(slot->most_rows, slot->most_cols);
-        slot->packed[layout] = ls_arena_take(&replica->arena, floats * (int64_t)sizeof(float));
+        slot->packed[layout] = ls_arena_take(&replica->memory, floats * (int64_t)sizeof(float));
         if (slot->packed[layout])
             pack(device, slot, layout);
     }
@@ -144,39 +137,42 @@ void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage)
     }
 }
 
-float *ls_gradient_room(ls_replica *replica, const ls_shared *shared)
+/* Where to write a new part of a gradient, which add_gradient then adds in. */
+static float *gradient_room(const ls_replica *replica, const ls_slot *slot)
 {
-    const ls_slot *slot = ls_slot_of(replica, shared);
     return slot->has_gradient ? replica->spare : slot->gradient;
 }
 
-void ls_gradient_add(ls_replica *replica, ls_device *device, const ls_shared *shared)
+static void add_gradient(const ls_replica *replica, ls_device *device, ls_slot *slot)
 {
-    ls_slot *slot = ls_slot_of(replica, shared);
     if (slot->has_gradient)
         LS_LAUNCH(device, combine,
                   &(ls_combine){slot->gradient, replica->spare, slot->gradient, 1, slot->rows, slot->cols, slot->cols});
     slot->has_gradient = true;
 }
 
-void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shared *shared)
+void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shared *shared, int stage)
 {
     const ls_slot *slot = ls_slot_of(replica, shared);
-    if (!shared->a || !slot->has_gradient)
-        return;
-    float *room = ls_gradient_room(replica, shared->a);
-    if (shared->origin == LS_TRANSPOSED)
-        LS_LAUNCH(device, transpose, &(ls_transpose){room, slot->gradient, slot->rows, slot->cols});
-    else
-        LS_LAUNCH(device, combine,
-                  &(ls_combine){room, slot->gradient, NULL, shared->b ? 1 : shared->factor, slot->rows, slot->cols, 0});
-    ls_gradient_add(replica, device, shared->a);
-    if (!shared->b)
-        return;
-    room = ls_gradient_room(replica, shared->b);
-    if (ls_slot_of(replica, shared->b)->rows == slot->rows)
-        LS_LAUNCH(device, copy, &(ls_copy){room, slot->gradient, NULL, slot->rows, slot->cols, slot->cols, slot->cols});
-    else
-        LS_LAUNCH(device, fold, &(ls_fold){room, slot->gradient, slot->cols, {(int64_t[]){0, slot->rows}, 1}});
-    ls_gradient_add(replica, device, shared->b);
+    if (slot->has_gradient && shared->a && shared->a->stage == stage) {
+        ls_slot *a = ls_slot_of(replica, shared->a);
+        float *room = gradient_room(replica, a);
+        if (shared->origin == LS_TRANSPOSED)
+            LS_LAUNCH(device, transpose, &(ls_transpose){room, slot->gradient, slot->rows, slot->cols});
+        else
+            LS_LAUNCH(
+                device, combine,
+                &(ls_combine){room, slot->gradient, NULL, shared->b ? 1 : shared->factor, slot->rows, slot->cols, 0});
+        add_gradient(replica, device, a);
+    }
+    if (slot->has_gradient && shared->b && shared->b->stage == stage) {
+        ls_slot *b = ls_slot_of(replica, shared->b);
+        float *room = gradient_room(replica, b);
+        if (b->rows == slot->rows)
+            LS_LAUNCH(device, copy,
+                      &(ls_copy){room, slot->gradient, NULL, slot->rows, slot->cols, slot->cols, slot->cols});
+        else
+            LS_LAUNCH(device, fold, &(ls_fold){room, slot->gradient, slot->cols, {(int64_t[]){0, slot->rows}, 1}});
+        add_gradient(replica, device, b);
+    }
 }

@@ -1,4 +1,5 @@
-/* The values and gradients of a model's shared tensors. The CPU workers of a process use one replica. */
+/* The values and gradients of a model's shared tensors. The CPU workers of a process use one replica; each GPU worker
+ * has its own. */
 #pragma once
 
 #include "backends/device.h"
@@ -23,18 +24,28 @@ typedef struct ls_replica {
     const ls_model *model;
     int64_t grain; /* samples */
     ls_slot *slots;
-    float *spare; /* room for the largest tensor */
-    ls_arena arena;
+    float *spare;           /* room for a derived tensor's gradient */
+    uint32_t *largest;      /* of each tensor's sum */
+    int64_t most_values;    /* in one array */
+    ls_arena arena, memory; /* the host's and the device's */
     pthread_mutex_t packing;
 } ls_replica;
 
 int64_t ls_stage_items(const ls_model *model, int stage, int64_t samples);
 int64_t ls_stage_grain(const ls_replica *replica, int stage);
 
-/* `samples` is the largest batch that it will see. */
-ls_status ls_replica_open(ls_replica *replica, const ls_model *model, int64_t samples, int64_t grain);
+int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain);
+
+typedef struct ls_replica_spec {
+    const ls_model *model;
+    const ls_heap *heap;
+    int64_t samples, grain; /* in the largest batch that it will see */
+    bool training;
+    int padding; /* values after each sum and gradient, so that ranks can take equal parts */
+} ls_replica_spec;
+
+ls_status ls_replica_open(ls_replica *replica, ls_replica_spec spec);
 void ls_replica_close(ls_replica *replica);
-void ls_replica_initialise(ls_replica *replica, uint64_t seed);
 
 static inline ls_slot *ls_slot_of(const ls_replica *replica, const ls_shared *shared)
 {
@@ -52,8 +63,5 @@ void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage);
 /* Packs on first use. Any worker may call it. NULL when out of memory. */
 const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_shared *shared, ls_layout layout);
 
-/* Returns where to write a new part of a gradient, which ls_gradient_add then adds in. */
-float *ls_gradient_room(ls_replica *replica, const ls_shared *shared);
-void ls_gradient_add(ls_replica *replica, ls_device *device, const ls_shared *shared);
-/* Passes the finished gradient of a derived tensor on to its operands. */
-void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shared *shared);
+/* Passes the finished gradient of a derived tensor on to those of its operands that come from `stage`. */
+void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shared *shared, int stage);

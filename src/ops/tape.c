@@ -2,13 +2,25 @@
 
 #include <string.h>
 
+void ls_tape_open(ls_tape *tape, ls_device *device, int64_t memory_limit)
+{
+    *tape = (ls_tape){device, memory_limit, .memory = {device->heap}};
+}
+
+void ls_tape_close(ls_tape *tape)
+{
+    ls_arena_free(&tape->arena);
+    ls_arena_free(&tape->memory);
+}
+
 void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
 {
+    ls_arena_reset(&tape->memory);
     ls_arena_reset(&tape->arena);
     tape->pass = pass;
     tape->items = items;
     tape->last = NULL;
-    tape->emitted_count = 0;
+    tape->inputs.bytes = tape->inputs.count = tape->emitted_count = 0;
 }
 
 void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
@@ -23,6 +35,8 @@ void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
         ls_tensor *out = node->out;
         if (!out || out->gradient)
             node->backward(tape, node);
+        if (pass->after_op)
+            pass->after_op(pass);
         if (out) { /* all its readers came later, so they are done */
             ls_tape_release(tape, out->value, ls_size(out));
             ls_tape_release(tape, out->gradient, ls_size(out));
@@ -56,18 +70,18 @@ const float *ls_tape_packed(ls_tape *tape, const ls_shared *shared, ls_layout la
 {
     const float *packed = ls_replica_packed(tape->pass->replica, tape->device, shared, layout);
     if (!packed)
-        ls_first_error_keep(&tape->error, LS_OUT_OF_MEMORY());
+        ls_first_error_keep(&tape->error, ls_no_room(tape->device->heap));
     return tape->error.status == LS_OK ? packed : NULL;
 }
 
-void *ls_tape_take(ls_tape *tape, int64_t count, size_t size)
+static void *take(ls_tape *tape, ls_arena *arena, int64_t count, size_t size)
 {
     if (tape->error.status != LS_OK)
         return NULL;
-    void *block =
-        count <= tape->memory_limit / (int64_t)size ? ls_arena_take(&tape->arena, count * (int64_t)size) : NULL;
+    void *block = count <= tape->memory_limit / (int64_t)size ? ls_arena_take(arena, count * (int64_t)size) : NULL;
     const int64_t items = tape->items.end - tape->items.begin;
-    return LS_REQUIRE(tape, block && tape->arena.used <= tape->memory_limit,
+    tape->out_of_room = !block || tape->arena.used + tape->memory.used > tape->memory_limit;
+    return LS_REQUIRE(tape, !tape->out_of_room,
                       "%ld sample%s at a time will not fit in the %ld MiB that a worker has; lower --micro-batch, "
                       "--grain or --workers, or raise --memory",
                       items, ls_plural(items), tape->memory_limit / LS_MIB)
@@ -75,14 +89,24 @@ void *ls_tape_take(ls_tape *tape, int64_t count, size_t size)
                : NULL;
 }
 
+void *ls_tape_take(ls_tape *tape, int64_t count, size_t size)
+{
+    return take(tape, &tape->arena, count, size);
+}
+
+void *ls_tape_memory(ls_tape *tape, int64_t count, size_t size)
+{
+    return take(tape, &tape->memory, count, size);
+}
+
 float *ls_tape_floats(ls_tape *tape, int64_t count)
 {
-    return ls_tape_take(tape, count, sizeof(float));
+    return ls_tape_memory(tape, count, sizeof(float));
 }
 
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count)
 {
-    ls_arena_give_back(&tape->arena, floats, count * (int64_t)sizeof(float));
+    ls_arena_give_back(&tape->memory, floats, count * (int64_t)sizeof(float));
 }
 
 ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient)

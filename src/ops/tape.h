@@ -25,10 +25,12 @@ typedef struct ls_pass {
     const ls_batch *batch;
     ls_carried carried;
     int stage;
-    bool backward;  /* the tape will be run in reverse */
-    bool repeat;    /* the stage's results and scores exist already */
-    float *scores;  /* [metrics][grains]: each grain's total */
-    int64_t grains; /* of the whole stage */
+    bool backward;                                /* the tape will be run in reverse */
+    bool repeat;                                  /* the stage's results and scores exist already */
+    float *scores;                                /* [metrics][grains]: each grain's total */
+    int64_t grains;                               /* of the whole stage */
+    void (*after_op)(const struct ls_pass *pass); /* in the backward pass; may be NULL */
+    void *context;
 } ls_pass;
 
 typedef struct ls_rows {
@@ -52,10 +54,31 @@ typedef struct ls_node {
     struct ls_node *previous;
 } ls_node;
 
+/* What ls_input or ls_ids was asked for. */
+typedef struct ls_request {
+    ls_lengths lengths;
+    int64_t cols;
+    void (*values)(const void *self, const ls_sample *sample, float *rows);
+    void (*ids)(const void *self, const ls_sample *sample, int32_t *ids);
+} ls_request;
+
+enum { LS_MAX_PREFETCHED = 8 };
+
+/* The first inputs of a forward pass, in order. */
+typedef struct ls_inputs {
+    ls_request requests[LS_MAX_PREFETCHED];
+    ls_tensor *tensors[LS_MAX_PREFETCHED];
+    int count;
+    int64_t bytes;
+} ls_inputs;
+
 struct ls_tape {
     ls_device *device;
     int64_t memory_limit;
-    ls_arena arena;
+    ls_arena arena, memory; /* the host's and the device's */
+    bool out_of_room;       /* is why it has failed */
+    ls_inputs inputs;
+    const ls_inputs *prefetched; /* by another tape, for these same items; or NULL */
     ls_first_error error;
     double data_seconds;
     int64_t preferred_samples; /* an op's wish for the micro-batch */
@@ -65,6 +88,9 @@ struct ls_tape {
     const ls_shared *emitted[LS_MAX_RESULTS];
     int emitted_count;
 };
+
+void ls_tape_open(ls_tape *tape, ls_device *device, int64_t memory_limit);
+void ls_tape_close(ls_tape *tape);
 
 void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items);
 /* Begins, runs the stage's forward pass, and then the backward pass if there is one. */
@@ -89,11 +115,14 @@ bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t
 ls_slot *ls_tape_slot(ls_tape *tape, const char *op, const ls_shared *shared);
 const float *ls_tape_packed(ls_tape *tape, const ls_shared *shared, ls_layout layout);
 
-/* These return NULL once the tape has failed, so checking the last of several is enough. */
+/* These return NULL once the tape has failed, so checking the last of several is enough. The first gives the host's
+ * memory, and the next two the device's. */
 void *ls_tape_take(ls_tape *tape, int64_t count, size_t size);
+void *ls_tape_memory(ls_tape *tape, int64_t count, size_t size);
 float *ls_tape_floats(ls_tape *tape, int64_t count);
 ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient);
 const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths);
+ls_tensor *ls_tape_input(ls_tape *tape, ls_request request);
 
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count);
 /* Keeps a copy of the `size` bytes that begin with `node`, if there will be a backward pass through it. */

@@ -1,6 +1,5 @@
 /* A checkpoint is one safetensors file with all that a resume needs, and nothing about the placement. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,8 +10,7 @@
 enum { FIXED_ARRAYS = 5, WORK_PER_SAVING = 200 /* a slow disk spaces the checkpoints out */ };
 
 typedef struct state {
-    ls_array *arrays;
-    int count;
+    ls_mirror mirror;
     int64_t *units;
 } state;
 
@@ -20,9 +18,10 @@ typedef struct state {
 static ls_status list_state(state *s, ls_trainer *t)
 {
     const ls_model *model = t->job.model;
-    s->arrays = calloc(FIXED_ARRAYS + 4 * (size_t)model->weight_count, sizeof *s->arrays);
-    s->units = calloc((size_t)model->shared_count, sizeof *s->units);
-    if (!s->arrays || !s->units)
+    ls_mirror *mirror = &s->mirror;
+    ls_mirror_open(mirror, ls_engine_device(&t->job.engine), FIXED_ARRAYS + 4 * model->weight_count);
+    s->units = ls_arena_take(&mirror->arena, model->shared_count * (int64_t)sizeof *s->units);
+    if (!s->units)
         return LS_OUT_OF_MEMORY();
     for (int i = 0; i < model->shared_count; i++)
         s->units[i] = t->job.engine.replica.slots[i].unit;
@@ -33,19 +32,19 @@ static ls_status list_state(state *s, ls_trainer *t)
         {"updates", LS_I64, 1, {model->weight_count}, t->optimiser.updates},
         {"carried", LS_F32, 2, {t->carried_samples, model->carried_cols}, t->carried.now},
     };
-    memcpy(s->arrays, fixed, sizeof fixed);
-    s->count = FIXED_ARRAYS;
+    for (int i = 0; i < FIXED_ARRAYS; i++)
+        ls_mirror_add(mirror, fixed[i], fixed[i].dtype == LS_F32);
     const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", LS_BEST_WEIGHTS};
     float *const *const values[] = {t->current, t->optimiser.first, t->optimiser.second, t->best};
     for (int kind = 0; kind < 4; kind++)
         for (int i = 0; i < model->weight_count && values[kind][i]; i++)
-            s->arrays[s->count++] = ls_weight_array(model->weights[i], prefixes[kind], values[kind][i]);
-    return LS_OK;
+            ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefixes[kind], values[kind][i]), true);
+    return ls_mirror_check(mirror);
 }
 
 static int arrays_in_use(const state *s, const ls_trainer *t)
 {
-    return s->count - (t->stepped.counts.best_step ? 0 : t->job.model->weight_count);
+    return s->mirror.count - (t->stepped.counts.best_step ? 0 : t->job.model->weight_count);
 }
 
 static void adopt(const state *s, ls_trainer *t)
@@ -53,12 +52,6 @@ static void adopt(const state *s, ls_trainer *t)
     for (int i = 0; i < t->job.model->shared_count; i++)
         t->job.engine.replica.slots[i].unit = (int)s->units[i];
     t->now = t->stepped;
-}
-
-static void free_state(state *s)
-{
-    free(s->arrays);
-    free(s->units);
 }
 
 static ls_status write_checkpoint(ls_trainer *t)
@@ -70,9 +63,11 @@ static ls_status write_checkpoint(ls_trainer *t)
     state s;
     ls_status status = list_state(&s, t);
     if (status == LS_OK)
-        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, s.arrays, arrays_in_use(&s, t),
+        status = ls_mirror_download(&s.mirror, arrays_in_use(&s, t));
+    if (status == LS_OK)
+        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, s.mirror.arrays, arrays_in_use(&s, t),
                                       t->job.assets.texts, true);
-    free_state(&s);
+    ls_mirror_close(&s.mirror);
     if (status == LS_OK)
         ls_checkpoints_prune(t->run.text, step, ls_integer(t->job.settings, "keep"));
     return status;
@@ -83,8 +78,10 @@ ls_status ls_checkpoint_save(ls_trainer *t)
     if (t->saved_step == t->stepped.counts.step)
         return LS_OK;
     const double start = ls_now();
-    ls_engine_gather(&t->job.engine, t->carried.now, t->carried_samples, t->job.demand.grain,
-                     t->job.model->carried_cols);
+    ls_engine *engine = &t->job.engine;
+    ls_link_gather(&engine->link, t->carried.now,
+                   ls_engine_bounds(engine, t->carried_samples, t->job.demand.grain, t->job.model->carried_cols));
+    LS_TRY(ls_link_await(&engine->link, LS_OK));
     LS_TRY(ls_agree(t->job.group, ls_leads(t) ? write_checkpoint(t) : LS_OK));
     t->saved_step = t->stepped.counts.step;
     const double pause = (ls_now() - start) * WORK_PER_SAVING;
@@ -106,20 +103,20 @@ static bool log_ends_with_step(FILE *log, int64_t length, int64_t step)
 }
 
 /* Nothing changes unless the file is whole and the log still reaches as far as it did then. */
-static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, const state *s)
+static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, state *s)
 {
     ls_standing standing;
-    ls_array counts = s->arrays[0];
+    ls_array counts = s->mirror.arrays[0];
     counts.data = &standing.counts;
     LS_TRY(ls_safetensors_read(file, &counts));
     if (!log_ends_with_step(t->log, standing.counts.log_bytes, standing.counts.step))
         return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut or changed before step %ld", t->run.text,
                        standing.counts.step);
     for (int i = 0; i < arrays_in_use(s, t); i++)
-        if (ls_safetensors_read(file, &s->arrays[i]) != LS_OK)
+        if (ls_safetensors_read(file, &s->mirror.arrays[i]) != LS_OK)
             return LS_FAILED;
     adopt(s, t);
-    return LS_OK;
+    return ls_mirror_upload(&s->mirror, arrays_in_use(s, t));
 }
 
 ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
@@ -131,7 +128,7 @@ ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
         status = list_state(&s, t);
     if (status == LS_OK)
         status = read_checkpoint(t, &file, &s);
-    free_state(&s);
+    ls_mirror_close(&s.mirror);
     ls_safetensors_close(&file);
     return status;
 }
@@ -143,9 +140,12 @@ ls_status ls_checkpoint_share(ls_trainer *t)
     const ls_status listed = list_state(&s, t), status = ls_agree(group, listed);
     if (listed == LS_OK && status == LS_OK) {
         for (int i = 0; i < arrays_in_use(&s, t); i++)
-            group->broadcast(s.arrays[i].data, ls_array_bytes(&s.arrays[i]), 0);
+            if (s.mirror.memory[i])
+                ls_link_share(&t->job.engine.link, s.mirror.memory[i], ls_array_bytes(&s.mirror.arrays[i]));
+            else
+                group->broadcast(group, s.mirror.arrays[i].data, ls_array_bytes(&s.mirror.arrays[i]), 0);
         adopt(&s, t);
     }
-    free_state(&s);
+    ls_mirror_close(&s.mirror);
     return status;
 }

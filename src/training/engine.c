@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "lockstep/run.h"
-#include "training/sums.h"
 
 atomic_int ls_stop_signal;
 atomic_bool ls_run_under_way;
@@ -13,121 +12,82 @@ void ls_request_stop(int signal)
     atomic_store(&ls_stop_signal, signal);
 }
 
-static int64_t stage_grains(const ls_replica *replica, int stage, int64_t samples)
-{
-    return ls_ceil_div(ls_stage_items(replica->model, stage, samples), ls_stage_grain(replica, stage));
-}
-
-ls_status ls_engine_open(ls_engine *engine, const ls_model *model, const void *self, const ls_transport *group,
-                         int64_t samples, int64_t grain)
-{
-    *engine = (ls_engine){.self = self, .group = group};
-    LS_TRY(ls_replica_open(&engine->replica, model, samples, grain));
-    int64_t grains = 0;
-    for (int stage = 0; stage < model->stage_count; stage++)
-        grains = ls_max(grains, stage_grains(&engine->replica, stage, samples));
-    engine->first_worker = ls_arena_zeroed(&engine->arena, (group->size + 1) * (int64_t)sizeof(int64_t));
-    engine->bounds = ls_arena_take(&engine->arena, (group->size + 1) * (int64_t)sizeof(int64_t));
-    engine->words = ls_arena_take(&engine->arena, model->shared_count * (int64_t)sizeof(int64_t) * 3);
-    engine->scores = ls_arena_take(&engine->arena, model->metric_count * grains * (int64_t)sizeof(float));
-    return engine->first_worker && engine->bounds && engine->words && engine->scores ? LS_OK : LS_OUT_OF_MEMORY();
-}
-
-static ls_status start_workers(ls_engine *engine, ls_placement placement)
-{
-    engine->workers = ls_arena_zeroed(&engine->arena, placement.workers * (int64_t)sizeof(ls_worker));
-    if (!engine->workers)
-        return LS_OUT_OF_MEMORY();
-    engine->placement = placement;
-    LS_TRY(ls_device_open(&engine->crew, placement.kernels, placement.workers, placement.spin));
-    for (ls_worker *worker = engine->workers; worker < engine->workers + placement.workers; worker++) {
-        LS_TRY(ls_device_open(&worker->device, placement.kernels, placement.threads, placement.spin));
-        worker->tape.device = &worker->device;
-        worker->tape.memory_limit = placement.worker_memory;
-    }
-    return LS_OK;
-}
-
-ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
-{
-    const ls_transport *group = engine->group;
-    LS_TRY(ls_agree(group, start_workers(engine, placement)));
-    for (int rank = group->rank + 1; rank <= group->size; rank++)
-        engine->first_worker[rank] = placement.workers;
-    group->reduce(engine->first_worker, group->size + 1, LS_REDUCE_SUM);
-    return LS_OK;
-}
-
-void ls_engine_close(ls_engine *engine)
-{
-    for (int i = 0; i < engine->placement.workers; i++) {
-        ls_arena_free(&engine->workers[i].tape.arena);
-        ls_device_close(&engine->workers[i].device);
-    }
-    ls_device_close(&engine->crew);
-    ls_replica_close(&engine->replica);
-    ls_arena_free(&engine->arena);
-}
-
-ls_device *ls_engine_device(ls_engine *engine)
-{
-    return engine->placement.workers >= engine->placement.threads ? &engine->crew : &engine->workers[0].device;
-}
-
-ls_status ls_carried_open(ls_carried *carried, ls_arena *arena, const ls_model *model, int64_t samples)
-{
-    const int64_t bytes = samples * model->carried_cols * (int64_t)sizeof(float);
-    *carried = (ls_carried){ls_arena_zeroed(arena, bytes), ls_arena_zeroed(arena, bytes)};
-    return carried->now && carried->next ? LS_OK : LS_OUT_OF_MEMORY();
-}
-
-ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, const ls_batch *batch, int64_t memory,
-                        ls_demand *demand)
-{
-    ls_replica *replica = &engine->replica;
-    ls_device device;
-    ls_arena state = {0};
-    ls_tape tape = {.device = &device, .memory_limit = memory};
-    ls_pass pass = {replica, engine->self, batch, .backward = batch->step > 0, .repeat = true};
-    ls_first_error_keep(&tape.error, ls_device_open(&device, kernels, 1, false));
-    ls_replica_resize(replica, batch->samples);
-    for (; pass.stage < replica->model->stage_count && tape.error.status == LS_OK; pass.stage++) {
-        const int64_t items =
-            ls_min(ls_stage_items(replica->model, pass.stage, batch->samples), ls_stage_grain(replica, pass.stage));
-        ls_first_error_keep(&tape.error, ls_carried_open(&pass.carried, &state, replica->model, items));
-        ls_replica_refresh(replica, &device, pass.stage - 1);
-        ls_tape_run(&tape, &pass, (ls_range){0, items});
-        demand->grains = ls_max(demand->grains, stage_grains(replica, pass.stage, batch->samples));
-    }
-    demand->grain_bytes = ls_max(tape.arena.peak, 1);
-    demand->preferred_samples = tape.preferred_samples;
-    ls_sums_restart(replica, &device);
-    ls_arena_free(&tape.arena);
-    ls_arena_free(&state);
-    ls_device_close(&device);
-    return ls_first_error_raise(&tape.error);
-}
-
-/* Ranks get grains in proportion to their workers. */
-static int64_t first_grain(const ls_engine *engine, int rank, int64_t grains)
-{
-    return grains * engine->first_worker[rank] / engine->first_worker[engine->group->size];
-}
-
-void ls_engine_gather(ls_engine *engine, float *rows, int64_t items, int64_t grain, int64_t cols)
-{
-    const double start = ls_now();
-    for (int rank = 0; rank <= engine->group->size; rank++)
-        engine->bounds[rank] = ls_min(first_grain(engine, rank, ls_ceil_div(items, grain)) * grain, items) * cols;
-    engine->group->all_gather(rows, engine->bounds);
-    engine->clocks.communication += ls_now() - start;
-}
-
-typedef struct work {
+/* One try at a batch. All ranks abandon it together. */
+typedef struct attempt {
     ls_engine *engine;
-    const ls_pass *pass;
-    int64_t first_grain, grains, micro_batches;
-} work;
+    const ls_batch *batch;
+    ls_carried carried;
+    int stopped_by;
+    bool out_of_room;
+} attempt;
+
+static bool abandoned(const attempt *a)
+{
+    return a->stopped_by || a->out_of_room;
+}
+
+static int64_t scores_at(const ls_engine *engine, int stage)
+{
+    return (int64_t)stage * engine->replica.model->metric_count * engine->most_grains;
+}
+
+static ls_pass pass_over(ls_engine *engine, const ls_batch *batch, int stage)
+{
+    const int64_t items = ls_stage_items(engine->replica.model, stage, batch->samples);
+    return (ls_pass){&engine->replica,
+                     engine->spec.self,
+                     batch,
+                     .stage = stage,
+                     .scores = engine->scores + scores_at(engine, stage),
+                     .grains = ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)),
+                     .context = engine};
+}
+
+static ls_range own_grains(const ls_engine *engine, const ls_pass *pass)
+{
+    return ls_engine_share(engine, engine->spec.group->rank, pass->grains);
+}
+
+static int64_t micro_batches(const ls_engine *engine, const ls_pass *pass)
+{
+    const ls_range own = own_grains(engine, pass);
+    const int64_t grains = own.end - own.begin;
+    return ls_min(grains, ls_round_up(ls_ceil_div(grains, engine->placement.micro_grains), engine->placement.workers));
+}
+
+static ls_range micro_batch_items(const ls_engine *engine, const ls_pass *pass, int64_t index)
+{
+    const ls_range own = own_grains(engine, pass);
+    const ls_range grains = ls_share(own.end - own.begin, micro_batches(engine, pass), index);
+    const int64_t grain = ls_stage_grain(pass->replica, pass->stage);
+    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch->samples);
+    return (ls_range){(own.begin + grains.begin) * grain, ls_min((own.begin + grains.end) * grain, items)};
+}
+
+/* Later micro-batches need no such help: the host is ahead of the GPU by then. */
+static void prefetch(ls_engine *engine, ls_sampler *sampler, int64_t step)
+{
+    ls_prefetch *ahead = &engine->prefetches[step % 2];
+    const ls_batch batch = ls_training_batch(sampler, step);
+    const ls_pass pass = pass_over(engine, &batch, 0);
+    if (ahead->step == step || !micro_batches(engine, &pass))
+        return;
+    ahead->step = step;
+    ahead->tape.error.status = LS_OK;
+    ls_tape_begin(&ahead->tape, &pass, micro_batch_items(engine, &pass, 0));
+    engine->gpu.queue = LS_INPUT;
+    for (int i = 0; i < engine->first_inputs.count; i++)
+        ls_tape_input(&ahead->tape, engine->first_inputs.requests[i]);
+    engine->gpu.queue = LS_COMPUTE;
+}
+
+static const ls_inputs *prefetched(const ls_engine *engine, const ls_pass *pass, ls_range items)
+{
+    const ls_prefetch *ahead = &engine->prefetches[pass->batch->step % 2];
+    const bool fits = ahead->step && ahead->step == pass->batch->step && pass->stage == 0 &&
+                      ahead->tape.items.begin == items.begin && ahead->tape.items.end == items.end;
+    return fits ? &ahead->tape.inputs : NULL;
+}
 
 static int stop_signal(const ls_engine *engine)
 {
@@ -136,145 +96,214 @@ static int stop_signal(const ls_engine *engine)
 
 static void run_micro_batch(void *context, int64_t index, int thread)
 {
-    const work *w = context;
-    ls_worker *worker = &w->engine->workers[thread];
-    if (stop_signal(w->engine) || worker->tape.error.status != LS_OK)
+    const ls_pass *pass = context;
+    ls_engine *engine = pass->context;
+    ls_worker *worker = &engine->workers[thread];
+    if (stop_signal(engine) || worker->tape.error.status != LS_OK)
         return;
     const double start = ls_now();
-    const ls_pass *pass = w->pass;
-    const ls_range grains = ls_share(w->grains, w->micro_batches, index);
-    const int64_t grain = ls_stage_grain(pass->replica, pass->stage);
-    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch->samples);
-    ls_tape_run(
-        &worker->tape, pass,
-        (ls_range){(w->first_grain + grains.begin) * grain, ls_min((w->first_grain + grains.end) * grain, items)});
+    const ls_range items = micro_batch_items(engine, pass, index);
+    worker->tape.prefetched = prefetched(engine, pass, items);
+    ls_tape_run(&worker->tape, pass, items);
+    if (pass->stage == 0 && index == 0)
+        engine->first_inputs = worker->tape.inputs;
     worker->busy_seconds += ls_now() - start;
 }
 
-/* The workers of a process take micro-batches from one queue, so a slow one simply does fewer. */
-static ls_status run_pass(ls_engine *engine, const ls_pass *pass, ls_outcome *outcome)
+static void send_full_buckets(const ls_pass *pass)
 {
-    const ls_transport *group = engine->group;
+    ls_engine *engine = pass->context;
+    ls_sums_send(&engine->sums, &engine->link, pass->stage, false);
+}
+
+/* The workers of a process take micro-batches from one queue, so a slow one simply does fewer. */
+static ls_status run_pass(attempt *a, ls_pass pass)
+{
+    ls_engine *engine = a->engine;
     const int workers = engine->placement.workers;
-    work w = {engine, pass, .first_grain = first_grain(engine, group->rank, pass->grains)};
-    w.grains = first_grain(engine, group->rank + 1, pass->grains) - w.first_grain;
-    w.micro_batches = ls_min(w.grains, ls_round_up(ls_ceil_div(w.grains, engine->placement.micro_grains), workers));
+    const bool overlaps = pass.backward && engine->link.direct;
+    pass.carried = a->carried;
+    pass.after_op = overlaps ? send_full_buckets : NULL;
     const double start = ls_now();
-    ls_team_run(engine->crew.team, w.micro_batches, run_micro_batch, &w);
+    ls_team_run(engine->crew.team, micro_batches(engine, &pass), run_micro_batch, &pass);
+    if (overlaps) /* even after a failure, since other ranks may have sent theirs */
+        ls_sums_send(&engine->sums, &engine->link, pass.stage, true);
 
     ls_status status = LS_OK;
+    int64_t flags[3] = {stop_signal(engine)};
     double busy = 0, data = 0;
     for (ls_worker *worker = engine->workers; worker < engine->workers + workers; worker++) {
-        if (status == LS_OK && ls_first_error_raise(&worker->tape.error) != LS_OK)
+        if (worker->tape.out_of_room)
+            flags[1] = true;
+        else if (status == LS_OK && ls_first_error_raise(&worker->tape.error) != LS_OK)
             status = LS_FAILED;
         busy += worker->busy_seconds / workers;
         data += worker->tape.data_seconds / workers;
         worker->busy_seconds = worker->tape.data_seconds = 0;
     }
-    int64_t flags[] = {status, stop_signal(engine)};
-    group->reduce(flags, 2, LS_REDUCE_MAX);
+    status = ls_link_agree(&engine->link, status, flags, 2);
     engine->clocks.data += data;
     engine->clocks.compute += busy - data;
     engine->clocks.waiting += ls_now() - start - busy;
-    outcome->stopped_by = (int)flags[1];
-    return flags[0] ? ls_agree(group, status) : LS_OK;
+    a->stopped_by = (int)flags[0];
+    a->out_of_room = flags[1];
+    return status;
 }
 
 /* Small sums need no unit: each grain has a partial, and they add in grain order. */
-static void collect(ls_engine *engine, const ls_pass *pass, ls_outcome *outcome)
+static void collect_results(ls_engine *engine, const ls_pass *pass)
 {
     ls_replica *replica = &engine->replica;
     const ls_model *model = replica->model;
     ls_device *device = ls_engine_device(engine);
-    for (int metric = 0; metric < (pass->batch->step ? 1 : model->metric_count); metric++) {
-        float *partials = pass->scores + metric * pass->grains;
-        ls_engine_gather(engine, partials, pass->grains, 1, 1);
-        for (int64_t g = 0; g < pass->grains; g++)
-            outcome->totals[metric] += (double)partials[g];
-    }
+    const double start = ls_now();
     for (int i = 0; i < model->shared_count; i++) {
         const ls_slot *slot = &replica->slots[i];
         if (model->shared[i]->stage != pass->stage)
             continue;
         if (model->shared[i]->origin == LS_GATHERED) {
-            ls_engine_gather(engine, slot->value, slot->rows, ls_stage_grain(replica, pass->stage), slot->cols);
+            ls_link_gather(&engine->link, slot->value,
+                           ls_engine_bounds(engine, slot->rows, ls_stage_grain(replica, pass->stage), slot->cols));
         } else if (model->shared[i]->origin == LS_SUMMED) {
-            ls_engine_gather(engine, slot->partials, pass->grains, 1, slot->cols);
+            ls_link_gather(&engine->link, slot->partials, ls_engine_bounds(engine, pass->grains, 1, slot->cols));
             LS_LAUNCH(device, fold,
                       &(ls_fold){slot->value, slot->partials, slot->cols, {(int64_t[]){0, pass->grains}, 1}});
         }
     }
+    engine->clocks.communication += ls_now() - start;
     ls_replica_refresh(replica, device, pass->stage);
 }
 
-static ls_pass pass_over(ls_engine *engine, const ls_batch *batch, ls_carried carried, int stage)
-{
-    return (ls_pass){&engine->replica,
-                     engine->self,
-                     batch,
-                     carried,
-                     stage,
-                     .scores = engine->scores,
-                     .grains = stage_grains(&engine->replica, stage, batch->samples)};
-}
-
 /* The last stage has no later one to wait for, so in training its backward pass follows at once. */
-static ls_status forward(ls_engine *engine, const ls_batch *batch, ls_carried carried, bool training,
-                         ls_outcome *outcome)
+static ls_status forward(attempt *a)
 {
-    const ls_model *model = engine->replica.model;
-    memset(outcome->totals, 0, sizeof outcome->totals);
-    ls_replica_resize(&engine->replica, batch->samples);
-    for (int stage = 0; stage < model->stage_count; stage++) {
-        ls_pass pass = pass_over(engine, batch, carried, stage);
-        pass.backward = training && stage == model->stage_count - 1;
-        memset(pass.scores, 0, (size_t)(model->metric_count * pass.grains) * sizeof(float));
-        LS_TRY(run_pass(engine, &pass, outcome));
-        if (outcome->stopped_by)
-            break;
-        collect(engine, &pass, outcome);
+    ls_engine *engine = a->engine;
+    const int stages = engine->replica.model->stage_count;
+    ls_replica_resize(&engine->replica, a->batch->samples);
+    LS_LAUNCH(ls_engine_device(engine), clear, engine->scores, scores_at(engine, stages) * (int64_t)sizeof(float));
+    for (int stage = 0; stage < stages && !abandoned(a); stage++) {
+        ls_pass pass = pass_over(engine, a->batch, stage);
+        pass.backward = a->batch->step && stage == stages - 1;
+        LS_TRY(run_pass(a, pass));
+        if (!abandoned(a))
+            collect_results(engine, &pass);
     }
     return LS_OK;
+}
+
+/* Earlier stages run again in reverse, each once the gradient of its results is complete. */
+static ls_status backward(attempt *a)
+{
+    ls_engine *engine = a->engine;
+    ls_device *device = ls_engine_device(engine);
+    for (int stage = engine->replica.model->stage_count - 2; !abandoned(a); stage--) {
+        const double start = ls_now();
+        ls_sums_send(&engine->sums, &engine->link, stage + 1, true);
+        ls_link_join(&engine->link);
+        engine->clocks.communication += ls_now() - start;
+        ls_sums_finish(&engine->sums, device, stage);
+        if (stage == LS_BEFORE_STAGES) {
+            ls_sums_measure(&engine->sums, device);
+            break;
+        }
+        ls_pass pass = pass_over(engine, a->batch, stage);
+        pass.backward = pass.repeat = true;
+        LS_TRY(run_pass(a, pass));
+    }
+    return LS_OK;
+}
+
+/* The one time in a step that the host waits for its device. A failure there shows at the next agreement. */
+static void await_scores(ls_engine *engine)
+{
+    const double start = ls_now();
+    ls_device *device = ls_engine_device(engine);
+    ls_download(device, engine->host_scores, engine->scores,
+                scores_at(engine, engine->replica.model->stage_count) * (int64_t)sizeof(float));
+    ls_wait(device);
+    engine->clocks.compute += ls_now() - start;
+}
+
+static void add_scores(ls_engine *engine, const ls_batch *batch, double *totals)
+{
+    const ls_model *model = engine->replica.model;
+    const ls_transport *group = engine->spec.group;
+    const double start = ls_now();
+    for (int stage = 0; stage < model->stage_count; stage++) {
+        const int64_t grains = pass_over(engine, batch, stage).grains;
+        for (int metric = 0; metric < (batch->step ? 1 : model->metric_count); metric++) {
+            float *partials = engine->host_scores + scores_at(engine, stage) + metric * grains;
+            group->all_gather(group, partials, ls_engine_bounds(engine, grains, 1, 1));
+            for (int64_t g = 0; g < grains; g++)
+                totals[metric] += (double)partials[g];
+        }
+    }
+    engine->clocks.communication += ls_now() - start;
+}
+
+static ls_status conclude(const attempt *a)
+{
+    return a->out_of_room ? ls_engine_make_room(a->engine) : ls_link_await(&a->engine->link, LS_OK);
 }
 
 ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome)
 {
-    *outcome = (ls_outcome){0};
-    return forward(engine, batch, carried, false, outcome);
-}
-
-/* Earlier stages run again in reverse, each once the gradient of its results is complete. */
-static ls_status attempt(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome, bool *redo)
-{
-    *redo = false;
-    ls_sums_restart(&engine->replica, ls_engine_device(engine));
-    LS_TRY(forward(engine, batch, carried, true, outcome));
-    for (int stage = engine->replica.model->stage_count - 2; !outcome->stopped_by; stage--) {
-        LS_TRY(ls_sums_settle(engine, stage, batch->step, redo));
-        if (*redo || stage == LS_BEFORE_STAGES)
-            break;
-        ls_pass pass = pass_over(engine, batch, carried, stage);
-        pass.backward = pass.repeat = true;
-        LS_TRY(run_pass(engine, &pass, outcome));
-    }
+    attempt a;
+    do {
+        a = (attempt){engine, batch, carried};
+        LS_TRY(forward(&a));
+        await_scores(engine);
+        LS_TRY(conclude(&a));
+    } while (a.out_of_room && !a.stopped_by);
+    *outcome = (ls_outcome){.stopped_by = a.stopped_by};
+    if (!a.stopped_by)
+        add_scores(engine, batch, outcome->totals);
     return LS_OK;
 }
 
-ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome)
+static ls_status try_gradient(attempt *a, ls_sampler *upcoming, bool *redo)
+{
+    ls_engine *engine = a->engine;
+    ls_sums_restart(&engine->sums, ls_engine_device(engine));
+    for (int stage = 0; stage < engine->replica.model->stage_count; stage++) {
+        const ls_pass pass = pass_over(engine, a->batch, stage);
+        const ls_range own = own_grains(engine, &pass);
+        ls_sums_expect(&engine->sums, stage, own.end - own.begin, pass.grains);
+    }
+    LS_TRY(forward(a));
+    LS_TRY(backward(a));
+    if (upcoming && engine->spec.card && !abandoned(a))
+        prefetch(engine, upcoming, a->batch->step + 1);
+    await_scores(engine);
+    if (abandoned(a))
+        return conclude(a);
+    const ls_shared *unfit = NULL;
+    LS_TRY(ls_sums_judge(&engine->sums, &engine->link, redo, &unfit));
+    return unfit ? LS_DIVERGED(engine, a->batch->step, "the gradient of %s", unfit->name) : LS_OK;
+}
+
+ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_sampler *upcoming,
+                             ls_outcome *outcome)
 {
     ls_replica *replica = &engine->replica;
     const int count = replica->model->shared_count;
-    int64_t *units_before = engine->words + 2 * (int64_t)count;
     for (int i = 0; i < count; i++)
-        units_before[i] = replica->slots[i].unit;
+        engine->units_before[i] = replica->slots[i].unit;
     *outcome = (ls_outcome){0};
-    for (bool redo = true; redo; outcome->redone += redo) {
+    for (bool again = true; again && !outcome->stopped_by;) {
         /* A redo repeats the same terms, so one for each stage is enough unless the recipe's output varies. */
         if (outcome->redone > 2 * replica->model->stage_count)
             return LS_FAIL(LS_FAILED, "step %ld: the gradient changes each time that it is computed", batch->step);
-        LS_TRY(attempt(engine, batch, carried, outcome, &redo));
+        attempt a = {engine, batch, carried};
+        bool redo = false;
+        LS_TRY(try_gradient(&a, upcoming, &redo));
+        outcome->redone += redo;
+        outcome->stopped_by = a.stopped_by;
+        again = redo || a.out_of_room;
     }
     for (int i = 0; outcome->stopped_by && i < count; i++)
-        replica->slots[i].unit = (int)units_before[i];
+        replica->slots[i].unit = (int)engine->units_before[i];
+    if (!outcome->stopped_by)
+        add_scores(engine, batch, outcome->totals);
     return LS_OK;
 }

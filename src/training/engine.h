@@ -1,10 +1,13 @@
-/* Runs the stages of a step over the workers and ranks. The result depends on none of them. */
+/* Runs the stages of a step over the workers and ranks. The result depends on none of them.
+ * A rank is a process with its CPU workers, or a thread with one GPU worker. */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "ops/tape.h"
+#include "backends/cards.h"
 #include "training/placement.h"
+#include "training/sampler.h"
+#include "training/sums.h"
 
 /* The signal that asked for a stop, or 0. */
 extern atomic_int ls_stop_signal;
@@ -12,65 +15,91 @@ extern atomic_int ls_stop_signal;
 extern atomic_bool ls_run_under_way;
 
 typedef struct ls_worker {
-    _Alignas(64) ls_device device;
+    _Alignas(64) ls_device device; /* on a CPU */
     ls_tape tape;
     double busy_seconds;
 } ls_worker;
 
-/* Seconds so far, as a mean over this process's workers. */
+/* The inputs of a step's first micro-batch, sent to a GPU while it works on the step before. */
+typedef struct ls_prefetch {
+    ls_tape tape;
+    int64_t step;
+} ls_prefetch;
+
+/* Seconds so far, as a mean over this rank's workers. */
 typedef struct ls_clocks {
     double data, compute, communication, waiting;
 } ls_clocks;
 
-typedef struct ls_engine {
+typedef struct ls_engine_spec {
+    const ls_settings *settings;
+    const ls_model *model;
     const void *self;
     const ls_transport *group;
+    const ls_card *card; /* or NULL */
+    bool shares_card, training;
+    int64_t samples, grain; /* in the largest batch */
+} ls_engine_spec;
+
+typedef struct ls_engine {
+    ls_engine_spec spec;
+    ls_device gpu;
+    ls_device crew; /* a CPU thread for each worker */
     ls_replica replica;
+    ls_sums sums;
+    ls_link link;
     ls_placement placement;
-    ls_device crew; /* a thread for each worker */
     ls_worker *workers;
     int64_t *first_worker; /* of each rank, and then the total */
-    int64_t *bounds, *words;
-    float *scores;
+    int64_t *bounds, *units_before;
+    int64_t most_grains;               /* in a stage */
+    float *scores, *host_scores;       /* [stages][metrics][most_grains] */
+    ls_digest *digests, *host_digests; /* of the weights */
+    int64_t reserved;                  /* on the GPU, for the tape */
+    ls_inputs first_inputs;
+    ls_prefetch prefetches[2];
     bool stoppable; /* heeds ls_stop_signal */
     bool diverged;
     ls_clocks clocks;
-    ls_arena arena;
+    ls_arena arena, memory;
 } ls_engine;
 
 /* For `return LS_DIVERGED(engine, step, "the gradient of %s", name)`. */
 #define LS_DIVERGED(engine, step, format, ...)                                                                         \
     ((engine)->diverged = true, LS_FAIL(LS_FAILED, "step %ld: " format " is NaN or infinite", step, __VA_ARGS__))
 
+/* workers.c. Opening takes two calls, since the placement depends on a trial. Only the second involves the other
+ * ranks. A zeroed engine may be closed. */
+ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec);
+ls_status ls_engine_start(ls_engine *engine, ls_placement placement);
+void ls_engine_close(ls_engine *engine);
+/* For work on shared tensors: the GPU, or as many of this process's threads as can act as one. */
+ls_device *ls_engine_device(ls_engine *engine);
+/* Ranks get a stage's grains in proportion to their workers. */
+ls_range ls_engine_share(const ls_engine *engine, int rank, int64_t grains);
+/* The ranks' parts of an array with `cols` floats for each item of a stage. Valid until the next call. */
+const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain, int64_t cols);
+/* After a tape on any rank has run out of memory: those ranks find more, or lower their micro-batch. */
+ls_status ls_engine_make_room(ls_engine *engine);
+/* `memory` is an arena of the engine's device that has never been reset. */
+ls_status ls_carried_open(ls_carried *carried, ls_arena *memory, const ls_model *model, int64_t samples);
+
+/* trial.c. Between opening and starting: tries the first grain of each stage, which finds a recipe's mistakes before
+ * any work, plans the sums, and fills in what the demand says about tapes. */
+ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, const ls_batch *batch, int64_t memory,
+                        ls_demand *demand);
+
+/* engine.c */
 typedef struct ls_outcome {
     double totals[LS_MAX_METRICS]; /* not yet divided by the count of terms */
     int redone;                    /* times that a unit had to change */
     int stopped_by;                /* a signal; then nothing else is valid, and nothing has changed */
 } ls_outcome;
 
-/* Opening takes two calls, since the placement depends on a trial that needs the weights. `samples` is the largest
- * batch. A zeroed engine may be closed. */
-ls_status ls_engine_open(ls_engine *engine, const ls_model *model, const void *self, const ls_transport *group,
-                         int64_t samples, int64_t grain);
-ls_status ls_engine_start(ls_engine *engine, ls_placement placement);
-void ls_engine_close(ls_engine *engine);
-
-/* Between the two: tries the first grain of each stage, which finds a recipe's mistakes before any work, and fills in
- * what the demand says about tapes. */
-ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, const ls_batch *batch, int64_t memory,
-                        ls_demand *demand);
-
-/* For work on shared tensors: as many of this process's threads as can act as one. */
-ls_device *ls_engine_device(ls_engine *engine);
-
 ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome);
-/* Also leaves each weight's gradient in the replica. */
-ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome);
-
-/* Makes `rows` whole on every rank, each having written `cols` floats for each of its own `items` of a stage. */
-void ls_engine_gather(ls_engine *engine, float *rows, int64_t items, int64_t grain, int64_t cols);
-
-ls_status ls_carried_open(ls_carried *carried, ls_arena *arena, const ls_model *model, int64_t samples);
+/* Also leaves each weight's gradient in the replica. `upcoming`, unless NULL, will give the next step's batch. */
+ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_sampler *upcoming,
+                             ls_outcome *outcome);
 
 static inline void ls_carried_commit(ls_carried *carried)
 {

@@ -36,7 +36,7 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
 ls_status ls_score_split(ls_job *job, ls_split split, int64_t step, ls_evaluation *out)
 {
     *out = (ls_evaluation){0};
-    ls_arena arena = {0};
+    ls_arena arena = {job->engine.memory.heap};
     ls_carried carried;
     const int64_t samples = ls_min(ls_batch_size(&job->sampler, split), job->data.samples[split]);
     ls_status status = ls_agree(job->group, ls_carried_open(&carried, &arena, job->model, samples));
@@ -92,28 +92,29 @@ static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_tran
     return ls_job_build(job, false);
 }
 
-/* One rank reads for all, since a run that is under way may replace its files between two readers. */
-static ls_status share_weights(ls_job *job, const char *run)
-{
-    LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run) : LS_OK));
-    for (int i = 0; i < job->model->weight_count; i++) {
-        const ls_slot *slot = ls_slot_of(&job->engine.replica, job->model->weights[i]);
-        job->group->broadcast(slot->value, ls_slot_size(slot) * (int64_t)sizeof(float), 0);
-    }
-    return LS_OK;
-}
+typedef struct scoring {
+    ls_job prepared;
+    const char *run;
+    ls_split split;
+    ls_result **out;
+} scoring;
 
 static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_split split)
 {
     const int64_t step = ls_max(ls_newest_checkpoint(run), 0);
-    LS_TRY(share_weights(job, run));
+    /* One rank reads for all, since a run that is under way may replace its files between two readers. */
+    LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run) : LS_OK));
     const ls_batch first = ls_held_out_batch(&job->sampler, split, 0);
     LS_TRY(ls_job_start(job, &first));
+    LS_TRY(ls_weights_share(job));
     ls_say(job->settings, "Data:    %s", job->data.summary);
+    ls_say_devices(job);
     ls_evaluation evaluation;
     const double start = ls_now();
     LS_TRY(ls_score_split(job, split, step, &evaluation));
     const double seconds = ls_now() - start;
+    if (job->thread)
+        return LS_OK;
     return ls_result_new(out, job,
                          json_pack("{sI so sf sf}", "steps", (json_int_t)step, "metrics",
                                    ls_scores_json(json_object(), job->model, split, evaluation.scores), "step_seconds",
@@ -121,18 +122,28 @@ static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_spli
                                    (double)job->data.samples[split] / seconds));
 }
 
+static ls_status evaluate_as_rank(void *context, const ls_transport *group, int thread)
+{
+    const scoring *shared = context;
+    ls_job job = shared->prepared;
+    ls_status status = ls_job_open(&job, group, thread);
+    if (status == LS_OK)
+        status = evaluate(shared->out, &job, shared->run, shared->split);
+    ls_job_close(&job);
+    return status;
+}
+
 ls_status ls_evaluate(ls_result **out, const char *run, const ls_settings *settings)
 {
-    const ls_transport *group;
-    LS_TRY(ls_group_join(&group));
-    ls_job job;
-    ls_split split = LS_VALID;
+    const ls_transport *processes;
+    LS_TRY(ls_group_join(&processes));
+    scoring s = {.run = run, .out = out};
     uint64_t input = 0;
-    ls_status status = ls_agree(group, prepare(&job, settings, group, run, &split, &input));
+    ls_status status = ls_agree(processes, prepare(&s.prepared, settings, processes, run, &s.split, &input));
     if (status == LS_OK)
-        status = ls_agree_on_input(group, input);
+        status = ls_agree_on_input(processes, input);
     if (status == LS_OK)
-        status = evaluate(out, &job, run, split);
-    ls_job_end(&job);
+        status = ls_job_spread(&s.prepared, ls_integer(settings, "workers"), evaluate_as_rank, &s);
+    ls_job_end(&s.prepared);
     return status;
 }

@@ -37,13 +37,14 @@ const char *ls_asset(const ls_assets *assets, const char *name)
     return json_string_value(json_object_get(assets->texts, name));
 }
 
-ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *assets_from)
+ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes, const char *assets_from)
 {
-    *job = (ls_job){.settings = settings, .group = group, .limits = ls_process_limits(settings, group)};
+    *job = (ls_job){.settings = settings, .processes = processes, .limits = ls_process_limits(settings, processes)};
     /* A host program may round otherwise or flush subnormals. The workers' threads inherit this default. */
     fegetenv(&job->callers_arithmetic);
     fesetenv(FE_DFL_ENV);
-    LS_TRY(ls_choose_kernels(&job->kernels, settings));
+    LS_TRY(ls_kernels_named(&job->kernels, ls_is_set(settings, "isa") ? ls_text(settings, "isa") : "auto"));
+    LS_TRY(ls_read_device_wish(&job->wish, settings));
     if (!settings->recipe || !settings->recipe->load || !settings->recipe->build)
         return LS_FAIL(LS_BAD_INPUT, "a recipe needs `load` and `build`");
     if (assets_from)
@@ -71,8 +72,8 @@ ls_status ls_job_build(ls_job *job, bool training)
     LS_TRY(settings->recipe->build(job->self, settings, &job->assets, job->model));
     LS_TRY(ls_model_check(job->model));
 
-    job->sampler = (ls_sampler){&job->data, job->self, (uint64_t)ls_integer(settings, "seed"),
-                                ls_integer(settings, "batch"), NULL};
+    job->sampler =
+        (ls_sampler){&job->data, job->self, (uint64_t)ls_integer(settings, "seed"), ls_integer(settings, "batch")};
     int64_t samples = 1;
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++)
         samples = ls_max(samples, ls_min(ls_batch_size(&job->sampler, split), job->data.samples[split]));
@@ -82,22 +83,61 @@ ls_status ls_job_build(ls_job *job, bool training)
         (ls_demand){.grain = ls_is_set(settings, "grain") ? ls_integer(settings, "grain") : suggested,
                     .data_bytes = job->data.bytes,
                     .fixed_bytes = job->model->parameters * (training ? TRAINING_BYTES : INFERENCE_BYTES) + carried};
+    job->demand.grains =
+        ls_most_grains(job->model, ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
+    job->samples = samples;
+    job->training = training;
+    return LS_OK;
+}
+
+ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *context)
+{
+    LS_TRY(ls_choose_seats(&job->seats, &job->wish, job->settings, job->processes,
+                           (ls_seat_demand){job->demand.grains, job->demand.fixed_bytes, workers}));
+    return ls_run_ranks(job->processes, (int)ls_max(job->seats.workers, 1), task, context);
+}
+
+static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
+{
     const int64_t needed = job->demand.fixed_bytes + job->demand.data_bytes;
     if (needed >= job->limits.memory)
         return LS_FAIL(LS_BAD_INPUT,
-                       "the data and a model of %ld parameters need over %ld MiB of memory, and there are %ld; make "
+                       "%sa model of %ld parameters need%s over %ld MiB of memory, and there are %ld%s; make "
                        "the model smaller, or raise --memory",
-                       job->model->parameters, needed / LS_MIB, job->limits.memory / LS_MIB);
-    LS_TRY(ls_engine_open(&job->engine, job->model, job->self, job->group, samples, job->demand.grain));
-    job->sampler.indices = ls_arena_take(&job->engine.arena, samples * (int64_t)sizeof(int64_t));
+                       card ? "" : "the data and ", job->model->parameters, card ? "s" : "", needed / LS_MIB,
+                       job->limits.memory / LS_MIB, shares_card ? " for each of the --workers that share a card" : "");
+    LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
+                                                         shares_card, job->training, job->samples, job->demand.grain}));
+    job->sampler.room = job->samples;
+    job->sampler.indices =
+        ls_arena_take(&job->engine.arena, LS_SAMPLER_BATCHES * job->samples * (int64_t)sizeof(int64_t));
     return job->sampler.indices ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread)
+{
+    const ls_seats *seats = &job->seats;
+    const ls_card *card = seats->card_count ? &seats->cards[thread % seats->card_count] : NULL;
+    const int on_card = ls_find_alike(group, card ? card->identity : 0).count;
+    job->group = group;
+    job->thread = thread;
+    if (card) {
+        const int64_t most = ls_is_set(job->settings, "memory") ? job->limits.memory : INT64_MAX;
+        job->limits.memory = ls_min(seats->memory[card - seats->cards], most) / on_card;
+        job->demand.data_bytes = 0;
+    }
+    return ls_agree(group, open_engine(job, card, card && on_card > 1));
 }
 
 static ls_status choose_placement(ls_job *job, const ls_batch *batch, ls_placement *placement)
 {
     const int64_t room = job->limits.memory - job->demand.fixed_bytes - job->demand.data_bytes;
+    job->demand.grains = ls_most_grains(job->model, batch->samples, job->demand.grain);
     LS_TRY(ls_engine_try(&job->engine, job->kernels, batch, room, &job->demand));
-    return ls_place(placement, job->settings, job->group, job->limits, job->demand);
+    if (!job->engine.spec.card)
+        return ls_place(placement, job->settings, job->processes, job->limits, job->demand);
+    ls_place_on_card(placement, job->settings, job->limits.memory, job->demand);
+    return LS_OK;
 }
 
 ls_status ls_job_start(ls_job *job, const ls_batch *batch)
@@ -107,9 +147,32 @@ ls_status ls_job_start(ls_job *job, const ls_batch *batch)
     return ls_engine_start(&job->engine, placement);
 }
 
-void ls_job_end(ls_job *job)
+void ls_say_devices(const ls_job *job)
+{
+    const ls_placement *placement = &job->engine.placement;
+    const int64_t workers = job->engine.first_worker[job->group->size];
+    char ranks[48] = "", cards[1024];
+    if (job->processes->size > 1)
+        snprintf(ranks, sizeof ranks, " in %d MPI ranks", job->processes->size);
+    if (!job->seats.card_count) {
+        ls_say(job->settings, "Devices: cpu (%s), %ld worker%s x %d thread%s%s", placement->kernels->name, workers,
+               ls_plural(workers), placement->threads, ls_plural(placement->threads), ranks);
+        return;
+    }
+    ls_describe_cards(cards, sizeof cards, job->seats.cards, job->seats.card_count);
+    ls_say(job->settings, "Devices: %s%s, %ld worker%s%s", cards, *ranks ? " here" : "", workers, ls_plural(workers),
+           ranks);
+    if (workers > 1)
+        ls_say(job->settings, "Sums:    %s", job->engine.link.route);
+}
+
+void ls_job_close(ls_job *job)
 {
     ls_engine_close(&job->engine);
+}
+
+void ls_job_end(ls_job *job)
+{
     ls_model_free(job->model);
     if (job->self && job->settings->recipe->release)
         job->settings->recipe->release(job->self);

@@ -4,8 +4,9 @@
 #include <fenv.h>
 
 #include "base/settings.h"
+#include "collectives/threads.h"
 #include "training/engine.h"
-#include "training/sampler.h"
+#include "training/seats.h"
 
 struct ls_assets {
     json_t *texts;
@@ -13,27 +14,45 @@ struct ls_assets {
 
 typedef struct ls_job {
     const ls_settings *settings;
-    const ls_transport *group;
+    const ls_transport *processes;
     void *self;
     ls_assets assets;
     ls_dataset data;
     ls_model *model;
+    bool training;
+    int64_t samples;           /* in the largest batch */
+    const ls_kernels *kernels; /* the CPU's */
+    ls_device_wish wish;
+    ls_seats seats;
+    fenv_t callers_arithmetic;
+
+    /* Each rank has its own copy of the job, in which these differ. */
+    const ls_transport *group;
+    int thread; /* among the ranks of this process */
     ls_sampler sampler;
     ls_limits limits;
     ls_demand demand;
-    const ls_kernels *kernels;
     ls_engine engine;
-    fenv_t callers_arithmetic;
 } ls_job;
 
-/* The calls come in this order; ls_job_end follows ls_job_begin whatever happens. Only ls_job_start involves the
- * other ranks, so the caller agrees on the result of the others first. */
+/* The calls come in this order; ls_job_end follows ls_job_begin whatever happens. Those before ls_job_spread do not
+ * involve the other processes, so the caller agrees on their result first. */
 
 /* `assets_from` is a run's folder, a file of weights, or NULL. */
-ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *assets_from);
+ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes,
+                       const char *assets_from);
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on);
-/* Builds the model, and makes room for its weights. */
 ls_status ls_job_build(ls_job *job, bool training);
+/* Chooses the devices, and runs `task` once for each rank of this process: on a thread for each GPU worker, or once
+ * for the CPU. `workers` is over the whole run, or 0. */
+ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *context);
+
+/* In the task, on a copy of the job: makes room for the weights. ls_job_close follows whatever happens. */
+ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread);
 /* Tries the model on `batch`, chooses a placement and starts the workers. */
 ls_status ls_job_start(ls_job *job, const ls_batch *batch);
+/* The opening lines on where the work runs. */
+void ls_say_devices(const ls_job *job);
+void ls_job_close(ls_job *job);
+
 void ls_job_end(ls_job *job);

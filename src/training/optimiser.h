@@ -1,4 +1,4 @@
-/* Clipping, the schedule, and Adam, AdamW or SGD. Every process updates all of its replica. */
+/* Clipping, the schedule, and Adam, AdamW or SGD. Every rank updates all of its replica. */
 #pragma once
 
 #include "training/engine.h"
@@ -13,18 +13,17 @@ typedef struct ls_optimiser {
     /* For each weight. A weight that a step leaves without a gradient is skipped, and keeps its count of updates. */
     float **first, **second;
     int64_t *updates;
-    float *squares;
-    ls_arena arena;
+    ls_arena arena, memory;
 } ls_optimiser;
 
-ls_status ls_optimiser_open(ls_optimiser *optimiser, const ls_model *model, const ls_settings *settings,
-                            int64_t total_steps);
+ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t total_steps);
 void ls_optimiser_close(ls_optimiser *optimiser);
 
 double ls_learning_rate(const ls_optimiser *optimiser, int64_t step);
 
-/* Applies the replica's gradients. Gives their norm before clipping, and the fingerprint of the new weights. */
-ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, int64_t step, double *norm,
-                            uint64_t *fingerprint);
+/* Applies the replica's gradients, and gives their norm before clipping. It does not wait for the device. */
+ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, int64_t step, double *norm);
+/* Waits for that step, and gives the fingerprint of its new weights. */
+ls_status ls_optimiser_await(ls_engine *engine, int64_t step, uint64_t *fingerprint);
 
-uint64_t ls_weights_fingerprint(ls_engine *engine);
+ls_status ls_weights_fingerprint(ls_engine *engine, uint64_t *fingerprint);

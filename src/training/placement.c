@@ -1,25 +1,10 @@
 #include "training/placement.h"
 
-#include <strings.h>
-
 #include "base/settings.h"
 
 /* Past the first, a larger micro-batch only spills out of the cache. The second keeps many workers small. */
 #define WORKER_TAPE_BYTES (48 * LS_MIB)
 #define ALL_TAPES_BYTES (96 * LS_MIB)
-
-ls_status ls_choose_kernels(const ls_kernels **out, const ls_settings *settings)
-{
-    const char *device = ls_text(settings, "device"), *isa = ls_text(settings, "isa");
-    if (device && strncasecmp(device, "cuda", 4) == 0)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "--device %s: this build has no CUDA back end, so it sees no GPU. The only device "
-                       "is cpu; use --device cpu",
-                       device);
-    if (device && strcasecmp(device, "cpu") != 0)
-        return LS_FAIL(LS_BAD_INPUT, "--device takes auto or cpu, not \"%s\"", device);
-    return ls_kernels_named(out, isa ? isa : "auto");
-}
 
 ls_limits ls_process_limits(const ls_settings *settings, const ls_transport *group)
 {
@@ -41,17 +26,26 @@ static int64_t choose_micro_grains(int workers, int64_t room, ls_demand demand)
     return ls_max(1, ls_min(one, ls_min(all, room * 3 / 4) / workers) / demand.grain_bytes);
 }
 
+void ls_place_on_card(ls_placement *placement, const ls_settings *settings, int64_t memory, ls_demand demand)
+{
+    const int64_t room = memory - demand.fixed_bytes;
+    placement->workers = placement->threads = 1;
+    placement->worker_memory = room;
+    placement->grain_bytes = demand.grain_bytes + demand.grain_bytes / 8;
+    placement->input_bytes = demand.input_bytes;
+    /* The more rows, the fuller the card. */
+    placement->micro_grains = ls_max(1, room / (placement->grain_bytes + 4 * demand.input_bytes));
+    if (ls_is_set(settings, "micro-batch"))
+        placement->micro_grains =
+            ls_min(placement->micro_grains, ls_max(1, ls_integer(settings, "micro-batch") / demand.grain));
+}
+
 ls_status ls_place(ls_placement *placement, const ls_settings *settings, const ls_transport *group, ls_limits limits,
                    ls_demand demand)
 {
     const int64_t asked = ls_integer(settings, "workers"), threads = ls_integer(settings, "threads");
     const int64_t room = limits.memory - demand.fixed_bytes - demand.data_bytes;
     const int64_t grains = ls_ceil_div(demand.grains, group->size);
-    if (asked && asked < group->size)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "--workers %ld is fewer than the %d ranks that were started, and each rank is at "
-                       "least one worker; leave --workers out",
-                       asked, group->size);
     const ls_range share = ls_share(asked, group->size, group->rank);
     const int64_t fitting = ls_min(ls_min(limits.cpus / ls_max(threads, 1), grains), room / demand.grain_bytes);
     const int workers = (int)(asked ? share.end - share.begin : ls_max(1, fitting));

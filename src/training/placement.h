@@ -8,10 +8,11 @@
 
 typedef struct ls_placement {
     const ls_kernels *kernels;
-    int workers; /* in this process */
+    int workers; /* of this rank */
     int threads;
     int64_t micro_grains;
-    int64_t worker_memory; /* the most that one worker's tape may take */
+    int64_t worker_memory;            /* the most that one worker's tape may take */
+    int64_t grain_bytes, input_bytes; /* as in the demand */
     bool spin;
 } ls_placement;
 
@@ -21,13 +22,15 @@ typedef struct ls_demand {
     int64_t data_bytes;
     int64_t fixed_bytes;       /* weights and their state */
     int64_t grain_bytes;       /* a tape with one grain on it */
+    int64_t input_bytes;       /* the first stage's inputs among that */
     int64_t preferred_samples; /* fewer than this at a time leave the kernels short of rows */
 } ls_demand;
 
-/* The kernels that the settings ask for, or why this machine cannot give them. */
-ls_status ls_choose_kernels(const ls_kernels **out, const ls_settings *settings);
 /* This process's share of the machine. */
 ls_limits ls_process_limits(const ls_settings *settings, const ls_transport *group);
 
+/* For a GPU worker that may use `memory`. */
+void ls_place_on_card(ls_placement *placement, const ls_settings *settings, int64_t memory, ls_demand demand);
+/* For the CPU workers of one of the processes in `group`. */
 ls_status ls_place(ls_placement *placement, const ls_settings *settings, const ls_transport *group, ls_limits limits,
                    ls_demand demand);

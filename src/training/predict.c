@@ -1,6 +1,4 @@
 /* Running a trained model for a recipe's `predict`. */
-#include <string.h>
-
 #include "lockstep/run.h"
 #include "training/weights.h"
 
@@ -9,6 +7,8 @@ struct ls_session {
     ls_arena arena; /* of the carried state */
     ls_carried carried;
     int64_t samples;
+    const char *run;
+    FILE *out;
 };
 
 ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
@@ -19,7 +19,7 @@ ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
     if (samples < 1 || samples > INT32_MAX)
         return LS_FAIL(LS_BAD_INPUT, "ls_session_run cannot take %ld samples", samples);
     if (restart || samples != session->samples) {
-        ls_arena_reset(&session->arena);
+        ls_arena_free(&session->arena);
         session->samples = 0;
         LS_TRY(ls_carried_open(&session->carried, &session->arena, job->model, samples));
         session->samples = samples;
@@ -34,19 +34,17 @@ ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
         !LS_REQUIRE(tape, ls_size(result) == floats, "ls_session_run: the result has %ld values, not %ld",
                     ls_size(result), floats))
         return ls_first_error_raise(&tape->error);
-    memcpy(out, result->value, (size_t)floats * sizeof(float));
+    ls_download(tape->device, out, result->value, floats * (int64_t)sizeof(float));
     ls_carried_commit(&session->carried);
-    return LS_OK;
+    return ls_wait(tape->device);
 }
 
-static ls_status predict(ls_session *session, const char *run, const ls_settings *settings, FILE *out)
+static ls_status predict(ls_session *session)
 {
     ls_job *job = &session->job;
-    LS_TRY(ls_job_begin(job, settings, ls_group_alone(), run));
-    if (!settings->recipe->predict)
-        return LS_FAIL(LS_BAD_INPUT, "the recipe %s has no `predict`", settings->recipe->name);
-    LS_TRY(ls_job_build(job, false));
-    LS_TRY(ls_weights_of_run(job, run));
+    const ls_settings *settings = job->settings;
+    session->arena.heap = job->engine.memory.heap;
+    LS_TRY(ls_weights_of_run(job, session->run));
     /* A prediction is one small batch, so the workers asked for serve as its threads. */
     const int64_t threads = ls_max(ls_integer(settings, "workers"), 1) * ls_max(ls_integer(settings, "threads"), 1);
     LS_TRY(ls_engine_start(&job->engine, (ls_placement){.kernels = job->kernels,
@@ -55,14 +53,33 @@ static ls_status predict(ls_session *session, const char *run, const ls_settings
                                                         .worker_memory = job->limits.memory - job->demand.fixed_bytes,
                                                         .spin = true}));
     ls_replica_refresh(&job->engine.replica, ls_engine_device(&job->engine), LS_BEFORE_STAGES);
-    return settings->recipe->predict(job->self, settings, session, out);
+    return settings->recipe->predict(job->self, settings, session, session->out);
+}
+
+static ls_status predict_as_rank(void *context, const ls_transport *group, int thread)
+{
+    ls_session *session = context;
+    ls_status status = ls_job_open(&session->job, group, thread);
+    if (status == LS_OK)
+        status = predict(session);
+    ls_arena_free(&session->arena);
+    ls_job_close(&session->job);
+    return status;
+}
+
+static ls_status prepare_and_predict(ls_session *session, const ls_settings *settings)
+{
+    LS_TRY(ls_job_begin(&session->job, settings, ls_group_alone(), session->run));
+    if (!settings->recipe->predict)
+        return LS_FAIL(LS_BAD_INPUT, "the recipe %s has no `predict`", settings->recipe->name);
+    LS_TRY(ls_job_build(&session->job, false));
+    return ls_job_spread(&session->job, 1, predict_as_rank, session);
 }
 
 ls_status ls_predict(const char *run, const ls_settings *settings, FILE *out)
 {
-    ls_session session = {0};
-    const ls_status status = predict(&session, run, settings, out);
-    ls_arena_free(&session.arena);
+    ls_session session = {.run = run, .out = out};
+    const ls_status status = prepare_and_predict(&session, settings);
     ls_job_end(&session.job);
     return status;
 }

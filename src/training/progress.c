@@ -28,12 +28,9 @@ static void say_opening(const ls_trainer *t, int64_t micro_batch)
 {
     const ls_job *job = &t->job;
     const ls_settings *settings = job->settings;
-    const ls_placement *placement = &job->engine.placement;
     const int64_t workers = job->engine.first_worker[job->group->size], grain = job->demand.grain;
     const int64_t batch = t->carried_samples, grains = ls_ceil_div(batch, grain);
-    char ranks[48] = "", idle[96] = "";
-    if (job->group->size > 1)
-        snprintf(ranks, sizeof ranks, " in %d MPI ranks", job->group->size);
+    char idle[96] = "";
     if (workers > grains)
         snprintf(idle, sizeof idle, "; %ld worker%s no grain", workers - grains,
                  workers - grains == 1 ? " has" : "s have");
@@ -43,8 +40,7 @@ static void say_opening(const ls_trainer *t, int64_t micro_batch)
     ls_say(settings, "Batch:   global batch %ld = %ld grain%s of %s%ld; about %ld for each worker, %ld at a time%s",
            batch, grains, ls_plural(grains), batch % grain ? "up to " : "", grain,
            ls_min(ls_ceil_div(grains, workers) * grain, batch), micro_batch, idle);
-    ls_say(settings, "Devices: cpu (%s), %ld worker%s x %d thread%s%s", placement->kernels->name, workers,
-           ls_plural(workers), placement->threads, ls_plural(placement->threads), ranks);
+    ls_say_devices(job);
     ls_say(settings, "Steps:   %ld per epoch, %ld in all%s", t->epoch_steps, t->total_steps,
            t->eval_every ? "" : ", with no validation");
     if (t->now.counts.step)
@@ -69,9 +65,10 @@ ls_status ls_progress_open(ls_trainer *t)
         return LS_FAIL(LS_FAILED, "cannot write %s/" LS_TIMING_FILE ": %s", t->run.text, strerror(errno));
     return ls_json_append(p->timing, LS_TIMING_FILE,
                           json_pack("{sI ss ss si sI si sI sf}", "step", (json_int_t)t->now.counts.step, "device",
-                                    "cpu", "isa", placement->kernels->name, "ranks", job->group->size, "workers",
-                                    (json_int_t)workers, "threads", placement->threads, "micro_batch",
-                                    (json_int_t)micro_batch, "startup_seconds", ls_now() - p->started));
+                                    job->engine.spec.card ? job->engine.spec.card->name : "cpu", "isa",
+                                    job->engine.spec.card ? "cuda" : placement->kernels->name, "ranks",
+                                    job->processes->size, "workers", (json_int_t)workers, "threads", placement->threads,
+                                    "micro_batch", (json_int_t)micro_batch, "startup_seconds", ls_now() - p->started));
 }
 
 static void describe(const ls_trainer *t, char *out, size_t size)

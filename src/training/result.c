@@ -52,10 +52,17 @@ ls_scores_line ls_describe_scores(const ls_model *model, ls_split split, const d
 
 ls_status ls_result_new(ls_result **out, ls_job *job, json_t *figures)
 {
+    uint64_t fingerprint;
+    const ls_status status = ls_weights_fingerprint(&job->engine, &fingerprint);
+    if (status != LS_OK) {
+        json_decref(figures);
+        return status;
+    }
     json_t *common =
-        json_pack("{so sI sI sI sf}", "fingerprint", ls_json_hash(ls_weights_fingerprint(&job->engine)), "batch",
-                  (json_int_t)job->sampler.batch, "grain", (json_int_t)job->demand.grain, "workers",
-                  (json_int_t)job->engine.first_worker[job->group->size], "peak_mib", round(ls_peak_mib()));
+        json_pack("{so ss sI sI sI sf}", "fingerprint", ls_json_hash(fingerprint), "device",
+                  job->engine.spec.card ? "cuda" : "cpu", "batch", (json_int_t)job->sampler.batch, "grain",
+                  (json_int_t)job->demand.grain, "workers", (json_int_t)job->engine.first_worker[job->group->size],
+                  "peak_mib", round(ls_peak_mib()));
     char *text = json_object_update_new(figures, common) == 0 ? json_dumps(figures, LS_JSON_DIGITS) : NULL;
     *out = text ? malloc(sizeof **out) : NULL;
     if (!*out) {

@@ -195,9 +195,9 @@ ls_status ls_open_run(ls_trainer *t)
     const ls_transport *group = t->job.group;
     LS_TRY(ls_agree(group, ls_leads(t) ? open_folder(t) : LS_OK));
     LS_TRY(ls_checkpoint_share(t));
-    group->broadcast(&t->saved_step, sizeof t->saved_step, 0);
-    group->broadcast(&t->has_logged_evaluation, sizeof t->has_logged_evaluation, 0);
-    group->broadcast(&t->logged_evaluation, sizeof t->logged_evaluation, 0);
+    group->broadcast(group, &t->saved_step, sizeof t->saved_step, 0);
+    group->broadcast(group, &t->has_logged_evaluation, sizeof t->has_logged_evaluation, 0);
+    group->broadcast(group, &t->logged_evaluation, sizeof t->logged_evaluation, 0);
     ls_replica_refresh(&t->job.engine.replica, ls_engine_device(&t->job.engine), LS_BEFORE_STAGES);
-    return LS_OK;
+    return ls_link_await(&t->job.engine.link, LS_OK);
 }

@@ -16,20 +16,24 @@ static ls_batch make_batch(const ls_sampler *sampler, ls_split split, int64_t nu
     const ls_dataset *data = sampler->data;
     const int64_t size = ls_batch_size(sampler, split), first = number * size;
     const ls_address order = {sampler->seed, (uint32_t)epoch, ls_site(LS_FOR_ORDER, 0, 0), 0};
-    ls_batch batch = {split, step, ls_min(size, data->samples[split] - first), sampler->seed, sampler->indices, 0};
+    int64_t *indices = sampler->indices + (step ? 1 + step % 2 : 0) * sampler->room;
+    ls_batch batch = {split, step, ls_min(size, data->samples[split] - first), sampler->seed, indices, 0};
     for (int64_t i = 0; i < batch.samples; i++) {
         const bool shuffled = split == LS_TRAIN && !data->in_order;
-        sampler->indices[i] = shuffled ? ls_random_place(order, data->samples[split], first + i) : first + i;
-        const ls_sample sample = {split, sampler->indices[i], 0, i, step, sampler->seed};
+        indices[i] = shuffled ? ls_random_place(order, data->samples[split], first + i) : first + i;
+        const ls_sample sample = {split, indices[i], 0, i, step, sampler->seed};
         batch.terms += data->terms ? data->terms(sampler->self, &sample) : 1;
     }
     return batch;
 }
 
-ls_batch ls_training_batch(const ls_sampler *sampler, int64_t step)
+ls_batch ls_training_batch(ls_sampler *sampler, int64_t step)
 {
     const int64_t per_epoch = ls_batch_count(sampler, LS_TRAIN);
-    return make_batch(sampler, LS_TRAIN, (step - 1) % per_epoch, step, (step - 1) / per_epoch);
+    ls_batch *kept = &sampler->latest[step % 2];
+    if (kept->step != step)
+        *kept = make_batch(sampler, LS_TRAIN, (step - 1) % per_epoch, step, (step - 1) / per_epoch);
+    return *kept;
 }
 
 ls_batch ls_held_out_batch(const ls_sampler *sampler, ls_split split, int64_t number)

@@ -48,18 +48,15 @@ static ls_status first_weights(ls_trainer *t)
     const char *start = ls_text(job->settings, "init-from");
     if (t->must_resume)
         return LS_OK;
-    if (!start) {
-        ls_replica_initialise(&job->engine.replica, job->sampler.seed);
-        return LS_OK;
-    }
+    if (!start)
+        return ls_leads(t) ? ls_weights_initialise(job) : LS_OK;
     const bool is_run = ls_is_folder(start);
-    const ls_status status = is_run ? ls_weights_of_run(job, start) : ls_weights_read(&job->engine.replica, start);
+    const ls_status status = is_run ? ls_weights_of_run(job, start) : ls_weights_read(job, start);
     if (status != LS_OK)
         return LS_FAIL(status, "--init-from: %s. The sizes must be those that %s was made with%s", ls_error(), start,
                        is_run ? ", which its " LS_RECORD_FILE " lists" : "");
     uint64_t hash = ls_json_fingerprint(job->assets.texts, 0);
-    for (int i = 0; i < job->model->weight_count; i++)
-        hash = ls_fingerprint(t->current[i], (size_t)ls_weight_size(job->model->weights[i]) * sizeof(float), hash);
+    LS_TRY(ls_weights_hash(job, &hash));
     t->start = ls_json_hash(hash);
     return t->start ? LS_OK : LS_OUT_OF_MEMORY();
 }
@@ -114,21 +111,22 @@ static ls_status allocate(ls_trainer *t)
 {
     const ls_model *model = t->job.model;
     t->carried_samples = ls_min(t->job.sampler.batch, t->job.data.samples[LS_TRAIN]);
-    LS_TRY(ls_carried_open(&t->carried, &t->arena, model, t->carried_samples));
+    t->memory.heap = t->job.engine.memory.heap;
+    LS_TRY(ls_carried_open(&t->carried, &t->memory, model, t->carried_samples));
     t->current = ls_arena_take(&t->arena, model->weight_count * (int64_t)sizeof(float *));
     t->best = ls_arena_take(&t->arena, model->weight_count * (int64_t)sizeof(float *));
     if (!t->current || !t->best)
         return LS_OUT_OF_MEMORY();
     for (int i = 0; i < model->weight_count; i++) {
         t->current[i] = ls_slot_of(&t->job.engine.replica, model->weights[i])->value;
-        t->best[i] = ls_arena_take(&t->arena, ls_weight_size(model->weights[i]) * (int64_t)sizeof(float));
+        t->best[i] = ls_arena_take(&t->memory, ls_weight_size(model->weights[i]) * (int64_t)sizeof(float));
         if (!t->best[i])
-            return LS_OUT_OF_MEMORY();
+            return ls_no_room(t->memory.heap);
     }
-    return ls_optimiser_open(&t->optimiser, model, t->job.settings, t->total_steps);
+    return ls_optimiser_open(&t->optimiser, &t->job.engine, t->total_steps);
 }
 
-static ls_status prepare(ls_trainer *t, const ls_settings *settings, const ls_transport *group)
+ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const ls_transport *processes)
 {
     ls_job *job = &t->job;
     const char *start = ls_text(settings, "init-from");
@@ -138,7 +136,7 @@ static ls_status prepare(ls_trainer *t, const ls_settings *settings, const ls_tr
         t->run = default_folder(settings);
     t->start = outlived_start(t, start);
     t->must_resume = t->start != NULL;
-    LS_TRY(ls_job_begin(job, settings, group, t->must_resume ? t->run.text : start));
+    LS_TRY(ls_job_begin(job, settings, processes, t->must_resume ? t->run.text : start));
     if (ls_is_set(settings, "data") && ls_is_folder(t->run.text) &&
         ls_same_file(ls_text(settings, "data"), t->run.text))
         return LS_FAIL(LS_BAD_INPUT, "--out is the --data folder, so the run would become part of its own data; name a "
@@ -148,23 +146,38 @@ static ls_status prepare(ls_trainer *t, const ls_settings *settings, const ls_tr
     LS_TRY(ls_job_build(job, true));
     LS_TRY(count_steps(t));
     LS_TRY(find_best_metric(t));
-    LS_TRY(allocate(t));
-    LS_TRY(first_weights(t));
+
     if (start && !brought_assets && json_object_size(job->assets.texts))
         ls_say(settings,
                "Notice: %s has no vocabulary or id map of its own, so its rows are taken to match this data's.", start);
+    if (t->must_resume && strcmp(start, json_string_value(t->start)) != 0)
+        ls_say(settings,
+               "Notice: --init-from %s is not there. %s has a checkpoint, so it goes on from the weights that it did "
+               "start from.",
+               start, t->run.text);
     note_idle_settings(settings);
+    return LS_OK;
+}
+
+/* A process's first rank does this for all of them. */
+static ls_status describe_experiment(ls_trainer *t)
+{
+    const ls_job *job = &t->job;
+    LS_TRY(first_weights(t));
     json_t *resolved = json_pack("{sI sI sI ss sO?}", "steps", (json_int_t)t->total_steps, "eval-every",
                                  (json_int_t)t->eval_every, "grain", (json_int_t)job->demand.grain, "best-metric",
                                  job->model->metrics[t->best_metric].name, "init-from", t->start);
-    t->record = ls_record_new(settings, resolved, job->data.fingerprint);
+    t->record = ls_record_new(job->settings, resolved, job->data.fingerprint);
     return t->record ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
-ls_status ls_trainer_setup(ls_trainer *t, const ls_settings *settings, const ls_transport *group)
+ls_status ls_trainer_start(ls_trainer *t, const ls_transport *group, int thread)
 {
-    LS_TRY(ls_agree(group, prepare(t, settings, group)));
-    LS_TRY(ls_agree_on_input(group, ls_json_fingerprint(t->record, 0)));
+    t->start = thread ? NULL : json_incref(t->start);
+    LS_TRY(ls_job_open(&t->job, group, thread));
+    LS_TRY(ls_agree(group, allocate(t)));
+    LS_TRY(ls_agree(group, thread ? LS_OK : describe_experiment(t)));
+    LS_TRY(ls_agree(group, thread ? LS_OK : ls_agree_on_input(t->job.processes, ls_json_fingerprint(t->record, 0))));
     const ls_batch first = ls_training_batch(&t->job.sampler, 1);
     return ls_job_start(&t->job, &first);
 }

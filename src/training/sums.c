@@ -1,69 +1,213 @@
 #include "training/sums.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "numerics/exact.h"
 
-void ls_sums_restart(ls_replica *replica, ls_device *device)
+/* A bucket is about a quarter of all sums, so that most of them overlap the backward pass. */
+#define SMALLEST_BUCKET (LS_MIB / 4)
+#define LARGEST_BUCKET (32 * LS_MIB)
+
+static int64_t norm_chunks(const ls_model *model)
 {
-    for (ls_slot *slot = replica->slots; slot < replica->slots + replica->model->shared_count; slot++) {
+    return model->parameters / LS_NORM_CHUNK + model->weight_count;
+}
+
+ls_status ls_sums_open(ls_sums *sums, ls_replica *replica, const ls_device *device)
+{
+    const ls_model *model = replica->model;
+    const int64_t count = model->shared_count, word = sizeof(int64_t), squares = norm_chunks(model) * sizeof(float);
+    *sums = (ls_sums){replica, .memory = {device->heap}};
+    ls_arena *arena = &sums->arena;
+    sums->squares = ls_arena_take(&sums->memory, squares);
+    if (!sums->squares)
+        return ls_no_room(device->heap);
+    sums->host_squares = ls_twin(device, arena, sums->squares, squares);
+    sums->largest = ls_twin(device, arena, replica->largest, count * (int64_t)sizeof(uint32_t));
+    sums->uses = ls_arena_zeroed(arena, model->stage_count * count * word);
+    sums->order = ls_arena_take(arena, count * (int64_t)sizeof(int));
+    sums->buckets = ls_arena_take(arena, count * (int64_t)sizeof(ls_bucket));
+    sums->own_terms = ls_arena_zeroed(arena, count * word);
+    sums->all_terms = ls_arena_zeroed(arena, count * word);
+    sums->outgoing = ls_arena_take(arena, count * (int64_t)sizeof(ls_settle));
+    sums->words = ls_arena_take(arena, (count + 1) * word);
+    return sums->host_squares && sums->largest && sums->uses && sums->order && sums->buckets && sums->own_terms &&
+                   sums->all_terms && sums->outgoing && sums->words
+               ? LS_OK
+               : LS_OUT_OF_MEMORY();
+}
+
+void ls_sums_close(ls_sums *sums)
+{
+    ls_arena_free(&sums->arena);
+    ls_arena_free(&sums->memory);
+}
+
+static int64_t *uses_in(const ls_sums *sums, int stage)
+{
+    return sums->uses + (int64_t)stage * sums->replica->model->shared_count;
+}
+
+void ls_sums_learn(ls_sums *sums, int stage)
+{
+    for (int i = 0; i < sums->replica->model->shared_count; i++) {
+        ls_slot *slot = &sums->replica->slots[i];
+        if (slot->sum.terms == sums->own_terms[i])
+            continue;
+        int kept = 0;
+        for (int j = 0; j < sums->count; j++)
+            if (sums->order[j] != i)
+                sums->order[kept++] = sums->order[j];
+        sums->order[kept] = i;
+        sums->count = kept + 1;
+        uses_in(sums, stage)[i] += slot->sum.terms - sums->own_terms[i];
+        sums->own_terms[i] = slot->sum.terms;
+        slot->has_gradient = true;
+    }
+}
+
+static int64_t sum_bytes(const ls_slot *slot)
+{
+    return slot->most_rows * slot->most_cols * (int64_t)sizeof(double);
+}
+
+void ls_sums_plan(ls_sums *sums)
+{
+    const ls_slot *slots = sums->replica->slots;
+    int64_t total = 0, held = 0;
+    for (int j = 0; j < sums->count; j++)
+        total += sum_bytes(&slots[sums->order[j]]);
+    const int64_t enough = ls_min(ls_max(total / 4, SMALLEST_BUCKET), LARGEST_BUCKET);
+    for (int j = 0; j < sums->count; j++) {
+        int stage = 0;
+        while (!uses_in(sums, stage)[sums->order[j]])
+            stage++;
+        if (!j || held >= enough || sums->buckets[sums->bucket_count - 1].stage != stage) {
+            sums->buckets[sums->bucket_count++] = (ls_bucket){j, j, stage};
+            held = 0;
+        }
+        sums->buckets[sums->bucket_count - 1].end++;
+        held += sum_bytes(&slots[sums->order[j]]);
+    }
+}
+
+void ls_sums_restart(ls_sums *sums, ls_device *device)
+{
+    ls_replica *replica = sums->replica;
+    const int count = replica->model->shared_count;
+    for (int i = 0; i < count; i++) {
+        ls_slot *slot = &replica->slots[i];
         if (slot->sum.terms)
-            LS_LAUNCH(device, clear, slot->sum.units, slot->most_rows * slot->most_cols * (int64_t)sizeof(double));
-        slot->sum.terms = 0;
-        slot->sum.largest = 0;
+            LS_LAUNCH(device, clear, slot->sum.units, sum_bytes(slot));
+        slot->sum.terms = sums->own_terms[i] = sums->all_terms[i] = 0;
         slot->sum.scale = ls_power_of_two(-slot->unit);
         slot->has_gradient = false;
     }
+    LS_LAUNCH(device, clear, replica->largest, count * (int64_t)sizeof *replica->largest);
+    sums->sent = 0;
+    sums->uneven = false;
 }
 
-/* Each rank rounds a part of the total, so that 8 bytes a weight go out and only 4 come back. */
-static void add_to_gradient(ls_engine *engine, const ls_shared *shared)
+void ls_sums_expect(ls_sums *sums, int stage, int64_t own_grains, int64_t all_grains)
 {
-    const ls_transport *group = engine->group;
-    ls_device *device = ls_engine_device(engine);
-    ls_slot *slot = ls_slot_of(&engine->replica, shared);
-    const int64_t size = ls_slot_size(slot);
-    const ls_range own = ls_share(size, group->size, group->rank);
-    for (int rank = 0; rank <= group->size; rank++)
-        engine->bounds[rank] = ls_share(size, group->size, rank).begin;
-    float *room = ls_gradient_room(&engine->replica, shared);
-    double *units = slot->sum.units;
-
-    const double start = ls_now();
-    group->reduce_scatter(units, engine->bounds);
-    LS_LAUNCH(device, settle,
-              &(ls_settle){room + own.begin, units + own.begin, own.end - own.begin, 1 / (double)slot->sum.scale});
-    LS_LAUNCH(device, clear, units, own.begin * (int64_t)sizeof *units);
-    LS_LAUNCH(device, clear, units + own.end, (size - own.end) * (int64_t)sizeof *units);
-    group->all_gather(room, engine->bounds);
-    engine->clocks.communication += ls_now() - start;
-    slot->sum.terms = 0;
-    ls_gradient_add(&engine->replica, device, shared);
+    for (int i = 0; i < sums->replica->model->shared_count; i++) {
+        sums->own_terms[i] += uses_in(sums, stage)[i] * own_grains;
+        sums->all_terms[i] += uses_in(sums, stage)[i] * all_grains;
+    }
 }
 
-ls_status ls_sums_settle(ls_engine *engine, int stage, int64_t step, bool *redo)
+static bool is_full(const ls_sums *sums, const ls_bucket *bucket)
 {
-    ls_replica *replica = &engine->replica;
-    const ls_shared *const *shared = replica->model->shared;
-    const int count = replica->model->shared_count;
-    int64_t *largest = engine->words, *terms = largest + count;
-    for (int i = 0; i < count; i++) {
-        const bool due = shared[i]->stage == stage;
-        largest[i] = due ? replica->slots[i].sum.largest : 0;
-        terms[i] = due ? replica->slots[i].sum.terms : 0;
+    for (int j = bucket->begin; j < bucket->end; j++)
+        if (sums->replica->slots[sums->order[j]].sum.terms != sums->own_terms[sums->order[j]])
+            return false;
+    return true;
+}
+
+void ls_sums_send(ls_sums *sums, ls_link *link, int stage, bool pass_ended)
+{
+    for (; sums->sent < sums->bucket_count && sums->buckets[sums->sent].stage >= stage; sums->sent++) {
+        const ls_bucket *bucket = &sums->buckets[sums->sent];
+        const bool full = is_full(sums, bucket);
+        if (!full && !pass_ended)
+            return;
+        sums->uneven = sums->uneven || !full;
+        for (int j = bucket->begin; j < bucket->end; j++) {
+            ls_slot *slot = &sums->replica->slots[sums->order[j]];
+            sums->outgoing[j] =
+                (ls_settle){slot->gradient, slot->sum.units, ls_slot_size(slot), 1 / (double)slot->sum.scale};
+            slot->sum.terms = 0;
+            slot->has_gradient = true;
+        }
+        ls_link_sum(link, sums->outgoing + bucket->begin, bucket->end - bucket->begin);
     }
-    engine->group->reduce(largest, count, LS_REDUCE_MAX);
-    engine->group->reduce(terms, count, LS_REDUCE_SUM);
-    for (int i = 0; i < count; i++) {
-        if (largest[i] >= LS_INFINITE_BITS)
-            return LS_DIVERGED(engine, step, "the gradient of %s", shared[i]->name);
-        const ls_unit_verdict verdict = ls_judge_unit(replica->slots[i].unit, (uint32_t)largest[i], terms[i]);
-        replica->slots[i].unit = verdict.next;
-        *redo = *redo || verdict.redo;
+}
+
+void ls_sums_finish(ls_sums *sums, ls_device *device, int stage)
+{
+    const ls_model *model = sums->replica->model;
+    for (int i = model->shared_count - 1; i >= 0; i--)
+        ls_gradient_pass_back(sums->replica, device, model->shared[i], stage);
+}
+
+static int64_t gradient_size(const ls_slot *slot)
+{
+    return slot->has_gradient ? ls_slot_size(slot) : 0;
+}
+
+void ls_sums_measure(ls_sums *sums, ls_device *device)
+{
+    const ls_model *model = sums->replica->model;
+    int64_t chunks = 0;
+    for (int i = 0; i < model->weight_count; i++) {
+        const ls_slot *slot = ls_slot_of(sums->replica, model->weights[i]);
+        LS_LAUNCH(device, squares,
+                  &(ls_squares){sums->squares + chunks, slot->gradient, gradient_size(slot), LS_NORM_CHUNK});
+        chunks += ls_ceil_div(gradient_size(slot), LS_NORM_CHUNK);
     }
-    for (int i = count - 1; i >= 0 && !*redo; i--) {
-        if (terms[i])
-            add_to_gradient(engine, shared[i]);
-        if (shared[i]->stage == stage)
-            ls_gradient_pass_back(replica, ls_engine_device(engine), shared[i]);
+    ls_download(device, sums->host_squares, sums->squares, chunks * (int64_t)sizeof(float));
+    ls_download(device, sums->largest, sums->replica->largest, model->shared_count * (int64_t)sizeof(uint32_t));
+}
+
+ls_status ls_sums_judge(ls_sums *sums, ls_link *link, bool *redo, const ls_shared **unfit)
+{
+    const ls_model *model = sums->replica->model;
+    ls_slot *slots = sums->replica->slots;
+    int64_t *largest = sums->words;
+    for (int i = 0; i < model->shared_count; i++) {
+        largest[i] = sums->largest[i];
+        sums->uneven = sums->uneven || slots[i].sum.terms;
     }
+    LS_TRY(ls_link_agree(
+        link, sums->uneven ? LS_FAIL(LS_FAILED, "a forward pass must use the same shared tensors each time") : LS_OK,
+        largest, model->shared_count));
+    /* An earlier stage's terms come from the later ones' sums, so they mean nothing if those have to be redone. */
+    for (int stage = model->stage_count - 2; stage >= LS_BEFORE_STAGES && !*redo; stage--)
+        for (int i = 0; i < model->shared_count; i++) {
+            if (model->shared[i]->stage != stage)
+                continue;
+            if (largest[i] >= LS_INFINITE_BITS) {
+                *unfit = model->shared[i];
+                return LS_OK;
+            }
+            const ls_unit_verdict verdict = ls_judge_unit(slots[i].unit, (uint32_t)largest[i], sums->all_terms[i]);
+            slots[i].unit = verdict.next;
+            *redo = *redo || verdict.redo;
+        }
     return LS_OK;
+}
+
+double ls_sums_norm(const ls_sums *sums, const ls_shared **unfit)
+{
+    const ls_model *model = sums->replica->model;
+    const float *square = sums->host_squares;
+    double total = 0;
+    for (int i = 0; i < model->weight_count && !*unfit; i++) {
+        for (int64_t left = gradient_size(ls_slot_of(sums->replica, model->weights[i])); left > 0;
+             left -= LS_NORM_CHUNK)
+            total += (double)*square++;
+        *unfit = isfinite(total) ? NULL : model->weights[i];
+    }
+    return sqrt(total);
 }

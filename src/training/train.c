@@ -22,7 +22,7 @@ static wishes poll_wishes(const ls_trainer *t)
     int64_t flags[] = {atomic_load(&ls_stop_signal),
                        ls_is_set(settings, "max-time") && now - t->progress.started >= ls_real(settings, "max-time"),
                        every ? step && step % every == 0 : ls_leads(t) && now >= t->next_save};
-    t->job.group->reduce(flags, LS_COUNT(flags), LS_REDUCE_MAX);
+    t->job.group->reduce(t->job.group, flags, LS_COUNT(flags), LS_REDUCE_MAX);
     return (wishes){flags[0], flags[1], flags[2]};
 }
 
@@ -34,10 +34,9 @@ static ls_status publish(ls_trainer *t)
         return LS_OK;
     const ls_path path = ls_path_join(t->run.text, LS_MODEL_FILE);
     float *const *values = wanted == step ? t->current : t->best;
-    const bool needless =
-        !ls_leads(t) || (t->published_step < 0 && ls_weights_file_holds(path.text, &t->job.engine.replica, values));
+    const bool may_be_held = t->published_step < 0;
     t->published_step = wanted;
-    return ls_agree(t->job.group, needless ? LS_OK : ls_weights_write(path.text, &t->job, values));
+    return ls_agree(t->job.group, ls_leads(t) ? ls_weights_write(&t->job, path.text, values, may_be_held) : LS_OK);
 }
 
 static ls_status log_line(ls_trainer *t, json_t *line)
@@ -89,48 +88,68 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
     return publish(t);
 }
 
-static ls_status log_step(ls_trainer *t, const ls_batch *batch, const ls_outcome *outcome, double norm,
-                          uint64_t fingerprint, double start)
+/* A GPU's fingerprint comes back with the next step's one wait, unless something needs the log sooner. */
+static ls_status log_step(ls_trainer *t)
 {
-    json_t *line = new_line(t);
-    json_object_update_new(line, json_pack("{sf sf sf so}", "loss", t->now.scores.loss, "lr",
-                                           ls_learning_rate(&t->optimiser, batch->step), "grad_norm", norm,
-                                           "fingerprint", ls_json_hash(fingerprint)));
-    if (outcome->redone)
-        json_object_set_new(line, "redone", json_integer(outcome->redone));
-    LS_TRY(log_line(t, line));
-    return ls_progress_step(t, batch->samples, ls_now() - start);
+    if (!t->unlogged.due)
+        return LS_OK;
+    t->unlogged.due = false;
+    const int64_t step = t->now.counts.step;
+    uint64_t fingerprint;
+    LS_TRY(ls_optimiser_await(&t->job.engine, step, &fingerprint));
+    if (ls_leads(t)) {
+        json_t *line = new_line(t);
+        json_object_update_new(line, json_pack("{sf sf sf so}", "loss", t->now.scores.loss, "lr",
+                                               ls_learning_rate(&t->optimiser, step), "grad_norm", t->unlogged.norm,
+                                               "fingerprint", ls_json_hash(fingerprint)));
+        if (t->unlogged.redone)
+            json_object_set_new(line, "redone", json_integer(t->unlogged.redone));
+        LS_TRY(log_line(t, line));
+    }
+    t->stepped = t->now;
+    return LS_OK;
+}
+
+static ls_status commit(ls_trainer *t, const ls_batch *batch, const ls_outcome *outcome)
+{
+    ls_engine *engine = &t->job.engine;
+    ls_device *device = ls_engine_device(engine);
+    const ls_model *model = t->job.model;
+    if (!isfinite(outcome->totals[0]))
+        return LS_DIVERGED(engine, batch->step, "%s", "the loss");
+    for (int i = 0; t->now.counts.best_step != t->stepped.counts.best_step && i < model->weight_count; i++)
+        LS_LAUNCH(device, copy, &(ls_copy){t->best[i], t->current[i], NULL, 1, ls_weight_size(model->weights[i])});
+    LS_TRY(ls_optimiser_step(&t->optimiser, engine, batch->step, &t->unlogged.norm));
+    ls_carried_commit(&t->carried);
+    if (batch->step % t->epoch_steps == 0)
+        LS_LAUNCH(device, clear, t->carried.now, t->carried_samples * model->carried_cols * (int64_t)sizeof(float));
+    t->now.counts.step = batch->step;
+    t->now.scores.loss = outcome->totals[0] / (double)ls_max(batch->terms, 1);
+    t->unlogged.due = true;
+    t->unlogged.redone = outcome->redone;
+    return engine->spec.card ? LS_OK : log_step(t);
 }
 
 /* Nothing that a checkpoint holds changes before the update, so a signal can abandon the step. */
 static ls_status step(ls_trainer *t, int64_t *signal)
 {
     ls_engine *engine = &t->job.engine;
-    const ls_model *model = t->job.model;
+    ls_sampler *sampler = &t->job.sampler;
     const double start = ls_now();
-    const ls_batch batch = ls_training_batch(&t->job.sampler, t->now.counts.step + 1);
+    const ls_batch batch = ls_training_batch(sampler, t->now.counts.step + 1);
     ls_outcome outcome;
     engine->clocks = (ls_clocks){0};
-    LS_TRY(ls_engine_gradient(engine, &batch, t->carried, &outcome));
+    const ls_status computed =
+        ls_engine_gradient(engine, &batch, t->carried, batch.step < t->total_steps ? sampler : NULL, &outcome);
+    if (computed != LS_OK && !engine->diverged)
+        return computed;
+    LS_TRY(log_step(t)); /* the step before may be why this one diverged */
+    LS_TRY(computed);
     *signal = outcome.stopped_by;
     if (outcome.stopped_by)
         return LS_OK;
-    if (!isfinite(outcome.totals[0]))
-        return LS_DIVERGED(engine, batch.step, "%s", "the loss");
-
-    for (int i = 0; t->now.counts.best_step != t->stepped.counts.best_step && i < model->weight_count; i++)
-        memcpy(t->best[i], t->current[i], (size_t)ls_weight_size(model->weights[i]) * sizeof(float));
-    double norm;
-    uint64_t fingerprint;
-    LS_TRY(ls_optimiser_step(&t->optimiser, engine, batch.step, &norm, &fingerprint));
-    ls_carried_commit(&t->carried);
-    if (batch.step % t->epoch_steps == 0)
-        memset(t->carried.now, 0, (size_t)(t->carried_samples * model->carried_cols) * sizeof(float));
-    t->now.counts.step = batch.step;
-    t->now.scores.loss = outcome.totals[0] / (double)ls_max(batch.terms, 1);
-    LS_TRY(ls_agree(t->job.group, ls_leads(t) ? log_step(t, &batch, &outcome, norm, fingerprint, start) : LS_OK));
-    t->stepped = t->now;
-    return LS_OK;
+    LS_TRY(commit(t, &batch, &outcome));
+    return ls_leads(t) ? ls_progress_step(t, batch.samples, ls_now() - start) : LS_OK;
 }
 
 static bool is_finished(const ls_trainer *t)
@@ -147,6 +166,8 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
         const bool pause = wish.out_of_time || (ls_is_set(settings, "stop-after") &&
                                                 t->now.counts.step >= ls_integer(settings, "stop-after"));
         *signal = wish.signal;
+        if (wish.save || pause || *signal || !evaluated || is_finished(t))
+            LS_TRY(ls_agree(t->job.group, log_step(t)));
         if (wish.save || pause || t->now.counts.step == t->total_steps)
             LS_TRY(ls_checkpoint_save(t));
         if (!evaluated && !*signal)
@@ -155,7 +176,7 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
             break;
         if (wish.save)
             LS_TRY(publish(t));
-        LS_TRY(step(t, signal));
+        LS_TRY(ls_agree(t->job.group, step(t, signal)));
         if (*signal)
             break;
         evaluated = !ls_evaluation_due(t);
@@ -200,9 +221,9 @@ static ls_status report(ls_result **out, ls_trainer *t, int64_t signal)
                                    ls_samples_per_second(&t->progress)));
 }
 
-static ls_status train(ls_result **out, ls_trainer *t, const ls_settings *settings, const ls_transport *group)
+static ls_status train(ls_result **out, ls_trainer *t, const ls_transport *group, int thread)
 {
-    LS_TRY(ls_trainer_setup(t, settings, group));
+    LS_TRY(ls_trainer_start(t, group, thread));
     atomic_store(&ls_run_under_way, true);
     LS_TRY(ls_open_run(t));
     t->job.engine.stoppable = true;
@@ -221,19 +242,22 @@ static ls_status train(ls_result **out, ls_trainer *t, const ls_settings *settin
     const ls_status status = loop(t, evaluated, &signal);
     ls_progress_clear_bar(t);
     if (status != LS_OK)
-        return t->job.engine.diverged ? explain_divergence(t) : status;
+        return t->job.engine.diverged && !thread ? explain_divergence(t) : status;
     LS_TRY(ls_agree(group, ls_progress_flush(t)));
     ls_progress_farewell(t, is_finished(t) && !signal, has_work);
-    return report(out, t, signal);
+    return thread ? LS_OK : report(out, t, signal);
 }
 
-ls_status ls_train(ls_result **out, const ls_settings *settings)
+typedef struct training {
+    ls_trainer prepared;
+    ls_result **out;
+} training;
+
+static ls_status train_as_rank(void *context, const ls_transport *group, int thread)
 {
-    const ls_transport *group;
-    LS_TRY(ls_group_join(&group));
-    ls_trainer t = {.lock = -1, .saved_step = -1, .published_step = -1, .progress.started = ls_now()};
-    const ls_status status = train(out, &t, settings, group);
-    ls_request_stop(0);
+    const training *shared = context;
+    ls_trainer t = shared->prepared;
+    const ls_status status = train(shared->out, &t, group, thread);
     if (t.log)
         fclose(t.log);
     if (t.progress.timing)
@@ -243,8 +267,23 @@ ls_status ls_train(ls_result **out, const ls_settings *settings)
     json_decref(t.record);
     json_decref(t.start);
     ls_arena_free(&t.arena);
+    ls_arena_free(&t.memory);
     ls_optimiser_close(&t.optimiser);
-    ls_job_end(&t.job);
+    ls_job_close(&t.job);
+    return status;
+}
+
+ls_status ls_train(ls_result **out, const ls_settings *settings)
+{
+    const ls_transport *processes;
+    LS_TRY(ls_group_join(&processes));
+    training t = {{.lock = -1, .saved_step = -1, .published_step = -1, .progress.started = ls_now()}, out};
+    ls_status status = ls_agree(processes, ls_trainer_prepare(&t.prepared, settings, processes));
+    if (status == LS_OK)
+        status = ls_job_spread(&t.prepared.job, ls_integer(settings, "workers"), train_as_rank, &t);
+    ls_request_stop(0);
+    json_decref(t.prepared.start);
+    ls_job_end(&t.prepared.job);
     return status;
 }
 

@@ -47,8 +47,13 @@ typedef struct ls_trainer {
     ls_carried carried;
     int64_t carried_samples;
     float **current, **best; /* for each weight; `best` is brought up to date just before the next update */
-    ls_arena arena;
+    ls_arena arena, memory;
 
+    struct {
+        bool due;
+        double norm;
+        int redone;
+    } unlogged; /* the latest step's line, until a wait for the device brings its fingerprint */
     FILE *log;
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
     ls_evaluation logged_evaluation;
@@ -68,8 +73,9 @@ static inline bool ls_evaluation_due(const ls_trainer *trainer)
     return trainer->eval_every && step && (step % trainer->eval_every == 0 || step == trainer->total_steps);
 }
 
-/* setup.c */
-ls_status ls_trainer_setup(ls_trainer *trainer, const ls_settings *settings, const ls_transport *group);
+/* setup.c: first once in each process, and then for each of its ranks, on a copy of that trainer. */
+ls_status ls_trainer_prepare(ls_trainer *trainer, const ls_settings *settings, const ls_transport *processes);
+ls_status ls_trainer_start(ls_trainer *trainer, const ls_transport *group, int thread);
 
 /* resume.c: claims the folder, and brings the trainer to its newest usable checkpoint or to step 0. */
 ls_status ls_open_run(ls_trainer *trainer);

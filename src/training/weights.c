@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "training/run_folder.h"
 
@@ -16,45 +17,111 @@ ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *val
     return array;
 }
 
-ls_status ls_weights_write(const char *path, const ls_job *job, float *const *values)
+/* Of the job's current weights, unless `values` names others. */
+static ls_status open_mirror(ls_mirror *mirror, ls_job *job, const char *prefix, float *const *values)
 {
     const ls_model *model = job->model;
-    ls_array *arrays = calloc((size_t)model->weight_count, sizeof *arrays);
-    if (!arrays)
-        return LS_OUT_OF_MEMORY();
-    for (int i = 0; i < model->weight_count; i++)
-        arrays[i] = ls_weight_array(model->weights[i], "", values[i]);
-    const ls_status status = ls_safetensors_write(path, arrays, model->weight_count, job->assets.texts, false);
-    free(arrays);
+    ls_mirror_open(mirror, ls_engine_device(&job->engine), model->weight_count);
+    for (int i = 0; i < model->weight_count; i++) {
+        float *value = values ? values[i] : ls_slot_of(&job->engine.replica, model->weights[i])->value;
+        ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefix, value), true);
+    }
+    return ls_mirror_check(mirror);
+}
+
+static void initialise(float *value, const ls_shared *weight, uint64_t seed)
+{
+    const uint64_t name = XXH3_64bits(weight->name, strlen(weight->name));
+    const ls_address address = {seed, (uint32_t)(name >> 32), ls_site(LS_FOR_INIT, 0, 0), (uint32_t)name};
+    if (weight->init.kind == LS_UNIFORM)
+        ls_random_uniform(value, ls_weight_size(weight), address, weight->init.scale);
+    else if (weight->init.kind == LS_NORMAL)
+        ls_random_normal(value, ls_weight_size(weight), address, weight->init.scale);
+    else
+        for (int64_t i = 0; i < ls_weight_size(weight); i++)
+            value[i] = weight->init.scale;
+}
+
+ls_status ls_weights_initialise(ls_job *job)
+{
+    ls_mirror mirror;
+    open_mirror(&mirror, job, "", NULL);
+    for (int i = 0; mirror.whole && i < mirror.count; i++)
+        initialise(mirror.arrays[i].data, job->model->weights[i], job->sampler.seed);
+    const ls_status status = ls_mirror_upload(&mirror, mirror.count);
+    ls_mirror_close(&mirror);
     return status;
 }
 
-bool ls_weights_file_holds(const char *path, ls_replica *replica, float *const *values)
+ls_status ls_weights_hash(ls_job *job, uint64_t *hash)
+{
+    ls_mirror mirror;
+    open_mirror(&mirror, job, "", NULL);
+    const ls_status status = ls_mirror_download(&mirror, mirror.count);
+    for (int i = 0; status == LS_OK && i < mirror.count; i++)
+        *hash = ls_fingerprint(mirror.arrays[i].data, (size_t)ls_array_bytes(&mirror.arrays[i]), *hash);
+    ls_mirror_close(&mirror);
+    return status;
+}
+
+ls_status ls_weights_share(ls_job *job)
+{
+    ls_engine *engine = &job->engine;
+    for (int i = 0; i < job->model->weight_count; i++) {
+        const ls_slot *slot = ls_slot_of(&engine->replica, job->model->weights[i]);
+        ls_link_share(&engine->link, slot->value, ls_slot_size(slot) * (int64_t)sizeof(float));
+    }
+    ls_replica_refresh(&engine->replica, ls_engine_device(engine), LS_BEFORE_STAGES);
+    return ls_link_await(&engine->link, LS_OK);
+}
+
+static bool file_holds(const char *path, const ls_mirror *mirror)
 {
     ls_safetensors file;
     bool same = ls_safetensors_open(&file, path) == LS_OK;
-    for (int i = 0; same && i < replica->model->weight_count; i++) {
-        const ls_array array = ls_weight_array(replica->model->weights[i], "", replica->spare);
-        same = ls_safetensors_read(&file, &array) == LS_OK &&
-               memcmp(array.data, values[i], (size_t)ls_array_bytes(&array)) == 0;
+    for (int i = 0; same && i < mirror->count; i++) {
+        ls_array stored = mirror->arrays[i];
+        const size_t bytes = (size_t)ls_array_bytes(&stored);
+        stored.data = malloc(bytes);
+        same = stored.data && ls_safetensors_read(&file, &stored) == LS_OK &&
+               memcmp(stored.data, mirror->arrays[i].data, bytes) == 0;
+        free(stored.data);
     }
     ls_safetensors_close(&file);
     return same;
 }
 
-static ls_status read_tensors(ls_replica *replica, const ls_safetensors *file, const char *prefix)
+ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, bool unless_held)
 {
-    for (int i = 0; i < replica->model->weight_count; i++) {
-        const ls_shared *weight = replica->model->weights[i];
-        float *values = ls_slot_of(replica, weight)->value;
-        const ls_array array = ls_weight_array(weight, prefix, values);
-        LS_TRY(ls_safetensors_read(file, &array));
-        for (int64_t j = 0; j < ls_weight_size(weight); j++)
-            if (!isfinite(values[j]))
-                return LS_FAIL(LS_BAD_INPUT, "%s holds a NaN or an infinity in %s", file->path.text, array.name);
-        json_object_del(file->tensors, array.name);
-    }
+    ls_mirror mirror;
+    open_mirror(&mirror, job, "", values);
+    ls_status status = ls_mirror_download(&mirror, mirror.count);
+    if (status == LS_OK && !(unless_held && file_holds(path, &mirror)))
+        status = ls_safetensors_write(path, mirror.arrays, mirror.count, job->assets.texts, false);
+    ls_mirror_close(&mirror);
+    return status;
+}
+
+static ls_status read_tensor(const ls_safetensors *file, const ls_array *array)
+{
+    LS_TRY(ls_safetensors_read(file, array));
+    for (int64_t i = 0; i < ls_array_bytes(array) / (int64_t)sizeof(float); i++)
+        if (!isfinite(((const float *)array->data)[i]))
+            return LS_FAIL(LS_BAD_INPUT, "%s holds a NaN or an infinity in %s", file->path.text, array->name);
+    json_object_del(file->tensors, array->name);
     return LS_OK;
+}
+
+static ls_status read_tensors(ls_job *job, const ls_safetensors *file, const char *prefix)
+{
+    ls_mirror mirror;
+    ls_status status = open_mirror(&mirror, job, prefix, NULL);
+    for (int i = 0; status == LS_OK && i < mirror.count; i++)
+        status = read_tensor(file, &mirror.arrays[i]);
+    if (status == LS_OK)
+        status = ls_mirror_upload(&mirror, mirror.count);
+    ls_mirror_close(&mirror);
+    return status;
 }
 
 static bool has_first_weight(const ls_safetensors *file, const ls_model *model, const char *prefix)
@@ -62,34 +129,34 @@ static bool has_first_weight(const ls_safetensors *file, const ls_model *model, 
     return json_object_get(file->tensors, ls_weight_array(model->weights[0], prefix, NULL).name);
 }
 
-static ls_status read_checkpoint(ls_replica *replica, const char *path, bool *has_best)
+static ls_status read_checkpoint(ls_job *job, const char *path, bool *has_best)
 {
     ls_safetensors file;
     ls_status status = ls_safetensors_open_checked(&file, path);
-    *has_best = has_first_weight(&file, replica->model, LS_BEST_WEIGHTS);
+    *has_best = has_first_weight(&file, job->model, LS_BEST_WEIGHTS);
     if (status == LS_OK)
-        status = read_tensors(replica, &file, LS_CURRENT_WEIGHTS);
+        status = read_tensors(job, &file, LS_CURRENT_WEIGHTS);
     ls_safetensors_close(&file);
     return status;
 }
 
-static ls_status read_model(ls_replica *replica, const ls_safetensors *file)
+static ls_status read_model(ls_job *job, const ls_safetensors *file)
 {
-    LS_TRY(read_tensors(replica, file, ""));
+    LS_TRY(read_tensors(job, file, ""));
     if (json_object_size(file->tensors))
         return LS_FAIL(LS_BAD_INPUT, "%s has a tensor %s, which this model lacks", file->path.text,
                        json_object_iter_key(json_object_iter(file->tensors)));
     return LS_OK;
 }
 
-ls_status ls_weights_read(ls_replica *replica, const char *path)
+ls_status ls_weights_read(ls_job *job, const char *path)
 {
     ls_safetensors file;
     bool has_best;
     ls_status status = ls_safetensors_open(&file, path);
     if (status == LS_OK)
-        status = has_first_weight(&file, replica->model, LS_CURRENT_WEIGHTS) ? read_checkpoint(replica, path, &has_best)
-                                                                             : read_model(replica, &file);
+        status = has_first_weight(&file, job->model, LS_CURRENT_WEIGHTS) ? read_checkpoint(job, path, &has_best)
+                                                                         : read_model(job, &file);
     ls_safetensors_close(&file);
     return status;
 }
@@ -110,7 +177,7 @@ ls_status ls_weights_of_run(ls_job *job, const char *run)
     const ls_path model = ls_path_join(run, LS_MODEL_FILE);
     const bool wants_best = !ls_text_is(job->settings, "weights", "last");
     if (wants_best && ls_exists(model.text))
-        return ls_weights_read(&job->engine.replica, model.text);
+        return ls_weights_read(job, model.text);
     ls_status status =
         ls_exists(model.text)
             ? LS_FAIL(LS_BAD_INPUT, "the checkpoints of %s are gone, so only --weights best is left", run)
@@ -119,7 +186,7 @@ ls_status ls_weights_of_run(ls_job *job, const char *run)
     for (int64_t step = ls_newest_checkpoint(run); step >= 0;) {
         const ls_path path = ls_checkpoint_path(run, step);
         bool has_best;
-        status = read_checkpoint(&job->engine.replica, path.text, &has_best);
+        status = read_checkpoint(job, path.text, &has_best);
         if (status == LS_OK && wants_best && has_best)
             return LS_FAIL(LS_BAD_INPUT, "%s is missing; repeat the train command to restore it, or use --weights last",
                            model.text);

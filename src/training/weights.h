@@ -1,8 +1,8 @@
-/* A model's weights in a file. */
+/* A model's weights: their first values, and their files. */
 #pragma once
 
-#include "data/safetensors.h"
 #include "training/job.h"
+#include "training/mirror.h"
 
 /* Prefixes in a checkpoint. */
 #define LS_CURRENT_WEIGHTS "weights/"
@@ -10,12 +10,17 @@
 
 ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *values);
 
-/* `values` has an array for each weight. */
-ls_status ls_weights_write(const char *path, const ls_job *job, float *const *values);
-bool ls_weights_file_holds(const char *path, ls_replica *replica, float *const *values);
+/* From the seed. */
+ls_status ls_weights_initialise(ls_job *job);
+ls_status ls_weights_hash(ls_job *job, uint64_t *hash);
+/* From the first rank to the others, once the job has started. */
+ls_status ls_weights_share(ls_job *job);
+
+/* `values` has an array on the device for each weight. With `unless_held`, a file that has them is left as it is. */
+ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, bool unless_held);
 
 /* From a checkpoint, or from a model file that has the model's tensors and no others. */
-ls_status ls_weights_read(ls_replica *replica, const char *path);
+ls_status ls_weights_read(ls_job *job, const char *path);
 /* The assets that go with the weights of a run or of a file; NULL if it has none. */
 ls_status ls_assets_read(json_t **out, const char *path);
 /* From a run, which may be under way, as --weights says. */

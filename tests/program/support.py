@@ -18,6 +18,8 @@ MPIRUN = ["timeout", "120", "mpirun", "--allow-run-as-root", "--oversubscribe"]
 MPIRUN += ["--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
 needs_mpi = unittest.skipUnless(shutil.which("mpirun") and (BUILD / "liblockstep-mpi.so").exists(), "no MPI")
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # real cards are for `make gpu-check`
+
 WORDS = "the results of a step are equal on every worker because whole units add in any order".split()
 
 

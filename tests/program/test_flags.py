@@ -40,7 +40,7 @@ class Flags(ProgramTest):
             "--best-metric bleu": "loss|accuracy",
             "--memory lots": "such as 512MiB",
             "--top-k 3": "a setting of `predict`",
-            "--device cuda:1": "no CUDA back end",
+            "--device cuda:1": "there is no GPU to use",
             "--model large": "no named sizes",
             "stray": "belongs to no flag",
         }

@@ -58,6 +58,10 @@ class PlacementMatrix(ProgramTest):
         self.assert_same_run(self.reference(*flags), self.train("run", *flags, ranks=3))
 
     @needs_mpi
+    def test_fewer_workers_than_ranks_are_refused(self):
+        self.refused(self.training("run", "--workers", 2), "fewer than the 3 ranks", ranks=3)
+
+    @needs_mpi
     def test_stages_over_mpi(self):
         for out, ranks in [("one", 0), ("three", 3)]:
             self.call("train", "--out", out, "--steps", 100, program="two-stage", ranks=ranks)

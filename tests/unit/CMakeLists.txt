@@ -1,17 +1,17 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-
 add_library(unit-support OBJECT support.c)
 target_link_libraries(unit-support PUBLIC internals PkgConfig::CMOCKA)
 
-# test_NAME.c and any further sources become the test unit-NAME.
+# test_NAME.c and any further sources become the test unit-NAME, which keeps to the CPU.
 function(add_unit_test name)
-    add_executable(unit-${name} test_${name}.c ${ARGN})
-    target_link_libraries(unit-${name} PRIVATE unit-support engine kernels)
+    add_library(unit-${name}-cases OBJECT test_${name}.c ${ARGN})
+    target_link_libraries(unit-${name}-cases PUBLIC unit-support)
+    add_executable(unit-${name})
+    target_link_libraries(unit-${name} PRIVATE unit-${name}-cases unit-support engine kernels cards)
     add_test(NAME unit-${name} COMMAND unit-${name})
-    set_tests_properties(unit-${name} PROPERTIES TIMEOUT 900)
+    set_tests_properties(unit-${name} PROPERTIES TIMEOUT 900 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 endfunction()
 
-add_unit_test(kernels op_suite.c definitions.c)
+add_unit_test(kernels op_suite.c on_card.c definitions.c)
 
 # The AVX-512 source once more, over SIMDe, so that a CPU with only AVX2 runs it too. FMAs stay fused.
 find_path(SIMDE_FOLDER simde/x86/avx512.h)
@@ -21,12 +21,12 @@ if(SIMDE_FOLDER AND NOT CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR MATCHES 
     target_compile_options(emulated-avx512 PRIVATE -mavx2 -mfma -Wno-psabi)
     target_compile_definitions(emulated-avx512 PRIVATE ls_avx512_kernels=emulated_avx512_kernels)
     target_link_libraries(emulated-avx512 PRIVATE internals)
-    target_link_libraries(unit-kernels PRIVATE emulated-avx512)
-    target_compile_definitions(unit-kernels PRIVATE HAS_EMULATED_AVX512)
+    target_sources(unit-kernels-cases INTERFACE $<TARGET_OBJECTS:emulated-avx512>)
+    target_compile_definitions(unit-kernels-cases PRIVATE HAS_EMULATED_AVX512)
 endif()
 
 add_executable(two-stage two_stage_main.c two_stage.c)
-target_link_libraries(two-stage PRIVATE engine kernels)
+target_link_libraries(two-stage PRIVATE engine kernels cards)
 add_unit_test(stages two_stage.c)
 add_unit_test(gradient two_stage.c gradient_check.c)
 add_unit_test(misuse)
@@ -44,3 +44,28 @@ if(MPFR_FOUND)
 else()
     message(STATUS "Without MPFR, the test unit-elementary is left out")
 endif()
+
+if(NOT LOCKSTEP_STAND_IN)
+    return()
+endif()
+
+# The same cases once more, on simulated cards.
+function(add_simulated_test name test environment)
+    if(NOT TARGET simulated-${name})
+        add_executable(simulated-${name})
+        target_link_libraries(simulated-${name} PRIVATE unit-${name}-cases unit-support engine kernels simulated-cards)
+    endif()
+    add_test(NAME simulated-${test} COMMAND simulated-${name} ${ARGN})
+    set_tests_properties(simulated-${test} PROPERTIES TIMEOUT 900
+                         ENVIRONMENT "LOCKSTEP_NCCL=$<TARGET_FILE:stand-in-nccl>;CUDA_VISIBLE_DEVICES=0,1,2;${environment}")
+endfunction()
+
+foreach(order forward reverse shuffled)
+    add_simulated_test(kernels kernels-${order} STAND_IN_ORDER=${order} --only-cards)
+endforeach()
+foreach(name gradient units misuse)
+    add_simulated_test(${name} ${name} STAND_IN_ORDER=shuffled)
+endforeach()
+
+add_executable(two-stage-simulated two_stage_main.c two_stage.c)
+target_link_libraries(two-stage-simulated PRIVATE engine kernels simulated-cards)

@@ -37,7 +37,7 @@ static void note_largest(uint32_t *largest, float x)
 static void add_term(ls_exact_sum *sum, int64_t element, float term)
 {
     sum->units[element] += rint((double)term * sum->scale);
-    note_largest(&sum->largest, term);
+    note_largest(sum->largest, term);
 }
 
 static int64_t packed_floats(int64_t depth, int64_t cols)
@@ -200,7 +200,7 @@ static float updated(const ls_update *u, int64_t i)
 
 static void update(ls_device *device, const ls_update *u)
 {
-    u->digest->fingerprint = u->digest->largest = 0;
+
     for (int64_t i = 0; i < u->count; i++) {
         if (u->gradient)
             u->weights[i] = updated(u, i);

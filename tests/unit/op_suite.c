@@ -3,58 +3,69 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DEVICES = 8, MOST_BUFFERS = 16, GUARD_BYTES = 256, FILLER = 0xFF };
+#include "backends/cards.h"
 
-static ls_device devices[MOST_DEVICES], naive;
-static const char *labels[MOST_DEVICES];
+enum { MOST_DEVICES = 32, GUARD_BYTES = 256, FILLER = 0xFF };
+
+static ls_device devices[MOST_DEVICES], cards[MOST_DEVICES], naive;
+static char labels[MOST_DEVICES][128];
 static int device_count;
 
-typedef struct buffer {
-    unsigned char *data;
-    int64_t bytes, guard;
-    bool compared;
-} buffer;
-
-typedef struct trace {
-    buffer buffers[MOST_BUFFERS];
-    int count;
-} trace;
-
-static trace current;
+bool only_cards;
+trace current;
 
 static void add_table(const ls_kernels *kernels, const char *label)
 {
-    print_message("Table: %s\n", label);
     for (int threads = 1; threads <= 3; threads += 2) {
-        labels[device_count] = label;
+        snprintf(labels[device_count], sizeof *labels, "%s on %d threads", label, threads);
         assert_ok(ls_device_open(&devices[device_count++], kernels, threads, false));
+    }
+}
+
+/* Tilings go by the count of multiprocessors, so a pretended count brings out the large ones on small shapes. */
+static void add_card(ls_card card)
+{
+    const int counts[] = {card.multiprocessors, 1, 200};
+    for (size_t i = 0; i < LS_COUNT(counts) && device_count < MOST_DEVICES; i++, device_count++) {
+        card.multiprocessors = counts[i];
+        snprintf(labels[device_count], sizeof *labels, "%s as %d multiprocessors", card.name, counts[i]);
+        assert_ok(ls_card_open(&cards[device_count], &card));
+        devices[device_count] = on_card(&cards[device_count]);
     }
 }
 
 int open_suite(void **state)
 {
     assert_ok(ls_device_open(&naive, ls_kernels_at(0), 1, false));
-    for (int i = 0; ls_kernels_at(i); i++)
+    for (int i = 0; !only_cards && ls_kernels_at(i); i++)
         add_table(ls_kernels_at(i), ls_kernels_at(i)->name);
 #ifdef HAS_EMULATED_AVX512
     extern const ls_kernels emulated_avx512_kernels;
-    if (ls_kernels_at(1) && !ls_kernels_at(2))
+    if (!only_cards && ls_kernels_at(1) && !ls_kernels_at(2))
         add_table(&emulated_avx512_kernels, "avx512 over SIMDe");
 #endif
+    ls_cards found;
+    ls_find_cards(&found);
+    for (int i = 0; i < found.count; i++)
+        if (ls_card_check(&found.at[i], &(int64_t){0}) == LS_OK) {
+            add_card(found.at[i]);
+            break;
+        }
+    if (!device_count)
+        fail_msg("there is no card to test: %s", found.count ? ls_error() : found.absence);
+    for (int d = 0; d < device_count; d++)
+        print_message("Table: %s\n", labels[d]);
     return 0;
 }
 
 int close_suite(void **state)
 {
-    while (device_count)
+    while (device_count) {
         ls_device_close(&devices[--device_count]);
+        ls_device_close(&cards[device_count]);
+    }
     ls_device_close(&naive);
     return 0;
-}
-
-ls_device *suite_device(int index)
-{
-    return index < device_count ? &devices[index] : NULL;
 }
 
 static void *take(int64_t bytes, int64_t guard, bool compared)
@@ -93,6 +104,13 @@ void *workspace(int64_t bytes)
     return take(bytes, GUARD_BYTES, false);
 }
 
+void *on_host(int64_t bytes)
+{
+    void *data = observed(bytes);
+    current.buffers[current.count - 1].stays = true;
+    return data;
+}
+
 static trace record(op_case *run, ls_device *device, shape s)
 {
     current.count = 0;
@@ -125,8 +143,8 @@ void expect_definition(op_case *run, shape s)
         for (int i = 0; i < actual.count; i++) {
             const char *found = fault(&actual.buffers[i], &expected.buffers[i]);
             if (found)
-                fail_msg("%s on %d threads, rows %ld, cols %ld, depth %ld, variant %d: buffer %d %s", labels[d],
-                         ls_team_size(devices[d].team), s.rows, s.cols, s.depth, s.variant, i, found);
+                fail_msg("%s, rows %ld, cols %ld, depth %ld, variant %d: buffer %d %s", labels[d], s.rows, s.cols,
+                         s.depth, s.variant, i, found);
         }
         release(&actual);
     }

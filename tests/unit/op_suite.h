@@ -7,8 +7,8 @@
 /* The comments of kernels.h as naive loops. */
 extern const ls_kernels definitions;
 
-/* Each table on 1 and on 3 threads; then NULL. */
-ls_device *suite_device(int index);
+/* Each CPU table on 1 and on 3 threads, and the first card that works; or with `only_cards`, just that card. */
+extern bool only_cards;
 int open_suite(void **state);
 int close_suite(void **state);
 
@@ -29,3 +29,24 @@ float *output(int64_t count, float bound);
 void *observed(int64_t bytes);
 /* Guarded, and full of NaNs. Its content is the kernel's own affair. */
 void *workspace(int64_t bytes);
+/* Zeroed, and never sent to a card: for the offsets of groups. */
+void *on_host(int64_t bytes);
+
+enum { MOST_BUFFERS = 16 };
+
+typedef struct buffer {
+    unsigned char *data;
+    int64_t bytes, guard;
+    bool compared, stays;
+} buffer;
+
+/* What the running case has taken. */
+typedef struct trace {
+    buffer buffers[MOST_BUFFERS];
+    int count;
+} trace;
+
+extern trace current;
+
+/* on_card.c */
+ls_device on_card(ls_device *card);

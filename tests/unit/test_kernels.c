@@ -22,7 +22,7 @@ static void sweep(op_case *run, int variants)
 static ls_groups ragged_groups(int64_t count)
 {
     static const int64_t lengths[] = {3, 0, 1, 7};
-    int64_t *offsets = observed((count + 1) * (int64_t)sizeof *offsets);
+    int64_t *offsets = on_host((count + 1) * (int64_t)sizeof *offsets);
     for (int64_t g = 0; g < count; g++)
         offsets[g + 1] = offsets[g] + lengths[g % 4];
     return (ls_groups){offsets, count};
@@ -46,12 +46,13 @@ static float *packing_room(const ls_device *device, int64_t depth, int64_t cols)
     return workspace(device->kernels->packed_floats(depth, cols) * (int64_t)sizeof(float));
 }
 
-enum { WITH_BIAS = 1, TRANSPOSED = 2, IN_SLICES = 4 };
+enum { WITH_BIAS = 1, TRANSPOSED = 2, IN_SLICES = 4, UNDERFLOWING = 8 };
 
 static void matmul_case(ls_device *device, shape s)
 {
     const bool transposed = s.variant & TRANSPOSED;
-    const float *a = input(s.rows * s.depth, 1), *b = input(s.depth * s.cols, 1);
+    const float bound = s.variant & UNDERFLOWING ? 0x1p-73F : 1;
+    const float *a = input(s.rows * s.depth, bound), *b = input(s.depth * s.cols, bound);
     const float *bias = s.variant & WITH_BIAS ? input(s.cols, 1) : NULL;
     float *packed = packing_room(device, s.depth, s.cols), *out = output(s.rows * s.cols, 1);
     LS_LAUNCH(device, pack, &(ls_pack){packed, b, s.depth, s.cols, transposed ? 1 : s.cols, transposed ? s.depth : 1});
@@ -85,16 +86,35 @@ static void matmul_over_blocks_and_threads(void **state)
     expect_definition(matmul_case, (shape){100, 70, 50, IN_SLICES});
 }
 
-enum { RAGGED, TINY, OVER_A_PIECE, OVER_A_SEGMENT, ALL_EMPTY, LAYOUTS };
+/* Shapes that a GPU gives to each of its tiles, with and without aligned rows and a second segment. */
+static void matmul_over_large_tiles(void **state)
+{
+    static const shape shapes[] = {
+        {250, 252, 20}, {249, 251, 19, WITH_BIAS}, {125, 127, 1027}, {127, 124, 1028, WITH_BIAS},
+        {60, 188, 36},  {189, 61, 35, WITH_BIAS},  {59, 61, 1027},   {61, 60, 1028, WITH_BIAS}};
+    FOR_EACH (s, shapes)
+        expect_definition(matmul_case, *s);
+}
+
+/* The sums are subnormal, or zeros of either sign. Padding the depth with +0 would turn -0 into +0. */
+static void matmul_keeps_subnormals_and_the_sign_of_zero(void **state)
+{
+    for (int64_t depth = 1; depth <= 5; depth++)
+        expect_definition(matmul_case, (shape){9, 33, depth, UNDERFLOWING});
+}
+
+enum { RAGGED, EVEN, TINY, OVER_A_PIECE, OVER_A_SEGMENT, ALL_EMPTY, LAYOUTS };
 
 static ls_groups grains_for(int layout)
 {
     static const int64_t over_a_piece[] = {0, 100, 256, 257, 513, 513, 770, 775};
     static const int64_t over_a_segment[] = {0, 2, 1026, 2051, 2051, 4102, 4105}, all_empty[] = {0, 0, 0};
+    static const int64_t even[] = {0, 20, 40, 60, 80, 100, 107};
     static int64_t tiny[301];
     for (size_t g = 0; g < LS_COUNT(tiny); g++)
         tiny[g] = (int64_t)g;
     const ls_groups layouts[LAYOUTS] = {ragged_groups(9),
+                                        {even, LS_COUNT(even) - 1},
                                         {tiny, LS_COUNT(tiny) - 1},
                                         {over_a_piece, LS_COUNT(over_a_piece) - 1},
                                         {over_a_segment, LS_COUNT(over_a_segment) - 1},
@@ -108,13 +128,14 @@ static ls_exact_sum begun_sum(int64_t count)
     double *units = observed(count * (int64_t)sizeof *units);
     for (int64_t i = 0; i < count; i++)
         units[i] = draw_bits();
-    return (ls_exact_sum){units, 0x1p21F, .largest = 1, .terms = 2, .lock = PTHREAD_MUTEX_INITIALIZER};
+    uint32_t *largest = observed(sizeof *largest);
+    *largest = 1;
+    return (ls_exact_sum){units, 0x1p21F, largest, .terms = 2, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 static void observe_sum(const ls_exact_sum *sum)
 {
-    const int64_t figures[] = {sum->largest, sum->terms};
-    memcpy(observed(sizeof figures), figures, sizeof figures);
+    *(int64_t *)observed(sizeof sum->terms) = sum->terms;
 }
 
 static void weight_gradient_case(ls_device *device, shape s)
@@ -140,6 +161,8 @@ static void weight_gradient_rounds_each_grain(void **state)
 static void weight_gradient_over_several_blocks(void **state)
 {
     expect_definition(weight_gradient_case, (shape){101, 530, .variant = RAGGED});
+    expect_definition(weight_gradient_case, (shape){251, 123, .variant = EVEN});
+    expect_definition(weight_gradient_case, (shape){121, 127, .variant = OVER_A_PIECE});
     expect_definition(weight_gradient_case, (shape){2, 259, .variant = OVER_A_SEGMENT});
     expect_definition(weight_gradient_case, (shape){98, 3, .variant = OVER_A_SEGMENT});
 }
@@ -167,23 +190,51 @@ static void row_gradient_rounds_each_grain(void **state)
     }
 }
 
+/* Which NaN comes out, and what the units then hold, is each back end's own affair. */
+static void poisoned_case(ls_device *device, shape s)
+{
+    const ls_groups one_row = {(int64_t[]){0, 1}, 1};
+    float *dy = input(3, 1), *x = input(1, 1);
+    dy[1] = s.variant ? NAN : -INFINITY;
+    dy[2] = 3e38F;
+    uint32_t *largest = memset(workspace(2 * sizeof *largest), 0, 2 * sizeof *largest);
+    double *units = memset(workspace(3 * sizeof *units), 0, 3 * sizeof *units);
+    ls_exact_sum weight = {units, 1, largest, .lock = PTHREAD_MUTEX_INITIALIZER};
+    ls_exact_sum bias = {units, 1, largest + 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    LS_LAUNCH(device, weight_gradient,
+              &(ls_weight_gradient){&weight, dy, x, 3, 1, one_row, packing_room(device, 1, 1)});
+    LS_LAUNCH(device, row_gradient, &(ls_row_gradient){&bias, dy, NULL, 3, one_row});
+    assert_true(largest[0] >= LS_INFINITE_BITS && largest[1] >= LS_INFINITE_BITS);
+}
+
 static void sums_notice_terms_that_are_not_finite(void **state)
 {
-    static const float poisons[] = {NAN, -INFINITY};
+    for (int variant = 0; variant < 2; variant++)
+        expect_definition(poisoned_case, (shape){.variant = variant});
+}
+
+/* One term for each weight, of every size up to 2^53 units, with ties at each bit and those just beside them. */
+static void range_case(ls_device *device, shape s)
+{
+    static const float digits[] = {
+        1, 1.5F, 1.25F, 0x1.000002p0F, 0x1.fffffep0F, 0x1.800002p0F, 0x1.7ffffep0F, 0x1.000006p0F};
+    const int64_t count = 2 * 56 * LS_COUNT(digits);
     const ls_groups one_row = {(int64_t[]){0, 1}, 1};
-    for (int d = 0; suite_device(d); d++)
-        FOR_EACH (poison, poisons) {
-            const float dy[] = {1, *poison, 3e38F}, x[] = {1};
-            float room[64];
-            double units[2][LS_COUNT(dy)] = {{0}};
-            ls_exact_sum weight = {units[0], 1, .lock = PTHREAD_MUTEX_INITIALIZER};
-            ls_exact_sum bias = {units[1], 1, .lock = PTHREAD_MUTEX_INITIALIZER};
-            assert_true(suite_device(d)->kernels->packed_floats(1, 1) <= (int64_t)LS_COUNT(room));
-            LS_LAUNCH(suite_device(d), weight_gradient,
-                      &(ls_weight_gradient){&weight, dy, x, LS_COUNT(dy), 1, one_row, room});
-            LS_LAUNCH(suite_device(d), row_gradient, &(ls_row_gradient){&bias, dy, NULL, LS_COUNT(dy), one_row});
-            assert_true(weight.largest >= LS_INFINITE_BITS && bias.largest >= LS_INFINITE_BITS);
-        }
+    float *dy = input(count, 1), *x = input(1, 1);
+    ls_exact_sum weight = begun_sum(count), bias = begun_sum(count);
+    *x = 1;
+    for (int64_t i = 0; i < count; i++) {
+        dy[i] = ldexpf(i % 2 ? -digits[i / 112] : digits[i / 112], (int)(i / 2 % 56) - 3) / weight.scale;
+        weight.units[i] = bias.units[i] = 0;
+    }
+    LS_LAUNCH(device, weight_gradient,
+              &(ls_weight_gradient){&weight, dy, x, count, 1, one_row, packing_room(device, 1, 1)});
+    LS_LAUNCH(device, row_gradient, &(ls_row_gradient){&bias, dy, NULL, count, one_row});
+}
+
+static void terms_round_rightly_over_the_whole_range(void **state)
+{
+    expect_definition(range_case, (shape){0});
 }
 
 static void moving_case(ls_device *device, shape s)
@@ -259,6 +310,27 @@ static void fold_case(ls_device *device, shape s)
 static void fold_and_spread(void **state)
 {
     sweep(fold_case, 1);
+}
+
+/* More groups than a GPU takes the offsets of at once. */
+static void many_groups_case(ls_device *device, shape s)
+{
+    int64_t *offsets = on_host((s.rows + 1) * (int64_t)sizeof *offsets);
+    for (int64_t g = 0; g < s.rows; g++)
+        offsets[g + 1] = offsets[g] + (g % 64 < 2) * (1 + g % 64);
+    const ls_groups groups = {offsets, s.rows};
+    const int64_t rows = rows_of(groups);
+    const float *x = input(s.rows, 1);
+    ls_exact_sum sum = begun_sum(3);
+    LS_LAUNCH(device, fold, &(ls_fold){output(s.rows, 1), x, 1, groups});
+    LS_LAUNCH(device, spread, &(ls_fold){output(rows, 1), x, 1, groups});
+    LS_LAUNCH(device, dropout, &(ls_dropout_args){output(rows, 1), x, 1, groups, {.seed = 1}, 0.5F});
+    LS_LAUNCH(device, row_gradient, &(ls_row_gradient){&sum, x, draw_ids(rows, 3), 1, groups, workspace(8 * rows)});
+}
+
+static void groups_past_the_limits_of_a_launch(void **state)
+{
+    expect_definition(many_groups_case, (shape){66000});
 }
 
 /* The middle step of three, so that the steps round it act as guards. */
@@ -353,10 +425,9 @@ static void update_case(ls_device *device, shape s)
     u.second = s.variant == ADAM || idle ? output(u.count, idle ? 0x1p-119F : 1) : NULL;
     for (int64_t i = 0; u.second && i < u.count; i++)
         u.second[i] = fabsf(u.second[i]);
-    u.digest = &(ls_digest){.fingerprint = 1, .largest = UINT32_MAX};
+    u.digest = observed(sizeof *u.digest);
+    u.digest->fingerprint = 1;
     LS_LAUNCH(device, update, &u);
-    const uint64_t figures[] = {u.digest->fingerprint, u.digest->largest};
-    memcpy(observed(sizeof figures), figures, sizeof figures);
 }
 
 static void update_flushes_and_digests(void **state)
@@ -364,16 +435,21 @@ static void update_flushes_and_digests(void **state)
     sweep(update_case, UPDATE_VARIANTS);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    only_cards = argc > 1 && strcmp(argv[1], "--only-cards") == 0;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_at_the_edges_of_tiles),
         cmocka_unit_test(matmul_adds_segments_in_order),
         cmocka_unit_test(matmul_over_blocks_and_threads),
+        cmocka_unit_test(matmul_over_large_tiles),
+        cmocka_unit_test(matmul_keeps_subnormals_and_the_sign_of_zero),
         cmocka_unit_test(weight_gradient_rounds_each_grain),
         cmocka_unit_test(weight_gradient_over_several_blocks),
         cmocka_unit_test(row_gradient_rounds_each_grain),
         cmocka_unit_test(sums_notice_terms_that_are_not_finite),
+        cmocka_unit_test(terms_round_rightly_over_the_whole_range),
+        cmocka_unit_test(groups_past_the_limits_of_a_launch),
         cmocka_unit_test(clear_copy_and_transpose),
         cmocka_unit_test(combine_rounds_once),
         cmocka_unit_test(activations_and_their_slopes),

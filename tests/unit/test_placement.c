@@ -116,8 +116,6 @@ static void ranks_share_out_the_workers(void **state)
 {
     expect_crew((situation){"workers=5", 100, .rank = 0, .ranks = 2}, 2, 4);
     expect_crew((situation){"workers=5", 100, .rank = 1, .ranks = 2}, 3, 2);
-    assert_int_equal(place(&(ls_placement){0}, (situation){"workers=2", 100, .ranks = 3}), LS_BAD_INPUT);
-    assert_error_mentions("fewer than the 3 ranks");
 }
 
 static void automatic_choices_fit_in_memory(void **state)

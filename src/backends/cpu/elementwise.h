@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backends/device.h"
-#include "numerics/activation.h"
+#include "backends/lanes.h"
 
 static void clear(ls_device *device, void *out, int64_t bytes)
 {
@@ -53,14 +53,9 @@ static void transpose(ls_device *device, const ls_transpose *t)
 static void combine_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_combine c = *(const ls_combine *)args;
-    const vf factor = vf_set(c.factor);
     for (int64_t r = begin; r < end; r++)
-        for (int64_t i = 0; i < c.cols; i += LANES) {
-            const int64_t left = c.cols - i;
-            const vf a = vf_get(c.a + r * c.cols + i, left);
-            vf_put(c.out + r * c.cols + i, c.b ? vf_fma(a, factor, vf_get(c.b + r * c.b_stride + i, left)) : a * factor,
-                   left);
-        }
+        for (int64_t i = 0; i < c.cols; i += LANES)
+            combine_at(&c, r, i);
 }
 
 static void combine(ls_device *device, const ls_combine *c)
@@ -71,11 +66,8 @@ static void combine(ls_device *device, const ls_combine *c)
 static void activate_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_activate_args a = *(const ls_activate_args *)args;
-    for (int64_t i = begin; i < end; i += LANES) {
-        const vf x = vf_get(a.x + i, end - i);
-        vf_put(a.out + i, a.dy ? vf_get(a.dy + i, end - i) * vf_slope(a.function, x) : vf_activate(a.function, x),
-               end - i);
-    }
+    for (int64_t i = begin; i < end; i += LANES)
+        activate_at(&a, i, end - i);
 }
 
 static void activate(ls_device *device, const ls_activate_args *a)

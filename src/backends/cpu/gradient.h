@@ -33,7 +33,7 @@ static void note_largest(ls_exact_sum *sum, vu largest)
     uint32_t lanes[LANES];
     memcpy(lanes, &largest, sizeof lanes);
     for (int i = 0; i < LANES; i++)
-        sum->largest = lanes[i] > sum->largest ? lanes[i] : sum->largest;
+        *sum->largest = lanes[i] > *sum->largest ? lanes[i] : *sum->largest;
 }
 
 static void count_terms(ls_exact_sum *sum, int64_t terms)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backends/device.h"
-#include "numerics/optimise.h"
+#include "backends/lanes.h"
 
 enum { UPDATE_RUN = 1024 }; /* weights that are still in L1 when they are digested */
 
@@ -32,23 +32,8 @@ static void settle(ls_device *device, const ls_settle *s)
 static void update_run(const ls_update *args, int64_t begin, int64_t end)
 {
     const ls_update u = *args;
-    for (int64_t i = begin; i < end; i += LANES) {
-        const int64_t left = end - i;
-        const vf w = vf_get(u.weights + i, left);
-        vf step = vf_fma(vf_set(u.decay), w, vf_get(u.gradient + i, left) * u.clip);
-        if (u.first) {
-            const vf m = next_moment(vf_get(u.first + i, left), u.beta1, u.second ? step * u.rest1 : step);
-            vf_put(u.first + i, m, left);
-            if (u.second) {
-                const vf v = next_moment(vf_get(u.second + i, left), u.beta2, step * u.rest2 * step);
-                vf_put(u.second + i, v, left);
-                step = m / vf_fma(vf_sqrt(v), vf_set(u.correction), vf_set(u.epsilon));
-            } else {
-                step = m;
-            }
-        }
-        vf_put(u.weights + i, vf_fma(vf_set(-u.rate), step, w * u.keep), left);
-    }
+    for (int64_t i = begin; i < end; i += LANES)
+        update_weights(&u, i, end - i);
 }
 
 static void update_part(const void *args, int64_t begin, int64_t end, void *scratch)
@@ -76,6 +61,6 @@ static void update_part(const void *args, int64_t begin, int64_t end, void *scra
 
 static void update(ls_device *device, const ls_update *u)
 {
-    *u->digest = (ls_digest){0};
+
     ls_device_split(device, u->count, 2, update_part, u);
 }

@@ -9,7 +9,9 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifndef LS_INLINE /* the CUDA back end has its own */
 #define LS_INLINE static inline __attribute__((always_inline))
+#endif
 
 enum { LANES = 1 };
 typedef float vf;

@@ -1,0 +1,39 @@
+/* The CUDA kernel table. The same source also compiles as plain C++, over the stand-in of tests/stand_in. */
+#include "backends/cuda/elementwise.cuh"
+#include "backends/cuda/gradient.cuh"
+#include "backends/cuda/matmul.cuh"
+#include "backends/cuda/reduce.cuh"
+
+const ls_kernels *ls_cuda_kernels(void)
+{
+    static const ls_kernels table = {
+        .name = "cuda",
+        .scratch_bytes = 0,
+        .packed_floats = packed_floats,
+        .pack = pack,
+        .matmul = matmul,
+        .weight_gradient = weight_gradient,
+        .row_gradient = row_gradient,
+        .clear = clear,
+        .copy = copy,
+        .transpose = transpose,
+        .combine = combine,
+        .activate = activate,
+        .dropout = dropout,
+        .fold = fold,
+        .spread = spread,
+        .lstm_forward = lstm_forward,
+        .lstm_backward = lstm_backward,
+        .softmax_loss = softmax_loss,
+        .squares = squares,
+        .settle = settle,
+        .update = update,
+    };
+    return &table;
+}
+
+cudaError_t ls_cuda_probe(void)
+{
+    cudaFuncAttributes attributes;
+    return cudaFuncGetAttributes(&attributes, turn_kernel);
+}

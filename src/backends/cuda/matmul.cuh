@@ -1,0 +1,197 @@
+/* Matrix products. B is packed depth first, with zeros out to whole tiles and slabs; A is read where it lies. */
+#pragma once
+
+#include "backends/cuda/tile.cuh"
+
+using large_product = tiling<128, 8, 8, 8, 2, 72>;
+using medium_product = tiling<64, 8, 4, 16, 4, 44>;
+using small_product = tiling<32, 4, 4, 32, 8, 28>;
+
+static int64_t packed_cols(int64_t cols)
+{
+    return ls_round_up(cols, large_product::SIDE);
+}
+
+static int64_t packed_floats(int64_t depth, int64_t cols)
+{
+    return ls_round_up(depth, small_product::SLAB) * packed_cols(cols);
+}
+
+/* out[r][c] = x[r * row_stride + c * col_stride] within `rows` x `cols`, and +0 beyond. */
+struct turn_args {
+    float *out;
+    const float *x;
+    int64_t out_rows, out_cols, rows, cols, row_stride, col_stride;
+};
+
+/* A square goes through shared memory, so that both the reads and the writes are along the memory. */
+static __global__ void __launch_bounds__(BLOCK) turn_kernel(const turn_args t)
+{
+    __shared__ float square[WARP][WARP + 1];
+    const unsigned across = (unsigned)((t.out_cols + WARP - 1) / WARP);
+    const int64_t top = (int64_t)(blockIdx.x / across) * WARP, left = (int64_t)(blockIdx.x % across) * WARP;
+    for (unsigned i = threadIdx.y; i < WARP; i += BLOCK / WARP) {
+        const unsigned r = t.col_stride == 1 ? i : threadIdx.x, c = t.col_stride == 1 ? threadIdx.x : i;
+        const bool inside = top + r < t.rows && left + c < t.cols;
+        square[r][c] = inside ? t.x[(top + r) * t.row_stride + (left + c) * t.col_stride] : 0;
+    }
+    __syncthreads();
+    for (unsigned r = threadIdx.y; r < WARP; r += BLOCK / WARP)
+        if (top + r < t.out_rows && left + threadIdx.x < t.out_cols)
+            t.out[(top + r) * t.out_cols + left + threadIdx.x] = square[r][threadIdx.x];
+}
+
+static void turn(ls_device *device, const turn_args &t)
+{
+    launch<turn_kernel>(device, ls_ceil_div(t.out_rows, WARP) * ls_ceil_div(t.out_cols, WARP), 1,
+                        dim3(WARP, BLOCK / WARP), t);
+}
+
+static void transpose(ls_device *device, const ls_transpose *t)
+{
+    turn(device, {t->out, t->x, t->cols, t->rows, t->cols, t->rows, 1, t->cols});
+}
+
+static void pack(ls_device *device, const ls_pack *p)
+{
+    turn(device, {p->packed, p->b, ls_round_up(p->depth, small_product::SLAB), packed_cols(p->cols), p->depth, p->cols,
+                  p->depth_stride, p->col_stride});
+}
+
+struct product_args : ls_matmul {
+    int64_t b_stride;
+    int across;       /* tiles in a row of them */
+    int quads_of_out; /* whether `out` can be written four floats at a time */
+};
+
+/* A thread's share of the next slab, on its way from global to shared memory. `Quads` says that A's rows are aligned.
+ * Past the depth A reads as -0 and B as +0: their product leaves any sum as it is, even -0. */
+template <typename T, bool Quads> struct product_fetch {
+    static constexpr int A_ROWS = T::THREADS / (T::SLAB / 4), B_ROWS = T::THREADS / (T::SIDE / 4);
+    const float *a[T::QUADS], *b;
+    float4 a_quad[T::QUADS], b_quad[T::QUADS];
+
+    LS_INLINE int a_row() { return (int)threadIdx.x / (T::SLAB / 4); }
+    LS_INLINE int a_depth() { return (int)threadIdx.x % (T::SLAB / 4) * 4; }
+    LS_INLINE int b_depth() { return (int)threadIdx.x / (T::SIDE / 4); }
+    LS_INLINE int b_col() { return (int)threadIdx.x % (T::SIDE / 4) * 4; }
+
+    /* Rows past the last one repeat it, and are never stored. */
+    __device__ __forceinline__ product_fetch(const product_args &m, int64_t top, int64_t left)
+    {
+        UNROLLED
+        for (int q = 0; q < T::QUADS; q++)
+            a[q] = m.a + min(top + a_row() + q * A_ROWS, m.rows - 1) * m.depth + a_depth();
+        b = m.packed + b_depth() * m.b_stride + left + b_col();
+    }
+
+    __device__ __forceinline__ void fetch(const product_args &m, int depth_left)
+    {
+        const int left = depth_left - a_depth();
+        UNROLLED
+        for (int q = 0; q < T::QUADS; q++) {
+            const float *p = a[q];
+            if (Quads)
+                a_quad[q] = left > 0 ? load_quad(p) : make_float4(-0.0F, -0.0F, -0.0F, -0.0F);
+            else
+                a_quad[q] = make_float4(left > 0 ? p[0] : -0.0F, left > 1 ? p[1] : -0.0F, left > 2 ? p[2] : -0.0F,
+                                        left > 3 ? p[3] : -0.0F);
+            b_quad[q] = load_quad(b + q * B_ROWS * m.b_stride);
+            a[q] += T::SLAB;
+        }
+        b += T::SLAB * m.b_stride;
+    }
+
+    __device__ __forceinline__ void stash(slab<T> &s) const
+    {
+        UNROLLED
+        for (int q = 0; q < T::QUADS; q++) {
+            float values[4];
+            unpack(values, a_quad[q]);
+            UNROLLED
+            for (int k = 0; k < 4; k++)
+                s.a[a_depth() + k][a_row() + q * A_ROWS] = values[k];
+            store_quad(&s.b[b_depth() + q * B_ROWS][b_col()], b_quad[q]);
+        }
+    }
+};
+
+/* Adds a finished segment onto the bias or onto the earlier segments, which this same thread stored. */
+template <typename T>
+LS_INLINE void store_segment(const product_args &m, const cells<T> &sums, int64_t top, int64_t left, bool first)
+{
+    UNROLLED
+    for (int r = 0; r < T::CELL_ROWS; r++) {
+        UNROLLED
+        for (int c = 0; c < T::CELL_COLS; c += 4) {
+            const int64_t row = top + sums.row(r), col = left + sums.col(c);
+            if (row >= m.rows || col >= m.cols)
+                continue;
+            float *out = m.out + row * m.cols + col, quad[4];
+            const float *addend = !first ? out : m.bias ? m.bias + col : nullptr;
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                quad[i] = addend && col + i < m.cols ? addend[i] + sums.at[r][c + i] : sums.at[r][c + i];
+            if (m.quads_of_out)
+                store_quad(out, make_float4(quad[0], quad[1], quad[2], quad[3]));
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                if (!m.quads_of_out && col + i < m.cols)
+                    out[i] = quad[i];
+        }
+    }
+}
+
+template <typename T, bool Quads>
+__global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) matmul_kernel(const product_args m)
+{
+    __shared__ slab<T> slabs[2];
+    const int top = (int)blockIdx.x / m.across * T::SIDE, left = (int)blockIdx.x % m.across * T::SIDE;
+    product_fetch<T, Quads> next(m, top, left);
+    int side = 0;
+    for (int depth_left = (int)m.depth; depth_left > 0; depth_left -= LS_SEGMENT) {
+        cells<T> sums;
+        sums.clear();
+        int rest = min(depth_left, (int)LS_SEGMENT);
+        next.fetch(m, rest);
+        for (;;) {
+            side ^= 1;
+            next.stash(slabs[side]);
+            __syncthreads();
+            rest -= T::SLAB;
+            if (rest <= 0)
+                break;
+            next.fetch(m, rest);
+            sums.multiply(slabs[side]);
+        }
+        sums.multiply(slabs[side]);
+        store_segment(m, sums, top, left, depth_left == m.depth);
+    }
+}
+
+static bool in_quads(const float *rows, int64_t cols)
+{
+    return (uintptr_t)rows % sizeof(float4) == 0 && cols % 4 == 0;
+}
+
+template <typename T> static void matmul_with(ls_device *device, const ls_matmul &m)
+{
+    const product_args args = {m, packed_cols(m.cols), (int)ls_ceil_div(m.cols, T::SIDE), in_quads(m.out, m.cols)};
+    if (in_quads(m.a, m.depth))
+        launch<matmul_kernel<T, true>>(device, T::tiles(m.rows, m.cols), 1, T::THREADS, args);
+    else
+        launch<matmul_kernel<T, false>>(device, T::tiles(m.rows, m.cols), 1, T::THREADS, args);
+}
+
+/* The tiling cannot change a result, so it goes by the shape and the card. */
+static void matmul(ls_device *device, const ls_matmul *m)
+{
+    const auto cycles = [&](auto t) { return t.cycles(device, t.tiles(m->rows, m->cols)); };
+    const int64_t large = cycles(large_product{}), medium = cycles(medium_product{}), small = cycles(small_product{});
+    if (large <= ls_min(medium, small))
+        matmul_with<large_product>(device, *m);
+    else if (medium <= small)
+        matmul_with<medium_product>(device, *m);
+    else
+        matmul_with<small_product>(device, *m);
+}

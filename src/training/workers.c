@@ -1,0 +1,191 @@
+/* An engine's devices, workers and memory. */
+#include "base/settings.h"
+#include "training/engine.h"
+
+enum { FIRST_PATIENCE = 120 }; /* seconds for NCCL to connect, unless --exchange-timeout is given */
+
+ls_device *ls_engine_device(ls_engine *engine)
+{
+    if (engine->spec.card)
+        return &engine->gpu;
+    return engine->placement.workers >= engine->placement.threads ? &engine->crew : &engine->workers[0].device;
+}
+
+ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
+{
+    const ls_model *model = spec.model;
+    *engine = (ls_engine){spec, .most_grains = ls_most_grains(model, spec.samples, spec.grain)};
+    if (spec.card)
+        LS_TRY(ls_card_open(&engine->gpu, spec.card));
+    const ls_device *device = ls_engine_device(engine);
+    LS_TRY(ls_replica_open(&engine->replica, (ls_replica_spec){model, device->heap, spec.samples, spec.grain,
+                                                               spec.training, spec.group->size}));
+    LS_TRY(ls_sums_open(&engine->sums, &engine->replica, device));
+
+    const int64_t scores = model->stage_count * model->metric_count * engine->most_grains * (int64_t)sizeof(float);
+    const int64_t digests = model->weight_count * (int64_t)sizeof(ls_digest), word = sizeof(int64_t);
+    engine->memory.heap = device->heap;
+    engine->scores = ls_arena_take(&engine->memory, scores);
+    engine->digests = ls_arena_take(&engine->memory, digests);
+    if (!engine->scores || !engine->digests)
+        return ls_no_room(device->heap);
+    engine->host_scores = ls_twin(device, &engine->arena, engine->scores, scores);
+    engine->host_digests = ls_twin(device, &engine->arena, engine->digests, digests);
+    engine->first_worker = ls_arena_zeroed(&engine->arena, (spec.group->size + 1) * word);
+    engine->bounds = ls_arena_take(&engine->arena, (spec.group->size + 1) * word);
+    engine->units_before = ls_arena_take(&engine->arena, model->shared_count * word);
+    return engine->host_scores && engine->host_digests && engine->first_worker && engine->bounds && engine->units_before
+               ? LS_OK
+               : LS_OUT_OF_MEMORY();
+}
+
+ls_status ls_carried_open(ls_carried *carried, ls_arena *memory, const ls_model *model, int64_t samples)
+{
+    const int64_t bytes = samples * model->carried_cols * (int64_t)sizeof(float);
+    *carried = (ls_carried){ls_arena_take(memory, bytes), ls_arena_take(memory, bytes)};
+    return carried->now && carried->next ? LS_OK : ls_no_room(memory->heap);
+}
+
+ls_range ls_engine_share(const ls_engine *engine, int rank, int64_t grains)
+{
+    const int64_t *first = engine->first_worker, workers = first[engine->spec.group->size];
+    return (ls_range){grains * first[rank] / workers, grains * first[rank + 1] / workers};
+}
+
+const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain, int64_t cols)
+{
+    engine->bounds[0] = 0;
+    for (int rank = 0; rank < engine->spec.group->size; rank++)
+        engine->bounds[rank + 1] =
+            ls_min(ls_engine_share(engine, rank, ls_ceil_div(items, grain)).end * grain, items) * cols;
+    return engine->bounds;
+}
+
+/* The most grains that a tape holds at once. */
+static int64_t held_grains(const ls_engine *engine)
+{
+    const int64_t workers = engine->first_worker[engine->spec.group->size];
+    return ls_min(engine->placement.micro_grains, ls_ceil_div(engine->most_grains, workers));
+}
+
+/* A GPU's tape gets its memory between steps. During one, cudaMalloc could wait for an exchange that in turn waits for
+ * another card's thread, which the driver's lock then holds up. */
+static bool reserve(ls_engine *engine)
+{
+    const ls_placement *placement = &engine->placement;
+    if (!engine->spec.card)
+        return true;
+    const int64_t bytes = ls_min(held_grains(engine) * placement->grain_bytes, placement->worker_memory);
+    engine->reserved = ls_arena_reserve(&engine->workers[0].tape.memory, bytes) ? bytes : 0;
+    return engine->reserved;
+}
+
+/* Gives the samples that it lowered the micro-batch to, or 0 if it cannot. */
+static int64_t lower_micro_batch(ls_engine *engine)
+{
+    while (held_grains(engine) > 1) {
+        engine->placement.micro_grains = ls_ceil_div(held_grains(engine), 2);
+        if (reserve(engine))
+            return engine->placement.micro_grains * engine->spec.grain;
+    }
+    return 0;
+}
+
+static ls_status agree_on_room(ls_engine *engine, bool short_of_room)
+{
+    const int64_t lowered = short_of_room ? lower_micro_batch(engine) : 0;
+    ls_status status = LS_OK;
+    if (short_of_room && !lowered)
+        status =
+            LS_FAIL(LS_FAILED,
+                    "one grain of %ld sample%s does not fit in the memory that a worker has%s; lower --grain (which "
+                    "changes the result) or --workers, or raise --memory",
+                    engine->spec.grain, ls_plural(engine->spec.grain),
+                    engine->spec.card ? " on its GPU, where `nvidia-smi` shows other jobs" : "");
+    int64_t words[2] = {lowered};
+    LS_TRY(ls_link_agree(&engine->link, status, words, 1));
+    if (words[0])
+        ls_say(engine->spec.settings,
+               "Notice: memory ran out, so the micro-batch is now %ld. The result stays the same.", words[0]);
+    return LS_OK;
+}
+
+ls_status ls_engine_make_room(ls_engine *engine)
+{
+    ls_placement *placement = &engine->placement;
+    bool short_of_room = false;
+    for (ls_worker *worker = engine->workers; worker < engine->workers + placement->workers; worker++) {
+        short_of_room = short_of_room || worker->tape.out_of_room;
+        worker->tape.out_of_room = false;
+        worker->tape.error.status = LS_OK;
+    }
+    if (short_of_room && engine->spec.card && engine->reserved < placement->worker_memory) {
+        placement->grain_bytes += placement->grain_bytes / 2; /* ragged samples have outgrown the trial's */
+        short_of_room = !reserve(engine);
+    }
+    return agree_on_room(engine, short_of_room);
+}
+
+static ls_status start_workers(ls_engine *engine, ls_placement placement)
+{
+    engine->workers = ls_arena_zeroed(&engine->arena, placement.workers * (int64_t)sizeof(ls_worker));
+    if (!engine->workers)
+        return LS_OUT_OF_MEMORY();
+    engine->placement = placement;
+    LS_TRY(ls_device_open(&engine->crew, placement.kernels, placement.workers, placement.spin));
+    for (ls_worker *worker = engine->workers; worker < engine->workers + placement.workers; worker++) {
+        if (!engine->spec.card)
+            LS_TRY(ls_device_open(&worker->device, placement.kernels, placement.threads, placement.spin));
+        ls_tape_open(&worker->tape, engine->spec.card ? &engine->gpu : &worker->device, placement.worker_memory);
+    }
+    return LS_OK;
+}
+
+static ls_status open_link(ls_engine *engine)
+{
+    const ls_settings *settings = engine->spec.settings;
+    const double patience = ls_real(settings, "exchange-timeout");
+    ls_device *device = ls_engine_device(engine);
+    return ls_link_open(
+        &engine->link,
+        (ls_link_spec){device, engine->spec.card ? &engine->crew : device, engine->spec.group, engine->spec.shares_card,
+                       ls_max(engine->replica.most_values, engine->spec.samples * engine->spec.model->carried_cols),
+                       ls_is_given(settings, "exchange-timeout") ? patience : FIRST_PATIENCE, patience});
+}
+
+ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
+{
+    const ls_transport *group = engine->spec.group;
+    LS_TRY(ls_agree(group, start_workers(engine, placement)));
+    for (int rank = group->rank + 1; rank <= group->size; rank++)
+        engine->first_worker[rank] = placement.workers;
+    group->reduce(group, engine->first_worker, group->size + 1, LS_REDUCE_SUM);
+    LS_TRY(open_link(engine));
+    if (!placement.grain_bytes) /* a prediction's tape grows as it likes */
+        return LS_OK;
+    LS_TRY(agree_on_room(engine, !reserve(engine)));
+    /* Inputs that do not fit are simply not prefetched. */
+    for (int i = 0; engine->spec.card && engine->spec.training && i < 2; i++) {
+        ls_tape_open(&engine->prefetches[i].tape, &engine->gpu, placement.worker_memory);
+        ls_arena_reserve(&engine->prefetches[i].tape.memory,
+                         2 * held_grains(engine) * placement.input_bytes + LS_MIB / 64);
+    }
+    return LS_OK;
+}
+
+void ls_engine_close(ls_engine *engine)
+{
+    ls_link_close(&engine->link);
+    for (int i = 0; i < engine->placement.workers; i++) {
+        ls_tape_close(&engine->workers[i].tape);
+        ls_device_close(&engine->workers[i].device);
+    }
+    for (int i = 0; i < 2; i++)
+        ls_tape_close(&engine->prefetches[i].tape);
+    ls_sums_close(&engine->sums);
+    ls_replica_close(&engine->replica);
+    ls_arena_free(&engine->memory);
+    ls_arena_free(&engine->arena);
+    ls_device_close(&engine->crew);
+    ls_device_close(&engine->gpu);
+}
