@@ -13,6 +13,8 @@
 typedef struct ls_assets ls_assets;
 LS_API ls_status ls_asset_put(ls_assets *assets, const char *name, const char *text);
 LS_API const char *ls_asset(const ls_assets *assets, const char *name);
+/* The path of what the recipe's `attach` wrote for the run that those assets came from; or NULL. */
+LS_API const char *ls_attachment(const ls_assets *assets);
 
 /* What a recipe's `load` says about its data. All but `trained_on` starts as zero. */
 typedef struct ls_dataset {
@@ -26,7 +28,8 @@ typedef struct ls_dataset {
     bool drop_last;       /* leave out an epoch's short last batch */
     /* A sample's count of loss terms; NULL means 1. */
     int64_t (*terms)(const void *self, const ls_sample *sample);
-    char summary[256]; /* for the opening lines */
+    char summary[256];   /* for the opening lines */
+    int64_t eval_epochs; /* the default for --eval-every, in epochs; 0 means 1, and -1 never */
 } ls_dataset;
 
 LS_API uint64_t ls_fingerprint(const void *bytes, size_t size, uint64_t so_far);
@@ -55,6 +58,12 @@ typedef struct ls_recipe {
     /* Optional. */
     ls_status (*predict)(void *self, const ls_settings *settings, ls_session *session, FILE *out);
     void (*release)(void *self);
+    /* Before training, evaluating or predicting: turns an upstream tool's settings into the common ones, with ls_set.
+     */
+    ls_status (*translate)(ls_settings *settings);
+    /* Writes, once for each run, what prediction needs and what is too large to be an asset. */
+    void (*attach)(FILE *file, const void *self);
+    const ls_setting *more_settings; /* a second table, which several recipes may share */
 } ls_recipe;
 
 /* The built-in recipes; the list ends with NULL. */

@@ -73,7 +73,8 @@ static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_tran
                          ls_split *split, uint64_t *input)
 {
     json_t *record;
-    LS_TRY(ls_job_begin(job, settings, group, run));
+    LS_TRY(ls_job_begin(job, settings, group));
+    LS_TRY(ls_job_take_assets(job, run));
     LS_TRY(ls_record_read(&record, run));
     const uint64_t trained_on = ls_json_hash_value(json_object_get(record, "data"));
     *input = ls_json_fingerprint(record, 0);
@@ -143,7 +144,7 @@ ls_status ls_evaluate(ls_result **out, const char *run, const ls_settings *setti
     if (status == LS_OK)
         status = ls_agree_on_input(processes, input);
     if (status == LS_OK)
-        status = ls_job_spread(&s.prepared, ls_integer(settings, "workers"), evaluate_as_rank, &s);
+        status = ls_job_spread(&s.prepared, ls_integer(s.prepared.settings, "workers"), evaluate_as_rank, &s);
     ls_job_end(&s.prepared);
     return status;
 }

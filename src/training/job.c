@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "training/run_folder.h"
 #include "training/weights.h"
 
 /* Training holds a weight, its gradient, two moments, the best copy, two packed copies and an 8-byte sum. */
@@ -37,22 +38,39 @@ const char *ls_asset(const ls_assets *assets, const char *name)
     return json_string_value(json_object_get(assets->texts, name));
 }
 
-ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes, const char *assets_from)
+const char *ls_attachment(const ls_assets *assets)
 {
-    *job = (ls_job){.settings = settings, .processes = processes, .limits = ls_process_limits(settings, processes)};
+    return *assets->attachment.text ? assets->attachment.text : NULL;
+}
+
+ls_status ls_job_begin(ls_job *job, const ls_settings *given, const ls_transport *processes)
+{
+    *job = (ls_job){.processes = processes};
     /* A host program may round otherwise or flush subnormals. The workers' threads inherit this default. */
     fegetenv(&job->callers_arithmetic);
     fesetenv(FE_DFL_ENV);
+    if (!given->recipe || !given->recipe->load || !given->recipe->build)
+        return LS_FAIL(LS_BAD_INPUT, "a recipe needs `load` and `build`");
+    LS_TRY(ls_settings_copy(&job->settings, given));
+    const ls_settings *settings = job->settings;
+    if (settings->recipe->translate)
+        LS_TRY(settings->recipe->translate(job->settings));
+    job->limits = ls_process_limits(settings, processes);
     LS_TRY(ls_kernels_named(&job->kernels, ls_is_set(settings, "isa") ? ls_text(settings, "isa") : "auto"));
     LS_TRY(ls_read_device_wish(&job->wish, settings));
-    if (!settings->recipe || !settings->recipe->load || !settings->recipe->build)
-        return LS_FAIL(LS_BAD_INPUT, "a recipe needs `load` and `build`");
-    if (assets_from)
-        LS_TRY(ls_assets_read(&job->assets.texts, assets_from));
+    job->self = calloc(1, settings->recipe->size + 1);
+    return job->self ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+ls_status ls_job_take_assets(ls_job *job, const char *from)
+{
+    if (from && ls_is_folder(from))
+        job->assets.attachment = ls_path_join(from, LS_ATTACHMENT_FILE);
+    if (from)
+        LS_TRY(ls_assets_read(&job->assets.texts, from));
     if (!job->assets.texts)
         job->assets.texts = json_object();
-    job->self = calloc(1, settings->recipe->size + 1);
-    return job->self && job->assets.texts ? LS_OK : LS_OUT_OF_MEMORY();
+    return job->assets.texts ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on)
@@ -178,5 +196,6 @@ void ls_job_end(ls_job *job)
         job->settings->recipe->release(job->self);
     free(job->self);
     json_decref(job->assets.texts);
+    ls_settings_free(job->settings);
     fesetenv(&job->callers_arithmetic);
 }

@@ -3,6 +3,7 @@
 
 #include <fenv.h>
 
+#include "base/files.h"
 #include "base/settings.h"
 #include "collectives/threads.h"
 #include "training/engine.h"
@@ -10,10 +11,11 @@
 
 struct ls_assets {
     json_t *texts;
+    ls_path attachment;
 };
 
 typedef struct ls_job {
-    const ls_settings *settings;
+    ls_settings *settings; /* the caller's, translated */
     const ls_transport *processes;
     void *self;
     ls_assets assets;
@@ -38,9 +40,9 @@ typedef struct ls_job {
 /* The calls come in this order; ls_job_end follows ls_job_begin whatever happens. Those before ls_job_spread do not
  * involve the other processes, so the caller agrees on their result first. */
 
-/* `assets_from` is a run's folder, a file of weights, or NULL. */
-ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes,
-                       const char *assets_from);
+ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes);
+/* `from` is a run's folder, a file of weights, or NULL. */
+ls_status ls_job_take_assets(ls_job *job, const char *from);
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on);
 ls_status ls_job_build(ls_job *job, bool training);
 /* Chooses the devices, and runs `task` once for each rank of this process: on a thread for each GPU worker, or once

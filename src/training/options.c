@@ -84,6 +84,8 @@ ls_status ls_settings_new(ls_settings **out, const ls_recipe *recipe)
     settings->program = "lockstep";
     ls_status status = ls_settings_add_table(settings, common);
     if (status == LS_OK && recipe)
+        status = ls_settings_add_table(settings, recipe->more_settings);
+    if (status == LS_OK && recipe)
         status = ls_settings_add_table(settings, recipe->settings);
     if (status == LS_OK)
         *out = settings;

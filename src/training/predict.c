@@ -69,7 +69,8 @@ static ls_status predict_as_rank(void *context, const ls_transport *group, int t
 
 static ls_status prepare_and_predict(ls_session *session, const ls_settings *settings)
 {
-    LS_TRY(ls_job_begin(&session->job, settings, ls_group_alone(), session->run));
+    LS_TRY(ls_job_begin(&session->job, settings, ls_group_alone()));
+    LS_TRY(ls_job_take_assets(&session->job, session->run));
     if (!settings->recipe->predict)
         return LS_FAIL(LS_BAD_INPUT, "the recipe %s has no `predict`", settings->recipe->name);
     LS_TRY(ls_job_build(&session->job, false));

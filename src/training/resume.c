@@ -173,6 +173,14 @@ static ls_status rewind_log(ls_trainer *t)
     return LS_OK;
 }
 
+static ls_status attach(const ls_trainer *t)
+{
+    const ls_recipe *recipe = t->job.settings->recipe;
+    const ls_path path = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
+    return !recipe->attach || ls_exists(path.text) ? LS_OK
+                                                   : ls_write_atomically(path.text, recipe->attach, t->job.self);
+}
+
 static ls_status open_folder(ls_trainer *t)
 {
     const char *run = t->run.text;
@@ -183,6 +191,7 @@ static ls_status open_folder(ls_trainer *t)
     const ls_status status = reconcile(t, stored);
     json_decref(stored);
     LS_TRY(status);
+    LS_TRY(attach(t));
     t->log = fopen(ls_path_join(run, LS_METRICS_FILE).text, "a+e");
     if (!t->log)
         return LS_FAIL(LS_BAD_INPUT, "cannot write %s/" LS_METRICS_FILE ": %s", run, strerror(errno));

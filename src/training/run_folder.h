@@ -7,6 +7,7 @@
 #define LS_MODEL_FILE "model.safetensors"
 #define LS_METRICS_FILE "metrics.jsonl"
 #define LS_TIMING_FILE "timing.jsonl"
+#define LS_ATTACHMENT_FILE "attachment.bin"
 #define LS_ASSETS_FILE "assets.json"
 #define LS_SOURCE_FILE "data-path.txt"
 #define LS_CHECKPOINT_FOLDER "checkpoints"

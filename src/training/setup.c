@@ -100,8 +100,9 @@ static ls_status count_steps(ls_trainer *t)
     if (!by_steps && ls_integer(settings, "epochs") > INT32_MAX / t->epoch_steps)
         return LS_FAIL(LS_BAD_INPUT, "a run may have %d steps at most; lower --epochs", INT32_MAX);
     t->total_steps = by_steps ? ls_integer(settings, "steps") : ls_integer(settings, "epochs") * t->epoch_steps;
-    t->eval_every = ls_is_set(settings, "eval-every") ? ls_integer(settings, "eval-every") : t->epoch_steps;
-    if (!job->data.samples[LS_VALID])
+    t->eval_every = ls_is_set(settings, "eval-every") ? ls_integer(settings, "eval-every")
+                                                      : t->epoch_steps * ls_max(job->data.eval_epochs, 1);
+    if (!job->data.samples[LS_VALID] || (job->data.eval_epochs < 0 && !ls_is_set(settings, "eval-every")))
         t->eval_every = 0;
     t->patience = ls_integer(settings, "patience");
     return LS_OK;
@@ -130,13 +131,15 @@ ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const l
 {
     ls_job *job = &t->job;
     const char *start = ls_text(settings, "init-from");
+    LS_TRY(ls_job_begin(job, settings, processes));
+    settings = job->settings;
     if (ls_is_set(settings, "out"))
         snprintf(t->run.text, sizeof t->run.text, "%s", ls_text(settings, "out"));
     else
         t->run = default_folder(settings);
     t->start = outlived_start(t, start);
     t->must_resume = t->start != NULL;
-    LS_TRY(ls_job_begin(job, settings, processes, t->must_resume ? t->run.text : start));
+    LS_TRY(ls_job_take_assets(job, t->must_resume ? t->run.text : start));
     if (ls_is_set(settings, "data") && ls_is_folder(t->run.text) &&
         ls_same_file(ls_text(settings, "data"), t->run.text))
         return LS_FAIL(LS_BAD_INPUT, "--out is the --data folder, so the run would become part of its own data; name a "

@@ -280,7 +280,7 @@ ls_status ls_train(ls_result **out, const ls_settings *settings)
     training t = {{.lock = -1, .saved_step = -1, .published_step = -1, .progress.started = ls_now()}, out};
     ls_status status = ls_agree(processes, ls_trainer_prepare(&t.prepared, settings, processes));
     if (status == LS_OK)
-        status = ls_job_spread(&t.prepared.job, ls_integer(settings, "workers"), train_as_rank, &t);
+        status = ls_job_spread(&t.prepared.job, ls_integer(t.prepared.job.settings, "workers"), train_as_rank, &t);
     ls_request_stop(0);
     json_decref(t.prepared.start);
     ls_job_end(&t.prepared.job);
