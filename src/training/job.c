@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "lockstep/run.h"
 #include "training/run_folder.h"
 #include "training/weights.h"
 
