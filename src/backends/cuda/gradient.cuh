@@ -16,7 +16,8 @@ struct tally {
     __device__ __forceinline__ void add(float term, float scale)
     {
         const float high = vf_fma(term, scale, SPLIT), low = vf_fma(term, scale, SPLIT - high);
-        total += ((uint64_t)vf_bits(high) << 31) + (uint64_t)(int64_t)__float2int_rn(low);
+        total += (uint64_t)vf_bits(high) << 31; /* apart, so that `high` need not wait for the conversion */
+        total += (uint64_t)(int64_t)__float2int_rn(low);
     }
 
     __device__ __forceinline__ int64_t units(uint32_t terms) const
@@ -35,14 +36,17 @@ struct gradient_args {
     sum_args sum;
     const float *dy, *x;
     int outputs, inputs, across;
+    int each, extra; /* grains in a part, and parts that have one more */
     group_run grains;
+
+    __device__ __forceinline__ int first_grain(int part) const { return part * each + min(part, extra); }
 };
 
 /* Shared memory holds each 32 columns in this order, so that neighbouring threads own neighbouring weights, and their
  * atomics share a sector. Nor do the rows then have to be aligned. */
 LS_INLINE int column_at(int place)
 {
-    return place / 32 * 32 + place % 4 * 8 + place % 32 / 4;
+    return (place & ~31) + (place & 3) * 8 + (place >> 2 & 7);
 }
 
 /* A thread's share of the next slab of one operand. */
@@ -50,8 +54,8 @@ template <typename T> struct gradient_fetch {
     static constexpr int ROWS = T::THREADS / (T::SIDE / 4);
     float4 quad[T::QUADS];
 
-    LS_INLINE int depth() { return (int)threadIdx.x / (T::SIDE / 4); }
-    LS_INLINE int place() { return (int)threadIdx.x % (T::SIDE / 4) * 4; }
+    LS_INLINE int depth() { return (int)(threadIdx.x / (T::SIDE / 4)); }
+    LS_INLINE int place() { return (int)(threadIdx.x % (T::SIDE / 4) * 4); }
 
     __device__ __forceinline__ void fetch(const float *matrix, int cols, int first_col, int row, int end)
     {
@@ -59,7 +63,7 @@ template <typename T> struct gradient_fetch {
         UNROLLED
         for (int q = 0; q < T::QUADS; q++) {
             const int k = depth() + q * ROWS, left = k < end - row ? cols - col : 0;
-            const float *p = matrix + ((int64_t)row + k) * cols + col;
+            const float *p = matrix + ((uint64_t)(uint32_t)(row + k) * (uint32_t)cols + (uint32_t)col);
             quad[q] =
                 make_float4(left > 0 ? p[0] : 0, left > 8 ? p[8] : 0, left > 16 ? p[16] : 0, left > 24 ? p[24] : 0);
         }
@@ -79,11 +83,14 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) weight_gradient_kern
 {
     __shared__ slab<T> slabs[2];
     const int top = (int)blockIdx.x / w.across * T::SIDE, left = (int)blockIdx.x % w.across * T::SIDE;
-    const int first = (int)(w.grains.count * blockIdx.y / gridDim.y);
-    const int last = (int)(w.grains.count * (blockIdx.y + 1) / gridDim.y);
+    const int first = w.first_grain((int)blockIdx.y), last = w.first_grain((int)blockIdx.y + 1);
     gradient_fetch<T> dy, x;
     cells<T> chains, earlier;
-    tally tallies[T::CELL_ROWS][T::CELL_COLS] = {};
+    /* All the tallies would not quite fit in the registers. */
+    __shared__ tally first_row[T::CELL_COLS][T::THREADS];
+    tally other_rows[T::CELL_ROWS - 1][T::CELL_COLS];
+    const auto tally_of = [&](int r, int c) -> tally & { return r ? other_rows[r - 1][c] : first_row[c][threadIdx.x]; };
+    chains.for_each([&](int r, int c) { tally_of(r, c) = {}; });
     uint32_t largest = 0;
     int side = 0, row = (int)w.grains.begin(first), end = (int)w.grains.begin(first + 1);
     const auto fetch = [&] {
@@ -99,12 +106,12 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) weight_gradient_kern
             side ^= 1;
             dy.stash(slabs[side].a);
             x.stash(slabs[side].b);
-            __syncthreads();
             more = end - row > T::SLAB;
             row = more ? row + T::SLAB : end;
             if (!more && ++grain < last)
                 end = (int)w.grains.begin(grain + 1);
             fetch();
+            __syncthreads();
             chains.multiply(slabs[side]);
             if (LongGrains && (done += T::SLAB) % LS_SEGMENT == 0) {
                 chains.for_each([&](int r, int c) { earlier.at[r][c] += chains.at[r][c]; });
@@ -114,13 +121,16 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) weight_gradient_kern
         chains.for_each([&](int r, int c) {
             const float term = LongGrains ? earlier.at[r][c] + chains.at[r][c] : chains.at[r][c];
             largest = vu_max(largest, vf_magnitude_bits(term));
-            tallies[r][c].add(term, w.sum.scale);
+            tally_of(r, c).add(term, w.sum.scale);
         });
     }
+    const int tile = afresh((int)blockIdx.x);
+    const int own_top = tile / w.across * T::SIDE + column_at(chains.top());
+    const int own_left = tile % w.across * T::SIDE + column_at(chains.left());
     chains.for_each([&](int r, int c) {
-        const int output = top + column_at(chains.row(r)), input = left + column_at(chains.col(c));
+        const int output = own_top + column_at(chains.down(r)), input = own_left + column_at(chains.across(c));
         if (output < w.outputs && input < w.inputs)
-            atomicAdd(w.sum.units + (int64_t)output * w.inputs + input, (double)tallies[r][c].units(last - first));
+            atomicAdd(w.sum.units + (int64_t)output * w.inputs + input, (double)tally_of(r, c).units(last - first));
     });
     note_largest(w.sum.largest, largest);
 }
@@ -135,15 +145,17 @@ template <typename T> static int64_t grain_parts(const ls_device *device, const 
 template <typename T, bool LongGrains>
 static void weight_gradient_with(ls_device *device, const ls_weight_gradient *w, const group_run &grains)
 {
+    const int64_t parts = grain_parts<T>(device, w, grains.count);
     gradient_args args = {{w->sum->units, w->sum->largest, w->sum->scale},
                           w->dy,
                           w->x,
                           (int)w->outputs,
                           (int)w->inputs,
                           (int)ls_ceil_div(w->inputs, T::SIDE),
+                          (int)(grains.count / parts),
+                          (int)(grains.count % parts),
                           grains};
-    launch<weight_gradient_kernel<T, LongGrains>>(device, T::tiles(w->outputs, w->inputs),
-                                                  grain_parts<T>(device, w, grains.count), T::THREADS, args);
+    launch<weight_gradient_kernel<T, LongGrains>>(device, T::tiles(w->outputs, w->inputs), parts, T::THREADS, args);
 }
 
 static void weight_gradient(ls_device *device, const ls_weight_gradient *w)

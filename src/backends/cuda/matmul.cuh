@@ -71,10 +71,10 @@ template <typename T, bool Quads> struct product_fetch {
     const float *a[T::QUADS], *b;
     float4 a_quad[T::QUADS], b_quad[T::QUADS];
 
-    LS_INLINE int a_row() { return (int)threadIdx.x / (T::SLAB / 4); }
-    LS_INLINE int a_depth() { return (int)threadIdx.x % (T::SLAB / 4) * 4; }
-    LS_INLINE int b_depth() { return (int)threadIdx.x / (T::SIDE / 4); }
-    LS_INLINE int b_col() { return (int)threadIdx.x % (T::SIDE / 4) * 4; }
+    LS_INLINE int a_row() { return (int)(threadIdx.x / (T::SLAB / 4)); }
+    LS_INLINE int a_depth() { return (int)(threadIdx.x % (T::SLAB / 4) * 4); }
+    LS_INLINE int b_depth() { return (int)(threadIdx.x / (T::SIDE / 4)); }
+    LS_INLINE int b_col() { return (int)(threadIdx.x % (T::SIDE / 4) * 4); }
 
     /* Rows past the last one repeat it, and are never stored. */
     __device__ __forceinline__ product_fetch(const product_args &m, int64_t top, int64_t left)
@@ -116,29 +116,42 @@ template <typename T, bool Quads> struct product_fetch {
     }
 };
 
-/* Adds a finished segment onto the bias or onto the earlier segments, which this same thread stored. */
-template <typename T>
-LS_INLINE void store_segment(const product_args &m, const cells<T> &sums, int64_t top, int64_t left, bool first)
+/* Stores up to four values, of which the row has `room` for some or none. */
+LS_INLINE void store_four(const product_args &m, float *out, const float *values, int room, bool adding)
 {
+    if (!m.quads_of_out) {
+        UNROLLED
+        for (int i = 0; i < 4; i++)
+            if (i < room)
+                out[i] = adding ? out[i] + values[i] : values[i];
+    } else if (room > 0) {
+        /* Adding -0 changes nothing. */
+        const float4 old = adding ? load_quad(out) : make_float4(-0.0F, -0.0F, -0.0F, -0.0F);
+        store_quad(out, make_float4(old.x + values[0], old.y + values[1], old.z + values[2], old.w + values[3]));
+    }
+}
+
+/* Adds a finished segment onto the bias or onto the earlier segments, which this same thread stored. */
+template <typename T> LS_INLINE void store_segment(const product_args &m, cells<T> &sums, int row, int col, bool first)
+{
+    const int rows = (int)m.rows - row, cols = (int)m.cols - col;
+    if (first && m.bias) {
+        UNROLLED
+        for (int c = 0; c < T::CELL_COLS; c++) {
+            const float bias = sums.across(c) < cols ? m.bias[col + sums.across(c)] : 0;
+            UNROLLED
+            for (int r = 0; r < T::CELL_ROWS; r++)
+                sums.at[r][c] += bias;
+        }
+    }
     UNROLLED
     for (int r = 0; r < T::CELL_ROWS; r++) {
+        if (sums.down(r) >= rows)
+            return;
+        float *out = m.out + (int64_t)(row + sums.down(r)) * (int)m.cols + col;
         UNROLLED
-        for (int c = 0; c < T::CELL_COLS; c += 4) {
-            const int64_t row = top + sums.row(r), col = left + sums.col(c);
-            if (row >= m.rows || col >= m.cols)
-                continue;
-            float *out = m.out + row * m.cols + col, quad[4];
-            const float *addend = !first ? out : m.bias ? m.bias + col : nullptr;
-            UNROLLED
-            for (int i = 0; i < 4; i++)
-                quad[i] = addend && col + i < m.cols ? addend[i] + sums.at[r][c + i] : sums.at[r][c + i];
-            if (m.quads_of_out)
-                store_quad(out, make_float4(quad[0], quad[1], quad[2], quad[3]));
-            UNROLLED
-            for (int i = 0; i < 4; i++)
-                if (!m.quads_of_out && col + i < m.cols)
-                    out[i] = quad[i];
-        }
+        for (int c = 0; c < T::CELL_COLS; c += 4)
+            store_four(m, out + sums.across(c), &sums.at[r][c], cols - sums.across(c), !first);
     }
 }
 
@@ -148,24 +161,22 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) matmul_kernel(const 
     __shared__ slab<T> slabs[2];
     const int top = (int)blockIdx.x / m.across * T::SIDE, left = (int)blockIdx.x % m.across * T::SIDE;
     product_fetch<T, Quads> next(m, top, left);
-    int side = 0;
-    for (int depth_left = (int)m.depth; depth_left > 0; depth_left -= LS_SEGMENT) {
+    const int depth = (int)m.depth;
+    for (int done = 0; done < depth;) {
         cells<T> sums;
         sums.clear();
-        int rest = min(depth_left, (int)LS_SEGMENT);
-        next.fetch(m, rest);
-        for (;;) {
-            side ^= 1;
-            next.stash(slabs[side]);
+        const int end = min(depth, done + LS_SEGMENT);
+        next.fetch(m, end - done);
+        do {
+            slab<T> &s = slabs[(unsigned)done / T::SLAB % 2];
+            next.stash(s);
+            done += T::SLAB;
+            if (done < end)
+                next.fetch(m, end - done);
             __syncthreads();
-            rest -= T::SLAB;
-            if (rest <= 0)
-                break;
-            next.fetch(m, rest);
-            sums.multiply(slabs[side]);
-        }
-        sums.multiply(slabs[side]);
-        store_segment(m, sums, top, left, depth_left == m.depth);
+            sums.multiply(s);
+        } while (done < end);
+        store_segment(m, sums, afresh(top + sums.top()), afresh(left + sums.left()), done <= LS_SEGMENT);
     }
 }
 

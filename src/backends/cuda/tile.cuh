@@ -1,5 +1,6 @@
 /* The heart of every matrix product. A block owns a tile of the output, and each thread some cells of it, whose chains
- * stay in registers. The depth passes through shared memory in slabs; one is multiplied while the next is fetched. */
+ * stay in registers. The depth passes through shared memory in slabs; one is multiplied while the next is fetched.
+ * The fetch comes before the barrier, or ptxas would save registers by moving it to the end of the multiplying. */
 #pragma once
 
 #include "backends/cuda/launch.cuh"
@@ -43,21 +44,24 @@ LS_INLINE void unpack(float *out, float4 quad)
     out[3] = quad.w;
 }
 
+/* Hides where a value came from, so that the compiler does not work out what follows from it before the main loop, and
+ * keep that in registers throughout. */
+LS_INLINE int afresh(int value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 /* A thread's cells come in squares of four. A warp covers 4 x 8 of those, so each of its reads is one broadcast. */
 template <typename T> struct cells {
     float at[T::CELL_ROWS][T::CELL_COLS];
 
-    LS_INLINE int row(int r)
-    {
-        const int thread = (int)threadIdx.x;
-        return 4 * (thread / (4 * T::ACROSS) * 4 + thread % WARP / 8) + r / 4 * 4 * T::DOWN + r % 4;
-    }
-
-    LS_INLINE int col(int c)
-    {
-        const int thread = (int)threadIdx.x;
-        return 4 * (thread / WARP % (T::ACROSS / 8) * 8 + thread % 8) + c / 4 * 4 * T::ACROSS + c % 4;
-    }
+    LS_INLINE int top() { return (int)(4 * (threadIdx.x / (4 * T::ACROSS) * 4 + threadIdx.x % WARP / 8)); }
+    LS_INLINE int left() { return (int)(4 * (threadIdx.x / WARP % (T::ACROSS / 8) * 8 + threadIdx.x % 8)); }
+    LS_INLINE int down(int r) { return r / 4 * 4 * T::DOWN + r % 4; }
+    LS_INLINE int across(int c) { return c / 4 * 4 * T::ACROSS + c % 4; }
+    LS_INLINE int row(int r) { return top() + down(r); }
+    LS_INLINE int col(int c) { return left() + across(c); }
 
     template <typename Visit> LS_INLINE void for_each(Visit visit)
     {
