@@ -9,9 +9,11 @@ static void reduce_alone(const ls_transport *group, int64_t *values, int count, 
 static void broadcast_alone(const ls_transport *group, void *bytes, int64_t size, int root) {}
 static void reduce_scatter_alone(const ls_transport *group, double *values, const int64_t *bounds) {}
 static void all_gather_alone(const ls_transport *group, float *values, const int64_t *bounds) {}
+static bool alarm_alone(const ls_transport *group, ls_alarm action) { return false; }
 // clang-format on
 
-static const ls_transport alone = {0, 1, 1, reduce_alone, broadcast_alone, reduce_scatter_alone, all_gather_alone};
+static const ls_transport alone = {
+    0, 1, 1, 0, reduce_alone, broadcast_alone, reduce_scatter_alone, all_gather_alone, alarm_alone};
 static _Thread_local bool follows;
 static ls_transport joined; /* a process joins MPI once in its life */
 
@@ -101,12 +103,13 @@ ls_status ls_agree(const ls_transport *group, ls_status status)
     const int first = group->size - (int)from_last;
     struct {
         ls_status status;
+        int process;
         char message[LS_MESSAGE_SIZE];
-    } failure = {.status = status};
+    } failure = {.status = status, .process = group->process};
     snprintf(failure.message, sizeof failure.message, "%s", ls_error());
     group->broadcast(group, &failure, sizeof failure, first);
-    return first && !group->alarm ? LS_FAIL(failure.status, "on rank %d: %s", first, failure.message)
-                                  : LS_FAIL(failure.status, "%s", failure.message);
+    return failure.process ? LS_FAIL(failure.status, "on rank %d: %s", failure.process, failure.message)
+                           : LS_FAIL(failure.status, "%s", failure.message);
 }
 
 ls_status ls_agree_on_input(const ls_transport *group, uint64_t hash)

@@ -1,8 +1,10 @@
 #include "collectives/link.h"
 
 #include <stdio.h>
+#include <string.h>
 
-enum { WELL, GAVE_UP, FAILED };
+/* One failure brings on others, of the kinds before it here. */
+enum { WELL, GAVE_UP, NCCL_FAILED, FAILED };
 
 /* Each rank rounds a part of the total, so that 8 bytes a weight go out and only 4 come back. */
 static void settle_part(ls_device *device, const ls_settle *sum, ls_range own, int64_t room)
@@ -103,20 +105,32 @@ void ls_link_share(ls_link *link, void *memory, int64_t bytes)
         ls_upload(link->device, memory, host, bytes);
 }
 
+static int state_of(const ls_link *link, ls_status status)
+{
+    if (status == LS_OK)
+        return WELL;
+    /* A wait that NCCL's watch ends leaves the same failure in the device. */
+    if (link->nccl.error.status == LS_OK || strcmp(ls_error(), link->nccl.error.message) != 0)
+        return FAILED;
+    return link->nccl.gave_up ? GAVE_UP : NCCL_FAILED;
+}
+
 ls_status ls_link_agree(ls_link *link, ls_status status, int64_t *words, int count)
 {
     const ls_transport *group = link->group;
     if (ls_device_status(link->device) != LS_OK || ls_first_error_raise(&link->nccl.error) != LS_OK)
         status = LS_FAILED;
-    const int state = status == LS_OK ? WELL : link->nccl.gave_up ? GAVE_UP : FAILED;
-    if (state != WELL && group->alarm)
-        atomic_store(group->alarm, true);
+    const int state = state_of(link, status);
+    if (state != WELL)
+        group->alarm(group, LS_RAISE_ALARM);
     words[count] = state;
     group->reduce(group, words, count + 1, LS_REDUCE_MAX);
     if (words[count] == WELL)
         return LS_OK;
-    ls_nccl_close(&link->nccl);
-    return ls_agree(group, state == words[count] ? status : LS_OK);
+    group->alarm(group, LS_CLEAR_ALARM);
+    status = ls_agree(group, state == words[count] ? status : LS_OK);
+    ls_nccl_close(&link->nccl, status);
+    return status;
 }
 
 ls_status ls_link_await(ls_link *link, ls_status status)
@@ -204,6 +218,6 @@ ls_status ls_link_open(ls_link *link, ls_link_spec spec)
 
 void ls_link_close(ls_link *link)
 {
-    ls_nccl_close(&link->nccl);
+    ls_nccl_close(&link->nccl, LS_OK);
     ls_arena_free(&link->arena);
 }

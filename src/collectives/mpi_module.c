@@ -13,7 +13,7 @@ static struct {
     MPI_Comm ranks;
     int rank, size;
     int *counts, *offsets;
-    bool started_here;
+    bool started_here, raised_alarm;
 } mpi;
 
 static void reduce(const ls_transport *group, int64_t *values, int count, ls_reduction how)
@@ -58,6 +58,31 @@ static void all_gather(const ls_transport *group, float *values, const int64_t *
     }
 }
 
+/* An empty message to every rank, this one included. */
+static bool use_alarm(const ls_transport *group, ls_alarm action)
+{
+    int raised = mpi.raised_alarm;
+    if (action == LS_CLEAR_ALARM) {
+        MPI_Allreduce(MPI_IN_PLACE, &raised, 1, MPI_INT, MPI_SUM, mpi.ranks);
+        for (int i = 0; i < raised; i++)
+            MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, mpi.ranks, MPI_STATUS_IGNORE);
+        mpi.raised_alarm = false;
+        return false;
+    }
+    if (action == LS_RAISE_ALARM) {
+        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): a freed request needs no wait
+        for (int rank = 0; !raised && rank < mpi.size; rank++) {
+            MPI_Request request;
+            MPI_Isend(NULL, 0, MPI_BYTE, rank, 0, mpi.ranks, &request);
+            MPI_Request_free(&request);
+        }
+        mpi.raised_alarm = true;
+        return true;
+    }
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, mpi.ranks, &raised, MPI_STATUS_IGNORE);
+    return raised;
+}
+
 static void close_transport(void)
 {
     free(mpi.counts);
@@ -87,7 +112,7 @@ bool ls_transport_open(ls_transport *transport, int version)
     if (!mpi.counts)
         return false;
     mpi.offsets = mpi.counts + mpi.size;
-    *transport =
-        (ls_transport){mpi.rank, mpi.size, local_size, reduce, broadcast, reduce_scatter, all_gather, close_transport};
+    *transport = (ls_transport){mpi.rank,  mpi.size,       local_size, mpi.rank,  reduce,
+                                broadcast, reduce_scatter, all_gather, use_alarm, close_transport};
     return true;
 }

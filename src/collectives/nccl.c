@@ -1,6 +1,7 @@
 #include "collectives/nccl.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,7 @@ static void load(void)
     FIND(GetVersion);
     FIND(GetUniqueId);
     FIND(GetErrorString);
+    FIND(GetLastError);
     FIND(CommInitRankConfig);
     FIND(CommGetAsyncError);
     FIND(CommAbort);
@@ -59,42 +61,66 @@ const char *ls_nccl_version(void)
 
 static void check(ls_nccl *nccl, int result)
 {
-    if (result && result != LS_NCCL_IN_PROGRESS)
-        ls_first_error_keep(&nccl->error,
-                            LS_FAIL(LS_FAILED, "NCCL failed: %s. %s; NCCL_DEBUG=INFO shows more",
-                                    library.calls.GetErrorString(result),
-                                    nccl->has_worked ? "A machine, a card or the network between them has probably "
-                                                       "gone; repeating the command resumes from the last checkpoint"
-                                                     : "In a container, /dev/shm is often too small: allow it 1 GB"));
+    if (!result || result == LS_NCCL_IN_PROGRESS)
+        return;
+    const char *detail = library.calls.GetLastError(NULL);
+    ls_first_error_keep(&nccl->error,
+                        LS_FAIL(LS_FAILED, "NCCL failed: %s%s%.200s. %s; NCCL_DEBUG=INFO shows more",
+                                library.calls.GetErrorString(result), *detail ? ": " : "", detail,
+                                nccl->has_worked ? "A machine, a card or the network between them has probably "
+                                                   "gone; repeating the command resumes from the last checkpoint"
+                                                 : "In a container, /dev/shm is often too small: allow it 1 GB. "
+                                                   "LOCKSTEP_NCCL=none does without NCCL"));
 }
 
-static ls_status explain_hang(const ls_nccl *nccl)
+/* The first exchange is tiny, so a fault of peer-to-peer copies can also show later. */
+static void explain_hang(const ls_nccl *nccl, char text[LS_MESSAGE_SIZE])
 {
     if (nccl->has_worked)
-        return LS_FAIL(
-            LS_FAILED,
-            "an exchange between the GPUs has not finished in %g s. A card or a machine has probably hung, "
-            "or the network between them: see `nvidia-smi`, and Xid errors in `dmesg`. Repeating the command "
-            "resumes from the last checkpoint; if a step really takes this long, raise --exchange-timeout",
-            nccl->patience);
-    return LS_FAIL(LS_FAILED,
-                   "the first exchange between the GPUs has not finished in %g s. The likely cause is peer-to-peer "
-                   "copies that PCIe ACS or the IOMMU blocks: set NCCL_P2P_DISABLE=1. Between machines it is a wrong "
-                   "network interface: set NCCL_SOCKET_IFNAME. LOCKSTEP_NCCL=none goes through host memory instead",
-                   nccl->patience);
+        snprintf(text, LS_MESSAGE_SIZE,
+                 "an exchange between the GPUs has not finished in %g s. A card or a machine has probably hung, "
+                 "or the network between them: see `nvidia-smi`, and Xid errors in `dmesg`. Repeating the command "
+                 "resumes from the last checkpoint; if it hangs again, set NCCL_P2P_DISABLE=1, and if a step really "
+                 "takes this long, raise --exchange-timeout",
+                 nccl->patience);
+    else
+        snprintf(text, LS_MESSAGE_SIZE,
+                 "the first exchange between the GPUs has not finished in %g s. The likely cause is peer-to-peer "
+                 "copies that PCIe ACS or the IOMMU blocks: set NCCL_P2P_DISABLE=1. Between machines it is a wrong "
+                 "network interface: set NCCL_SOCKET_IFNAME. LOCKSTEP_NCCL=none goes through host memory instead",
+                 nccl->patience);
 }
 
-/* Returns whether NCCL is still busy with the latest call. */
+/* The seconds that an orderly end gets before the watchdog's. */
+static double grace(const ls_nccl *nccl)
+{
+    return fmin(fmax(nccl->patience, 2), 30);
+}
+
+/* Covers the time from a call of NCCL to the next wait for the device. */
+static void guard(const ls_nccl *nccl)
+{
+    char hang[LS_MESSAGE_SIZE];
+    explain_hang(nccl, hang);
+    ls_watchdog_set(nccl->watchdog, nccl->patience + grace(nccl),
+                    nccl->error.status == LS_OK ? hang : nccl->error.message);
+}
+
+/* `seconds` is 0 at the start of a wait. Returns whether NCCL is still busy with the latest call. */
 static bool look(ls_nccl *nccl, double seconds)
 {
+    /* Looks come all the time, so a long gap is time spent stopped, as by Ctrl-Z. */
+    nccl->waited = seconds == 0 ? 0 : nccl->waited + fmin(seconds - nccl->last_look, 1);
+    nccl->last_look = seconds;
     int state = 0;
     if (nccl->error.status == LS_OK)
         check(nccl, library.calls.CommGetAsyncError(nccl->comm, &state));
     check(nccl, state);
-    const bool alarm = nccl->group->alarm && atomic_load(nccl->group->alarm);
-    if (nccl->error.status == LS_OK && (alarm || seconds > nccl->patience)) {
+    if (nccl->error.status == LS_OK &&
+        (nccl->group->alarm(nccl->group, LS_CHECK_ALARM) || nccl->waited > nccl->patience)) {
         nccl->gave_up = true;
-        ls_first_error_keep(&nccl->error, explain_hang(nccl));
+        nccl->error.status = LS_FAILED;
+        explain_hang(nccl, nccl->error.message);
     }
     return state == LS_NCCL_IN_PROGRESS && nccl->error.status == LS_OK;
 }
@@ -103,13 +129,18 @@ static ls_status watch(void *watcher, double seconds)
 {
     ls_nccl *nccl = watcher;
     look(nccl, seconds);
+    if (nccl->error.status == LS_OK)
+        ls_watchdog_rest(nccl->watchdog);
+    else
+        guard(nccl);
     return ls_first_error_raise(&nccl->error);
 }
 
 static void finish_call(ls_nccl *nccl, int result)
 {
     check(nccl, result);
-    for (const double start = ls_now(); look(nccl, ls_now() - start);)
+    const double start = ls_now();
+    for (bool busy = look(nccl, 0); busy; busy = look(nccl, ls_now() - start))
         sched_yield();
 }
 
@@ -124,15 +155,23 @@ void ls_nccl_open(ls_nccl *nccl, ls_device *device, const ls_transport *group, d
         return;
     group->broadcast(group, &id, sizeof id, 0);
     ls_nccl_config config = {sizeof config, LS_NCCL_MAGIC, LS_NCCL_OLDEST, .blocking = false};
+    nccl->watchdog = ls_watchdog_new();
+    guard(nccl);
     finish_call(nccl, library.calls.CommInitRankConfig(&nccl->comm, group->size, id, group->rank, &config));
-    device->watch = watch;
+    device->watch = nccl->error.status == LS_OK ? watch : NULL; /* the device may yet do without NCCL */
     device->watcher = nccl;
 }
 
-void ls_nccl_close(ls_nccl *nccl)
+void ls_nccl_close(ls_nccl *nccl, ls_status cause)
 {
+    if (cause != LS_OK)
+        ls_watchdog_set(nccl->watchdog, grace(nccl), ls_error());
+    else
+        ls_watchdog_set(nccl->watchdog, nccl->patience + grace(nccl), "NCCL does not close; the run's files are whole");
     if (nccl->comm)
         library.calls.CommAbort(nccl->comm);
+    ls_watchdog_free(nccl->watchdog);
+    nccl->watchdog = NULL;
     if (nccl->device)
         nccl->device->watch = NULL;
     nccl->comm = NULL;
@@ -146,6 +185,7 @@ static void *stream(ls_nccl *nccl)
 
 void ls_nccl_begin(ls_nccl *nccl)
 {
+    guard(nccl);
     check(nccl, library.calls.GroupStart());
 }
 

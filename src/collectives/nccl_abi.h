@@ -23,6 +23,7 @@ typedef struct ls_nccl_calls {
     int (*GetVersion)(int *version);
     int (*GetUniqueId)(ls_nccl_id *id);
     const char *(*GetErrorString)(int result);
+    const char *(*GetLastError)(void *comm);
     int (*CommInitRankConfig)(void **comm, int size, ls_nccl_id id, int rank, ls_nccl_config *config);
     int (*CommGetAsyncError)(void *comm, int *result);
     int (*CommAbort)(void *comm);

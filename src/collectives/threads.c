@@ -1,6 +1,7 @@
 #include "collectives/threads.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -131,6 +132,16 @@ static void all_gather(const ls_transport *group, float *values, const int64_t *
     collect(m, thread, (ls_range){0, bounds[group->size] * width});
 }
 
+static bool use_alarm(const ls_transport *group, ls_alarm action)
+{
+    meeting *m = group->context;
+    const bool first = group->rank == m->first_rank[m->processes->rank];
+    const bool raised_anywhere = first && m->processes->alarm(m->processes, action);
+    if (raised_anywhere || action != LS_CHECK_ALARM)
+        atomic_store(&m->alarm, action != LS_CLEAR_ALARM);
+    return atomic_load(&m->alarm);
+}
+
 static void run_rank(void *context, int64_t index, int thread)
 {
     meeting *m = context;
@@ -138,12 +149,13 @@ static void run_rank(void *context, int64_t index, int thread)
     const ls_transport group = {.rank = (int)m->first_rank[processes->rank] + thread,
                                 .size = (int)m->first_rank[processes->size],
                                 .local_size = processes->local_size,
+                                .process = processes->rank,
                                 .reduce = reduce,
                                 .broadcast = broadcast,
                                 .reduce_scatter = reduce_scatter,
                                 .all_gather = all_gather,
-                                .context = m,
-                                .alarm = &m->alarm};
+                                .alarm = use_alarm,
+                                .context = m};
     if (thread)
         ls_group_follow();
     const ls_status status = m->task(m->context, group.size == processes->size ? processes : &group, thread);

@@ -2,26 +2,30 @@
  * This is also the interface of the loadable MPI module, which keeps MPI's own types out of the program. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { LS_TRANSPORT_VERSION = 2 };
+enum { LS_TRANSPORT_VERSION = 3 };
 
 typedef enum ls_reduction { LS_REDUCE_SUM, LS_REDUCE_MAX } ls_reduction;
+
+/* A rank that has failed raises the alarm, so that the others stop waiting for its GPU. Any rank may check or raise it
+ * at any time; all clear it together. */
+typedef enum ls_alarm { LS_CHECK_ALARM, LS_RAISE_ALARM, LS_CLEAR_ALARM } ls_alarm;
 
 /* Rank r's part of an array is the elements bounds[r] to bounds[r + 1] - 1. A lost peer ends the job. */
 typedef struct ls_transport ls_transport;
 struct ls_transport {
     int rank, size, local_size;
+    int process; /* this rank's, as the launcher numbers them */
     void (*reduce)(const ls_transport *, int64_t *values, int count, ls_reduction how);
     void (*broadcast)(const ls_transport *, void *bytes, int64_t size, int root);
     /* Each rank's part becomes the sum over ranks. The values are whole numbers, so the order cannot matter. */
     void (*reduce_scatter)(const ls_transport *, double *values, const int64_t *bounds);
     void (*all_gather)(const ls_transport *, float *values, const int64_t *bounds);
+    bool (*alarm)(const ls_transport *, ls_alarm action); /* gives whether it is raised */
     void (*close)(void);
     void *context;
-    atomic_bool *alarm; /* among threads: one has failed, so the others should stop waiting for its GPU */
 };
 
 /* The module's one export, named "ls_transport_open". */

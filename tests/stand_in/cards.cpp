@@ -105,11 +105,13 @@ __attribute__((destructor)) void append_report()
     for (const Card &card : the_machine->cards)
         if (card.used)
             fprintf(file,
-                    "{\"card\": %d, \"kernels\": %" PRIu64 ", \"launches\": %" PRIu64 ", \"graph_launches\": %" PRIu64
+                    "{\"card\": %d, \"allocations\": %" PRIu64 ", \"peak\": %" PRIu64 ", \"bytes_ahead\": %" PRIu64
+                    ", \"kernels\": %" PRIu64 ", \"launches\": %" PRIu64 ", \"graph_launches\": %" PRIu64
                     ", \"waits\": %" PRIu64 ", \"bytes_up\": %" PRIu64 ", \"bytes_down\": %" PRIu64
                     ", \"collectives\": %" PRIu64 ", \"overlapped\": %" PRIu64 ", \"leaked\": %" PRIu64 "}\n",
-                    card.index, card.kernels, card.launches, card.graph_launches, card.waits, card.bytes_up,
-                    card.bytes_down, card.collectives, card.overlapped, card.allocated);
+                    card.index, card.allocations, card.peak, card.bytes_ahead, card.kernels, card.launches,
+                    card.graph_launches, card.waits, card.bytes_up, card.bytes_down, card.collectives, card.overlapped,
+                    card.allocated);
     fclose(file);
 }
 

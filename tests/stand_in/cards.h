@@ -16,9 +16,9 @@ struct Card {
 
     bool used = false;
     cudaError_t sticky_error = cudaSuccess;
-    uint64_t allocated = 0;
+    uint64_t allocated = 0, peak = 0, allocations = 0;
     uint64_t kernels = 0, launches = 0, graph_launches = 0, waits = 0, bytes_up = 0, bytes_down = 0;
-    uint64_t collectives = 0, overlapped = 0;
+    uint64_t bytes_ahead = 0, collectives = 0, overlapped = 0;
 };
 
 cudaError_t current_card(Card **card);

@@ -1,4 +1,5 @@
 /* Launches and graphs: checks them, and queues them on a stream. */
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -30,12 +31,18 @@ static bool fits(dim3 size, dim3 limit)
 static void enqueue_launches(cudaStream_t stream, const Launches &launches)
 {
     Card &card = *stream->card;
-    card.overlapped += overlaps_collective(stream) ? launches.size() : 0;
+    if (overlaps_collective(stream)) {
+        const char *loading = getenv("CUDA_MODULE_LOADING");
+        if (!loading || strcmp(loading, "EAGER") != 0)
+            misuse("a launch beside a collective may wait for it, unless CUDA_MODULE_LOADING is EAGER");
+        card.overlapped += launches.size();
+    }
     for (const auto &launch : launches)
         enqueue(stream, [launch, &card] {
             run_grid(*launch, card);
             return true;
         });
+    stream->last_kernel = stream->end[stream];
 }
 
 void stand_in::forbid_in_capture(const char *call)

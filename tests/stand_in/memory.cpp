@@ -91,6 +91,8 @@ cudaError_t allocate(Kind kind, Card &card, void **pointer, size_t size)
     allocations().erase(allocations().lower_bound(address), allocations().upper_bound(address + size));
     allocations()[address] = {kind, &card, static_cast<char *>(bytes), size, false};
     card.allocated += kind == Kind::device ? size : 0;
+    card.allocations++;
+    card.peak = std::max(card.peak, card.allocated);
     *pointer = (void *)address; // NOLINT(performance-no-int-to-ptr)
     return cudaSuccess;
 }
@@ -181,6 +183,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, cudaMemcpyK
             return cudaSuccess;
         copy(card, to, from, size, kind, true);
         card.bytes_up += kind == cudaMemcpyHostToDevice ? size : 0;
+        card.bytes_ahead += kind == cudaMemcpyHostToDevice && overlaps_kernel(stream) ? size : 0;
         card.bytes_down += kind == cudaMemcpyDeviceToHost ? size : 0;
         enqueue(stream, [=, &card] {
             copy(card, to, from, size, kind, false);

@@ -52,6 +52,14 @@ bool seems_busy(cudaStream_t stream)
     return stream->seen_done < stream->end[stream];
 }
 
+bool overlaps(cudaStream_t stream, uint64_t CUstream_st::*item)
+{
+    return std::any_of(all_streams().begin(), all_streams().end(), [&](cudaStream_t other) {
+        return other->card == stream->card && other->*item > other->seen_done &&
+               other->*item > items_before(stream->end, other);
+    });
+}
+
 } // namespace
 
 void stand_in::check_stream(const char *call, cudaStream_t stream, const Card &card)
@@ -112,12 +120,14 @@ void stand_in::wait_for_card(const Card &card)
     wait_for(everything);
 }
 
+bool stand_in::overlaps_kernel(cudaStream_t stream)
+{
+    return overlaps(stream, &CUstream_st::last_kernel);
+}
+
 bool stand_in::overlaps_collective(cudaStream_t stream)
 {
-    return std::any_of(all_streams().begin(), all_streams().end(), [&](cudaStream_t other) {
-        return other->card == stream->card && other->last_collective > other->seen_done &&
-               other->last_collective > items_before(stream->end, other);
-    });
+    return overlaps(stream, &CUstream_st::last_collective);
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest)

@@ -29,6 +29,8 @@ bool advance_to(const Moment &moment);
 void wait_for(const Moment &moment);
 void wait_for_card(const Card &card);
 
+/* Whether the next item of the stream may run beside a kernel of another that the host has not seen finish. */
+bool overlaps_kernel(cudaStream_t stream);
 /* Whether the next item of the stream may run beside a collective that the host has not seen finish. */
 bool overlaps_collective(cudaStream_t stream);
 
@@ -40,5 +42,5 @@ struct CUstream_st {
     cudaGraph_t capture = nullptr;
     std::deque<stand_in::Work> queue;
     stand_in::Moment end; /* Covers all that is queued here, and all that this depends on. */
-    uint64_t done = 0, seen_done = 0, last_collective = 0;
+    uint64_t done = 0, seen_done = 0, last_collective = 0, last_kernel = 0;
 };

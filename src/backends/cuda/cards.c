@@ -26,10 +26,11 @@ static void explain_absence(ls_cards *cards, cudaError_t error)
                  "NVIDIA's driver is not installed%s; for a GPU, install version %d or later, and start a container "
                  "with `--gpus all`",
                  error == cudaErrorStubLibrary ? " (the library path leads to CUDA's stub)" : "", OLDEST_DRIVER);
-    else if (visible && (error == cudaErrorNoDevice || error == cudaSuccess))
-        snprintf(text, size,
-                 "CUDA_VISIBLE_DEVICES=\"%.100s\" shows no card; unset it, or list numbers from `nvidia-smi -L`",
-                 visible);
+    else if (visible && (error == cudaErrorNoDevice || error == cudaErrorInvalidDevice || error == cudaSuccess))
+        snprintf(
+            text, size,
+            "CUDA_VISIBLE_DEVICES=\"%.100s\" shows no card; unset it, or list numbers from `nvidia-smi -L`, each once",
+            visible);
     else if (error == cudaErrorNoDevice || error == cudaSuccess)
         snprintf(text, size, "NVIDIA's driver finds no card; see what `nvidia-smi` says");
     else
@@ -43,6 +44,8 @@ static void explain_absence(ls_cards *cards, cudaError_t error)
 void ls_find_cards(ls_cards *cards)
 {
     *cards = (ls_cards){.installed = true};
+    /* By default a kernel is loaded at its first launch, which may wait for an exchange that waits for that launch. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", false);
     int count = 0;
     cudaError_t error = cudaGetDeviceCount(&count);
     for (int i = 0; error == cudaSuccess && i < ls_min(count, LS_MAX_CARDS); i++) {

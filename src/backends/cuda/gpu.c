@@ -12,7 +12,9 @@
 
 bool ls_gpu_check(ls_gpu *gpu, cudaError_t error)
 {
-    if (error != cudaSuccess && gpu->error.status == LS_OK)
+    if (error == cudaErrorMemoryAllocation)
+        ls_first_error_keep(&gpu->error, ls_no_room(&gpu->heap));
+    else if (error != cudaSuccess && gpu->error.status == LS_OK)
         ls_first_error_keep(&gpu->error,
                             LS_FAIL(LS_FAILED,
                                     "%s failed: %s (CUDA error %d). Repeating the command resumes from the "
@@ -32,12 +34,17 @@ static void poll(ls_device *device, cudaStream_t stream)
 {
     ls_gpu *gpu = device->gpu;
     const double start = ls_now();
-    cudaError_t state;
-    while ((state = cudaStreamQuery(stream)) == cudaErrorNotReady && gpu->error.status == LS_OK) {
-        ls_first_error_keep(&gpu->error, device->watch(device->watcher, ls_now() - start));
+    cudaError_t state = cudaErrorNotReady;
+    ls_status watched = device->watch(device->watcher, 0); /* even if there is nothing to wait for */
+    while (watched == LS_OK && (state = cudaStreamQuery(stream)) == cudaErrorNotReady) {
         sched_yield();
+        watched = device->watch(device->watcher, ls_now() - start);
     }
-    ls_gpu_check(gpu, state);
+    if (watched != LS_OK) /* the card's own failure, if it has one, is the cause */
+        state = cudaStreamQuery(stream);
+    if (state != cudaErrorNotReady)
+        ls_gpu_check(gpu, state);
+    ls_first_error_keep(&gpu->error, watched);
 }
 
 static void wait(ls_device *device)

@@ -23,6 +23,8 @@ void read_fault(ncclComm_t comm)
         comm->never_meets = true;
     else if (read_number(fault, "error", &comm->first_hanging))
         comm->reports_hang = true;
+    else if (read_number(fault, "stuck-abort", &comm->first_hanging))
+        comm->never_aborts = true;
     else if (!fault.empty() && !read_number(fault, "hang", &comm->first_hanging))
         misuse("STAND_IN_NCCL has the unknown fault \"%s\"", given);
 }
@@ -109,6 +111,11 @@ const char *ncclGetErrorString(ncclResult_t result)
     return meanings[result];
 }
 
+const char *ncclGetLastError(ncclComm_t comm)
+{
+    return "as STAND_IN_NCCL asks";
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id)
 {
     unsigned long long random;
@@ -153,6 +160,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
     if (!comm)
         return ncclSuccess;
+    while (comm->never_aborts)
+        pause();
     {
         const std::lock_guard guard(big_lock);
         comm->channel->exchange.reset();

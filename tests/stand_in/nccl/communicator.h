@@ -42,6 +42,6 @@ struct ncclComm {
     uint64_t issued = 0;
 
     /* From STAND_IN_NCCL. */
-    bool never_meets = false, fails_to_meet = false, reports_hang = false;
+    bool never_meets = false, fails_to_meet = false, reports_hang = false, never_aborts = false;
     uint64_t first_hanging = UINT64_MAX;
 };

@@ -170,17 +170,27 @@ void faults_can_be_asked_for(void **state)
     expect_success("STAND_IN_NCCL=stuck-init", [] { require(Rank().settle(20) == ncclInProgress); });
 }
 
+void launch_beside_a_collective()
+{
+    Rank rank;
+    require_ok(rank.settle());
+    rank.broadcast(1);
+    require_ok(rank.settle());
+    require_ok(launch(append_digit, 1, 1, Numbers{}, new_stream()));
+    require_ok(launch(append_digit, 1, 1, Numbers{}, rank.stream));
+    require_ok(ncclCommDestroy(std::exchange(rank.comm, nullptr)));
+    require_ok(launch(append_digit, 1, 1, Numbers{}, new_stream()));
+}
+
 void overlap_is_reported(void **state)
 {
     expect_report(R"("collectives": 1, "overlapped": 1,)", [] {
-        Rank rank;
-        require_ok(rank.settle());
-        rank.broadcast(1);
-        require_ok(rank.settle());
-        require_ok(launch(append_digit, 1, 1, Numbers{}, new_stream()));
-        require_ok(launch(append_digit, 1, 1, Numbers{}, rank.stream));
-        require_ok(ncclCommDestroy(std::exchange(rank.comm, nullptr)));
-        require_ok(launch(append_digit, 1, 1, Numbers{}, new_stream()));
+        setenv("CUDA_MODULE_LOADING", "EAGER", true);
+        launch_beside_a_collective();
+    });
+    expect_abort("CUDA_MODULE_LOADING", [] {
+        unsetenv("CUDA_MODULE_LOADING");
+        launch_beside_a_collective();
     });
 }
 

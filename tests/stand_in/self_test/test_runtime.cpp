@@ -182,9 +182,10 @@ void replay_a_graph()
 
 void graphs_replay_and_are_reported(void **state)
 {
-    expect_report(R"({"card": 0, "kernels": 5, "launches": 1, "graph_launches": 2, "waits": 4, "bytes_up": 0, )"
-                  R"("bytes_down": 4, "collectives": 0, "overlapped": 0, "leaked": 4})",
-                  replay_a_graph);
+    expect_report(
+        R"({"card": 0, "allocations": 2, "peak": 4, "bytes_ahead": 0, "kernels": 5, "launches": 1, "graph_launches": 2, "waits": 4, "bytes_up": 0, )"
+        R"("bytes_down": 4, "collectives": 0, "overlapped": 0, "leaked": 4})",
+        replay_a_graph);
     expect_abort("cudaMalloc on a thread that is capturing", [] {
         require_ok(cudaStreamBeginCapture(new_stream(), cudaStreamCaptureModeThreadLocal));
         on_device<int>(1);

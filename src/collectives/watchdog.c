@@ -1,0 +1,79 @@
+#include "collectives/watchdog.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/common.h"
+
+struct ls_watchdog {
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t dismissal;
+    bool dismissed;
+    double seconds_left;
+    char cause[LS_MESSAGE_SIZE];
+};
+
+/* It counts its own naps, so that time spent stopped, as by Ctrl-Z, does not count. */
+static void *keep_watch(void *context)
+{
+    ls_watchdog *dog = context;
+    pthread_mutex_lock(&dog->lock);
+    while (!dog->dismissed) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec++;
+        if (pthread_cond_timedwait(&dog->dismissal, &dog->lock, &until) == ETIMEDOUT && dog->seconds_left-- <= 0) {
+            fprintf(stderr, "%s: %s. The driver or NCCL does not return, so the process ends here\n",
+                    program_invocation_short_name, dog->cause);
+            _exit(LS_FAILED);
+        }
+    }
+    pthread_mutex_unlock(&dog->lock);
+    return NULL;
+}
+
+ls_watchdog *ls_watchdog_new(void)
+{
+    ls_watchdog *dog = malloc(sizeof *dog);
+    if (!dog)
+        return NULL;
+    *dog = (ls_watchdog){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .dismissal = PTHREAD_COND_INITIALIZER, .seconds_left = INFINITY};
+    if (pthread_create(&dog->thread, NULL, keep_watch, dog) == 0)
+        return dog;
+    free(dog);
+    return NULL;
+}
+
+void ls_watchdog_free(ls_watchdog *dog)
+{
+    if (!dog)
+        return;
+    pthread_mutex_lock(&dog->lock);
+    dog->dismissed = true;
+    pthread_cond_signal(&dog->dismissal);
+    pthread_mutex_unlock(&dog->lock);
+    pthread_join(dog->thread, NULL);
+    free(dog);
+}
+
+void ls_watchdog_set(ls_watchdog *dog, double seconds, const char *cause)
+{
+    if (!dog)
+        return;
+    pthread_mutex_lock(&dog->lock);
+    dog->seconds_left = seconds;
+    snprintf(dog->cause, sizeof dog->cause, "%s", cause);
+    pthread_mutex_unlock(&dog->lock);
+}
+
+void ls_watchdog_rest(ls_watchdog *dog)
+{
+    ls_watchdog_set(dog, INFINITY, "");
+}
