@@ -23,6 +23,7 @@ class Failures(CardTest):
         self.train("count", *self.FLAGS, "--stop-after", 2, **options)
         return max(card[count] for card in self.counts) + 2
 
+    @full_speed_only
     def test_nccl_never_connects(self):
         phrases = ["the first exchange", "NCCL_SOCKET_IFNAME", "LOCKSTEP_NCCL=none"]
         self.fails_and_resumes(machine(fault="stuck-init"), *phrases, timeout=0.2, saved=False)
@@ -31,16 +32,17 @@ class Failures(CardTest):
         phrases = ["the first exchange", "NCCL_P2P_DISABLE=1"]
         self.fails_and_resumes(machine(fault="hang=1"), *phrases, timeout=0.5, saved=False)
 
+    @full_speed_only
     def test_a_later_exchange_hangs(self):
         env = machine(fault=f"hang={self.later('collectives')}")
-        self.fails_and_resumes(
-            env, "an exchange between the GPUs", "--exchange-timeout", timeout=10 if SLOW_BUILD else 3
-        )
+        self.fails_and_resumes(env, "an exchange between the GPUs", "--exchange-timeout", timeout=3)
 
+    @full_speed_only
     def test_nccl_cannot_even_be_aborted(self):
         phrases = ["the first exchange", "NCCL does not return"]
         self.fails_and_resumes(machine(fault="stuck-abort=1"), *phrases, timeout=0.5, saved=False)
 
+    @full_speed_only
     def test_an_error_in_the_first_exchange(self):
         phrases = ["NCCL failed: remote process exited", "LOCKSTEP_NCCL=none"]
         self.fails_and_resumes(machine(fault="error=1"), *phrases, saved=False)
@@ -66,12 +68,13 @@ class Failures(CardTest):
 
 
 class Memory(CardTest):
-    FLAGS = ("--layers", 1, "--batch", 64, "--seq-len", 16, "--steps", 1 if SLOW_BUILD else 2)
+    FLAGS = ("--layers", 1, "--batch", 64, "--seq-len", 16, "--steps", 2)
 
     def setUp(self):
         super().setUp()
         self.text = self.write("text.txt", prose(2500))
 
+    @full_speed_only
     def test_a_card_with_less_than_it_reported(self):
         self.train("quarter", *self.FLAGS, "--micro-batch", 16, "--stop-after", 0, env=machine("ok"))
         room = self.counts[0]["peak"] + MIB // 4  # a validation takes some more
@@ -84,12 +87,14 @@ class Memory(CardTest):
             self.train("run", *self.FLAGS, env=machine(f"ok,taken={CARD_BYTES - room}"), expect=1)
             self.assert_said("cuda:1 (Stand-in GPU) is out of memory", "--device")
 
+    @full_speed_only
     def test_the_memory_flag_lowers_the_micro_batch(self):
         run = self.train("run", *self.FLAGS, "--memory", "512KiB", env=machine("ok,ok"))
         self.assert_said("about 32 for each worker")
         self.assertNotIn("32 at a time", self.last.stderr)
         self.assert_same_run(self.on_cpu(*self.FLAGS), run)
 
+    @full_speed_only
     def test_other_jobs_lower_the_micro_batch(self):
         self.text = self.write("text.txt", prose(100_000))
         for free, whole in [(200, True), (80, False)]:
@@ -153,6 +158,7 @@ class Messages(CardTest):
             self.assert_said("cuda:1 (Stand-in GPU) is not used", "Devices: cuda:0,2 (")
         self.refused(self.training("no", *NOTHING, "--device", "cuda:0,1"), "cuda:1", "cannot be used", env=env)
 
+    @full_speed_only
     def test_no_notice_where_no_card_is_expected(self):
         for options in [{"env": machine("no-driver")}, {"program": "lockstep-no-nvcc"}]:
             self.train("run", *NOTHING, **options)
@@ -162,6 +168,7 @@ class Messages(CardTest):
             self.train("run", *NOTHING, *flags, env=env)
             self.assertNotIn("Notice", self.last.stderr)
 
+    @full_speed_only
     def test_flags_that_leave_cards_unused(self):
         for flags, *phrases in [
             (["--workers", 1], "--workers 1 leaves cuda:1,2", "Devices: cuda:0 ("),
@@ -179,6 +186,7 @@ class Messages(CardTest):
         words = self.training("no", *NOTHING, "--device", "cuda:2")
         self.refused(words, "no cuda:2", "cuda:0,1 (", "CUDA_VISIBLE_DEVICES numbers", env=env)
 
+    @full_speed_only
     def test_spellings(self):
         for device in ("CUDA:1", "gpu:1", "1"):
             self.train("run", *NOTHING, "--device", device)

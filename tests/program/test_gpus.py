@@ -30,6 +30,7 @@ class SameBytes(CardTest):
     def test_a_long_run(self):
         self.check([(machine(), [], [0, 1, 2], OVER_NCCL)], [*SMALL, "--steps", 110])
 
+    @full_speed_only
     def test_micro_batches(self):
         cases = [
             (machine("ok"), ["--micro-batch", 5], [0], "4 at a time"),
@@ -106,6 +107,7 @@ class SameBytes(CardTest):
         flags += ["--stop-after", step + 2]
         self.assert_same_run(self.on_cpu(*flags, "--save-every", step), self.train("run", *flags))
 
+    @full_speed_only
     def test_a_nan_gives_the_same_log_and_message(self):
         flags = [
             *SMALL,
@@ -154,6 +156,7 @@ class Traffic(CardTest):
         shutil.rmtree(run)
         return [{key: (b[key] - a[key]) / 2 for key in a} for a, b in zip(short, self.counts)]
 
+    @full_speed_only
     def test_one_wait_and_no_weights_on_the_bus(self):
         input_bytes = 2 * 7 * 4 * 4  # ids and targets
         for cards in ("ok", "ok,ok,ok"):
@@ -164,6 +167,7 @@ class Traffic(CardTest):
             self.assertEqual(sum(cost["bytes_ahead"] for cost in costs), input_bytes)
             self.assertLess(max(cost["bytes_down"] for cost in costs), self.weight_bytes / 10)
 
+    @full_speed_only
     def test_launches_do_not_grow_with_the_sequence(self):
         flags = ["--hidden", 8, "--layers", 1, "--batch", 2, "--seq-len"]
         (short,), (long,) = (self.cost_of_a_step(*flags, length, env=machine("ok")) for length in (8, 16))
