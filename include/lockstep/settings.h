@@ -14,20 +14,23 @@ typedef enum ls_setting_type {
     LS_CHOICE,
     LS_TEXT,
     LS_PATH,
-    LS_BYTES,   /* 512MiB, 2G; read with ls_integer */
-    LS_SECONDS, /* 90, 30m, 1:30:00; read with ls_real */
+    LS_BYTES,     /* 512MiB, 2G; read with ls_integer */
+    LS_SECONDS,   /* 90, 30m, 1:30:00; read with ls_real */
+    LS_STRUCTURE, /* lists and maps: YAML in a file, a Python literal in a flag */
 } ls_setting_type;
 
 typedef enum ls_setting_kind {
     LS_EXPERIMENT, /* changes the result, and is recorded in run.json */
     LS_PLACEMENT,  /* where and how the work runs; never changes the result */
     LS_RUN,        /* paths, saving and output; never changes the result */
+    LS_UPSTREAM,   /* another tool's key, for `translate`: not recorded, and --help only names it */
 } ls_setting_kind;
 
 enum { LS_FOR_TRAIN = 1, LS_FOR_EVAL = 2, LS_FOR_PREDICT = 4 };
 
 /* A row of a recipe's table, which ends with {0}. A row named after a common setting, such as "batch", replaces that
- * setting's `fallback`, `tiny` and `help`, and adds to its spellings. */
+ * setting's `fallback`, `tiny` and `help`, and adds to its spellings. One named after an LS_UPSTREAM row takes its
+ * place. */
 typedef struct ls_setting {
     const char *name; /* lower case, with hyphens */
     ls_setting_type type;

@@ -46,13 +46,13 @@ ls_status ls_settings_add_table(ls_settings *settings, const ls_setting *table)
 {
     for (const ls_setting *row = table; row && row->name; row++) {
         ls_entry *entry = (ls_entry *)ls_settings_entry(settings, row->name);
-        if (entry) {
-            entry->more_aliases = row->aliases;
+        if (entry && entry->row.kind != LS_UPSTREAM) {
+            entry->more_aliases = row->aliases ? row->aliases : entry->more_aliases;
             entry->row.fallback = row->fallback ? row->fallback : entry->row.fallback;
             entry->row.tiny = row->tiny ? row->tiny : entry->row.tiny;
             entry->row.help = row->help ? row->help : entry->row.help;
-        } else if (settings->count < LS_MAX_SETTINGS) {
-            entry = &settings->entries[settings->count++];
+        } else if (entry || settings->count < LS_MAX_SETTINGS) {
+            entry = entry ? entry : &settings->entries[settings->count++];
             entry->row = *row;
             entry->row.commands = row->commands ? row->commands : LS_FOR_TRAIN;
         } else {
@@ -142,6 +142,24 @@ ls_status ls_entry_assign(ls_entry *entry, const char *text, ls_source source, c
     return LS_OK;
 }
 
+void ls_entry_forget(ls_entry *entry, ls_source source)
+{
+    if (entry->source >= source)
+        return;
+    json_decref(entry->value);
+    entry->value = NULL;
+    entry->source = LS_FROM_DEFAULT;
+}
+
+ls_status ls_rewrite(ls_settings *settings, const char *name, json_t *value)
+{
+    ls_entry *entry = (ls_entry *)ls_settings_entry(settings, name);
+    json_t **place = entry->source == LS_FROM_DEFAULT ? &entry->fallback : &entry->value;
+    json_decref(*place);
+    *place = value;
+    return value ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
 ls_status ls_set(ls_settings *settings, const char *name, const char *value)
 {
     ls_entry *entry;
@@ -156,7 +174,7 @@ json_t *ls_entry_value(const ls_settings *settings, const ls_entry *entry)
     return entry->row.tiny && ls_settings_entry(settings, "preset")->value ? entry->tiny : entry->fallback;
 }
 
-static const json_t *value_of(const ls_settings *settings, const char *name)
+json_t *ls_structure(const ls_settings *settings, const char *name)
 {
     return ls_entry_value(settings, ls_settings_entry(settings, name));
 }
@@ -169,28 +187,28 @@ bool ls_is_given(const ls_settings *settings, const char *name)
 
 bool ls_is_set(const ls_settings *settings, const char *name)
 {
-    return value_of(settings, name) != NULL;
+    return ls_structure(settings, name) != NULL;
 }
 
 int64_t ls_integer(const ls_settings *settings, const char *name)
 {
-    return json_integer_value(value_of(settings, name));
+    return json_integer_value(ls_structure(settings, name));
 }
 
 double ls_real(const ls_settings *settings, const char *name)
 {
-    return json_number_value(value_of(settings, name));
+    return json_number_value(ls_structure(settings, name));
 }
 
 bool ls_switch(const ls_settings *settings, const char *name)
 {
-    const json_t *value = value_of(settings, name);
+    const json_t *value = ls_structure(settings, name);
     return json_is_true(value);
 }
 
 const char *ls_text(const ls_settings *settings, const char *name)
 {
-    return json_string_value(value_of(settings, name));
+    return json_string_value(ls_structure(settings, name));
 }
 
 bool ls_text_is(const ls_settings *settings, const char *name, const char *text)

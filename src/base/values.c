@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/settings.h"
+#include "base/structure.h"
 
 #define LARGEST_WHOLE 0x1p53
 
@@ -19,8 +20,7 @@ int ls_parse_truth(const char *text)
                                                                   : -1;
 }
 
-/* NaN if the text does not start with a finite number. `rest` skips the spaces after it. */
-static double leading_number(const char *text, const char **rest)
+double ls_leading_number(const char *text, const char **rest)
 {
     const locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
     char *end;
@@ -35,7 +35,7 @@ static double parse_bytes(const char *text)
     static const char prefixes[] = "KMGT";
     const char *unit;
     size_t length;
-    double bytes = leading_number(text, &unit);
+    double bytes = ls_leading_number(text, &unit);
     const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
     for (const char *p = prefixes; prefix && p <= prefix; p++)
         bytes *= 1024;
@@ -54,9 +54,9 @@ static double parse_seconds(const char *text)
                  {"h|hr|hrs|hour|hours", 3600},
                  {"d|day|days", 86400}};
     const char *rest;
-    double number = leading_number(text, &rest), total = 0;
+    double number = ls_leading_number(text, &rest), total = 0;
     for (int colons = 0; *rest == ':' && colons < 2; colons++)
-        number = number * 60 + leading_number(rest + 1, &rest);
+        number = number * 60 + ls_leading_number(rest + 1, &rest);
     if (!*rest || strchr(text, ':'))
         return *rest ? NAN : number;
     while (!isnan(number)) {
@@ -69,7 +69,7 @@ static double parse_seconds(const char *text)
         total += unit < LS_COUNT(units) ? number * units[unit].seconds : NAN;
         if (!*rest || isnan(total))
             return total;
-        number = leading_number(rest, &rest);
+        number = ls_leading_number(rest, &rest);
     }
     return NAN;
 }
@@ -84,7 +84,7 @@ static ls_status parse_number(json_t **out, const ls_setting *row, const char *t
     const bool whole = row->type == LS_INTEGER || row->type == LS_BYTES;
     const double number = row->type == LS_BYTES     ? parse_bytes(text)
                           : row->type == LS_SECONDS ? parse_seconds(text)
-                                                    : leading_number(text, &rest);
+                                                    : ls_leading_number(text, &rest);
     if (*rest || isnan(number) || (whole && (number != floor(number) || fabs(number) >= LARGEST_WHOLE)))
         return LS_FAIL(LS_BAD_INPUT, "%s takes %s, not \"%s\"", origin, expected[row->type], text);
     if ((row->min != 0 || row->max != 0) && (number < row->min || number > row->max))
@@ -109,6 +109,8 @@ ls_status ls_parse_value(json_t **out, const ls_setting *row, const char *text, 
         if (!choice)
             return LS_FAIL(LS_BAD_INPUT, "%s takes one of %s, not \"%s\"", origin, row->choices, text);
         *out = json_stringn(choice, length);
+    } else if (row->type == LS_STRUCTURE) {
+        *out = ls_parse_literal(text);
     } else if (row->type == LS_PATH && !*text) {
         return LS_FAIL(LS_BAD_INPUT, "%s needs a path, and was given an empty one", origin);
     } else if (row->type == LS_PATH && strncmp(text, "~/", 2) == 0 && getenv("HOME")) {
@@ -120,4 +122,11 @@ ls_status ls_parse_value(json_t **out, const ls_setting *row, const char *text, 
         LS_TRY(parse_number(out, row, text, origin));
     }
     return *out ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+char *ls_value_text(const ls_setting *row, const json_t *value)
+{
+    if (json_is_string(value) && row->type != LS_STRUCTURE)
+        return strdup(json_string_value(value));
+    return json_dumps(value, JSON_ENCODE_ANY | JSON_SORT_KEYS | LS_JSON_DIGITS);
 }

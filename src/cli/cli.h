@@ -5,17 +5,16 @@
 #include "base/settings.h"
 #include "lockstep/run.h"
 
-/* flags.c: reads the flags of one command, and then the file that --config names. */
-ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char *const *words);
+/* flags.c: reads the flags of one command, and then the files that they name. */
+ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char *const *words, json_t *configs);
 bool ls_is_flag(const char *word);
 /* The value of one flag, before there is a table to read them all by; or NULL. */
 const char *ls_peek_flag(const char *name, int count, char *const *words);
 
-/* config.c */
-ls_status ls_read_config(ls_settings *settings, unsigned command, const char *path);
-
-/* The value of `model` in that file, if it has one, read before the recipe is known. */
-ls_status ls_peek_config_model(ls_path *model, const char *path);
+/* config.c: `configs` is an object that keeps each file once it is read, since a pipe cannot be read twice. */
+ls_status ls_read_configs(ls_settings *settings, unsigned command, json_t *configs);
+/* The last value of `model` in the files that the flags name, before the recipe is known. `configs` owns it. */
+ls_status ls_peek_config_model(const char **model, int count, char *const *words, json_t *configs);
 
 /* signals.c */
 ls_status ls_train_until_signal(ls_result **out, const ls_settings *settings);

@@ -12,6 +12,7 @@ typedef struct call {
     const ls_recipe *const *recipes;
     int count; /* of the words after the command's name */
     char **words;
+    json_t *configs;
     ls_settings *settings;
     ls_result *result;
     int exit_code; /* when the command has not failed */
@@ -64,15 +65,14 @@ static ls_status read_training(call *c)
 {
     const char *name = take_name(c);
     const ls_recipe *recipe = NULL;
-    const char *config = ls_peek_flag("config", c->count, c->words);
     name = name ? name : ls_peek_flag("model", c->count, c->words);
-    ls_path configured = {""};
-    if (!name && config)
-        LS_TRY(ls_peek_config_model(&configured, config));
-    LS_TRY(find_recipe(&recipe, c, *configured.text ? configured.text : name));
+    name = name ? name : ls_peek_flag("m", c->count, c->words);
+    if (!name)
+        LS_TRY(ls_peek_config_model(&name, c->count, c->words, c->configs));
+    LS_TRY(find_recipe(&recipe, c, name));
     LS_TRY(ls_settings_new(&c->settings, recipe));
     c->settings->program = c->program;
-    LS_TRY(ls_read_flags(c->settings, LS_FOR_TRAIN, c->count, c->words));
+    LS_TRY(ls_read_flags(c->settings, LS_FOR_TRAIN, c->count, c->words, c->configs));
     const char *model = ls_text(c->settings, "model");
     if (model && !is_word(model, recipe->name))
         return LS_FAIL(LS_BAD_INPUT, "--model %s: the recipe %s has no named sizes or pretrained models", model,
@@ -101,7 +101,7 @@ static ls_status read_run(call *c, unsigned command, const char **run)
         return LS_FAIL(LS_BAD_INPUT, "name a run's folder first, as in `%s %s RUN`", c->program,
                        command == LS_FOR_EVAL ? "eval" : "predict");
     LS_TRY(ls_settings_of_run(&c->settings, *run, c->recipes));
-    return ls_read_flags(c->settings, command, c->count, c->words);
+    return ls_read_flags(c->settings, command, c->count, c->words, c->configs);
 }
 
 static ls_status evaluate(call *c)
@@ -152,8 +152,8 @@ static const command commands[] = {
     {"train", "RECIPE --data PATH [--out RUN] [settings]",
      "Train a model. Repeating the command resumes it, on any placement.", LS_FOR_TRAIN, train},
     {"eval", "RUN [--split valid|test] [--data PATH]", "Score a run's weights.", LS_FOR_EVAL, evaluate},
-    {"predict", "RUN [--prompt TEXT | --data PATH] [--top-k K] [--out FILE]", "Use a run's weights.", LS_FOR_PREDICT,
-     predict},
+    {"predict", "RUN [--prompt TEXT | --user ID | --data PATH] [--top-k K] [--out FILE]", "Use a run's weights.",
+     LS_FOR_PREDICT, predict},
     {"diff", "RUN RUN", "Exit 0 if two runs are identical; else say how they differ, and exit 1.", 0, diff},
     {"devices", "[--json]", "List what this process can compute on.", 0, devices},
 };
@@ -175,6 +175,7 @@ static ls_status explain(call *c, const command *chosen)
     if (!chosen->settings)
         return LS_OK;
     const char *name = take_name(c);
+    name = name || chosen->run != train ? name : ls_peek_flag("model", c->count, c->words);
     const ls_recipe *recipe = c->recipes[1] ? NULL : c->recipes[0];
     if (name && chosen->run == train)
         LS_TRY(find_recipe(&recipe, c, name));
@@ -214,7 +215,7 @@ static ls_status dispatch(call *c)
 
 int ls_main(int argc, char **argv, const ls_recipe *const *recipes)
 {
-    call c = {argv[0], recipes, .count = argc - 1, .words = argv + 1};
+    call c = {argv[0], recipes, .count = argc - 1, .words = argv + 1, .configs = json_object()};
     ls_status status = dispatch(&c);
     if (status == LS_OK && fflush(stdout) != 0)
         status = LS_FAIL(LS_FAILED, "cannot write to stdout: %s", strerror(errno));
@@ -222,6 +223,7 @@ int ls_main(int argc, char **argv, const ls_recipe *const *recipes)
         fprintf(stderr, "%s: %s\n", basename(argv[0]), ls_error());
     ls_result_free(c.result);
     ls_settings_free(c.settings);
+    json_decref(c.configs);
     ls_shutdown();
     return status == LS_OK ? c.exit_code : (int)status;
 }

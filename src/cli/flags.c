@@ -43,7 +43,7 @@ static bool is_value(const ls_settings *settings, const ls_entry *entry, const c
            (entry->row.type == LS_TEXT && (word[1] != '-' || !ls_settings_entry(settings, word + 2)));
 }
 
-ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char *const *words)
+ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char *const *words, json_t *configs)
 {
     for (int i = 0; i < count; i++) {
         if (!ls_is_flag(words[i]))
@@ -60,5 +60,5 @@ ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char
                            f.typed);
         LS_TRY(ls_entry_assign(entry, f.value ? f.value : "true", LS_FROM_FLAG, f.typed));
     }
-    return ls_is_set(settings, "config") ? ls_read_config(settings, command, ls_text(settings, "config")) : LS_OK;
+    return ls_read_configs(settings, command, configs);
 }

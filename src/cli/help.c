@@ -37,7 +37,7 @@ static int print_aliases(const char *list, int column)
 
 static void print_entry(const ls_entry *entry)
 {
-    static const char *const placeholders[] = {"N", "X", "", "", "TEXT", "PATH", "SIZE", "TIME"};
+    static const char *const placeholders[] = {"N", "X", "", "", "TEXT", "PATH", "SIZE", "TIME", "VALUE"};
     const ls_setting *row = &entry->row;
     int column = printf("  --%s %s", row->name, row->choices ? row->choices : placeholders[row->type]);
     if (column >= HELP_COLUMN - 1)
@@ -52,6 +52,22 @@ static void print_entry(const ls_entry *entry)
         print_words(defaults, column);
     }
     putchar('\n');
+}
+
+static void print_upstream(const ls_settings *settings, unsigned command)
+{
+    int column = 0;
+    for (const ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
+        if (entry->row.kind != LS_UPSTREAM || !(entry->row.commands & command))
+            continue;
+        if (!column)
+            puts("\nUpstream's keys that are also known (see the recipe's page in docs/):");
+        if (!column || column + 1 + (int)strlen(entry->row.name) > HELP_WIDTH)
+            column = printf(column ? "\n " : " ");
+        column += printf(" %s", entry->row.name);
+    }
+    if (column)
+        putchar('\n');
 }
 
 void ls_print_settings(const ls_settings *settings, unsigned command)
@@ -69,5 +85,6 @@ void ls_print_settings(const ls_settings *settings, unsigned command)
             print_entry(entry);
         }
     }
+    print_upstream(settings, command);
     puts("\nDefaults are in brackets. --a-b V, --a_b=V and -a_b V are the same flag.");
 }

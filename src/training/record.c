@@ -1,5 +1,6 @@
 #include "training/record.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "lockstep/run.h"
@@ -101,13 +102,15 @@ static ls_status adopt_experiment(ls_settings *settings, json_t *experiment, con
     json_t *value;
     json_object_foreach (experiment, name, value) {
         ls_entry *entry;
-        char origin[256], number[64] = "";
+        char origin[256];
         snprintf(origin, sizeof origin, "%s in %s/" LS_RECORD_FILE, name, run);
         LS_TRY(ls_settings_find(&entry, settings, ~0U, name, origin));
-        json_dumpb(value, number, sizeof number - 1, JSON_ENCODE_ANY | LS_JSON_DIGITS);
-        if (!json_is_null(value))
-            LS_TRY(
-                ls_entry_assign(entry, json_is_string(value) ? json_string_value(value) : number, LS_FROM_RUN, origin));
+        if (json_is_null(value))
+            continue;
+        char *text = ls_value_text(&entry->row, value);
+        const ls_status status = text ? ls_entry_assign(entry, text, LS_FROM_RUN, origin) : LS_OUT_OF_MEMORY();
+        free(text);
+        LS_TRY(status);
     }
     return LS_OK;
 }

@@ -19,10 +19,9 @@ void ls_print_init_from(const ls_trainer *t, FILE *out)
         const bool replaced = ls_find_in_list("out|init-from|overwrite|model|stop-after", entry->row.name, &length);
         if (entry->source < LS_FROM_FLAG || replaced || !entry->value)
             continue;
-        char number[64] = "";
-        json_dumpb(entry->value, number, sizeof number - 1, JSON_ENCODE_ANY | LS_JSON_DIGITS);
-        fprintf(out, " --%s %s", entry->row.name,
-                ls_shell_word(json_is_string(entry->value) ? json_string_value(entry->value) : number).text);
+        char *text = ls_value_text(&entry->row, entry->value);
+        fprintf(out, " --%s %s", entry->row.name, ls_shell_word(text ? text : "").text);
+        free(text);
     }
     ls_path next = t->run;
     size_t length = strlen(next.text);

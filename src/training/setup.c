@@ -20,7 +20,7 @@ static ls_path default_folder(const ls_settings *settings)
         name = strrchr(data.text, '/') + 1;
         if (is_file && strrchr(name, '.') > name)
             *strrchr(name, '.') = '\0';
-        if (is_file && name > data.text + 1 && ls_find_in_list("input|data|train", name, &length)) {
+        if (is_file && name > data.text + 1 && ls_find_in_list("input|data|train|ratings|u", name, &length)) {
             name[-1] = '\0';
             name = strrchr(data.text, '/') + 1;
         }
