@@ -1,0 +1,279 @@
+#include "data/table.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BUFFER_BYTES = 4 * LS_MAX_ROW_BYTES };
+
+static const char *const usual_separators[] = {"\t", ",", ";", "|", "::", " "};
+
+bool ls_is_usual_separator(const char *separator)
+{
+    for (size_t i = 0; i < LS_COUNT(usual_separators); i++)
+        if (strcmp(separator, usual_separators[i]) == 0)
+            return true;
+    return false;
+}
+
+bool ls_cell_is_missing(const char *cell)
+{
+    static const char *const words[] = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"};
+    for (size_t i = 0; i < LS_COUNT(words); i++)
+        if (*cell == *words[i] && strcmp(cell, words[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Keeps a whole row's bytes ahead, with a NUL after the last. */
+static ls_status fill(ls_table *t)
+{
+    const size_t kept = (size_t)(t->end - t->at);
+    if (kept > LS_MAX_ROW_BYTES || feof(t->file))
+        return LS_OK;
+    memmove(t->buffer, t->at, kept);
+    const size_t size = kept + fread(t->buffer + kept, 1, BUFFER_BYTES - kept, t->file);
+    t->buffer[size] = '\0';
+    t->at = t->buffer;
+    t->end = t->buffer + size;
+    return ferror(t->file) ? LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", t->path, strerror(errno)) : LS_OK;
+}
+
+static bool ends_row(char c)
+{
+    return c == '\n' || c == '\r' || !c;
+}
+
+static bool ends_cell(const char *at, const char *separator)
+{
+    return ends_row(*at) || (*at == *separator && (!separator[1] || strncmp(at, separator, strlen(separator)) == 0));
+}
+
+/* Copies what lies between quotes, and gives what follows; or NULL if the quote is not closed. */
+static const char *unquote(ls_table *t, const char *at, char **out)
+{
+    const int64_t first_line = t->next_line;
+    for (at++; *at && (*at != '"' || at[1] == '"'); at += 1 + (*at == '"')) {
+        t->next_line += *at == '\n';
+        *(*out)++ = *at;
+    }
+    /* Over several lines, a quote in mid-cell is some later cell's opening one. */
+    return *at && (t->next_line == first_line || ends_cell(at + 1, t->separator)) ? at + 1 : NULL;
+}
+
+/* Copies the next row's cells out of the buffer, which stays as it is. */
+static ls_status split_row(ls_table *t)
+{
+    const char *at = t->at, *separator = t->separator;
+    const size_t separator_length = strlen(separator);
+    const char padding = (char)(*separator == ' ' && separator[1] ? '\t' : ' ');
+    char *out = t->row;
+    t->line = t->next_line++;
+    if (*at == '\xEF' && strncmp(at, "\xEF\xBB\xBF", 3) == 0)
+        at += 3;
+    for (t->cell_count = 0;; at += separator_length) {
+        if (t->cell_count == LS_MAX_TABLE_COLUMNS)
+            return LS_TABLE_FAIL(t, "a row may have %d cells at most", LS_MAX_TABLE_COLUMNS);
+        const char *cell = t->cells[t->cell_count++] = out;
+        while (*at == padding)
+            at++;
+        if (*at == '"' && !(at = unquote(t, at, &out)))
+            return LS_TABLE_FAIL(t, "cell %d opens a quote that is not closed; close it or remove it", t->cell_count);
+        while (!ends_cell(at, separator))
+            *out++ = *at++;
+        while (out > cell && (out[-1] == ' ' || out[-1] == '\t'))
+            out--;
+        *out++ = '\0';
+        if (ends_row(*at))
+            break;
+    }
+    if (at - t->at >= LS_MAX_ROW_BYTES)
+        return LS_TABLE_FAIL(t, "a row may take %ld MiB at most", LS_MAX_ROW_BYTES / LS_MIB);
+    if (!*at && at != t->end)
+        return LS_TABLE_FAIL(t, "%s", "a NUL byte, so the file is damaged, or is not text");
+    t->at = at + (at[0] == '\r' && at[1] == '\n' ? 2 : at[0] != '\0');
+    return LS_OK;
+}
+
+/* Up to the last that holds something. */
+static int used_cells(const ls_table *t)
+{
+    int count = t->cell_count;
+    while (count && !*t->cells[count - 1])
+        count--;
+    return count;
+}
+
+static const char *type_of(const char *title)
+{
+    const char *colon = strrchr(title, ':');
+    return colon ? colon + 1 + strspn(colon + 1, " ") : "";
+}
+
+/* The next letter or digit before `end`, in lower case; or 0. */
+static int next_letter(const char **at, const char *end)
+{
+    while (*at < end && (unsigned char)**at < 128 && !isalnum((unsigned char)**at))
+        ++*at;
+    return *at < end ? tolower((unsigned char)*(*at)++) : 0;
+}
+
+static bool is_named(const char *title, const char *names)
+{
+    const char *colon = strrchr(title, ':'), *title_end = colon ? colon : title + strlen(title);
+    for (const char *end; names && *names; names = end + (*end == '|')) {
+        const char *at = title;
+        end = names + strcspn(names, "|");
+        for (int letter; (letter = next_letter(&names, end)) == next_letter(&at, title_end);)
+            if (!letter)
+                return true;
+    }
+    return false;
+}
+
+/* Takes the present row as the header. Counts the columns that it has, and fails on the first that it lacks. */
+static ls_status match_columns(ls_table *t, int *matched)
+{
+    ls_status status = LS_OK;
+    *matched = 0;
+    for (ls_column *c = t->columns + t->column_count; c-- > t->columns;) {
+        int second = -1;
+        c->index = -1;
+        for (int pass = 0; pass < 2 && c->index < 0; pass++)
+            for (int i = 0; i < t->cell_count; i++)
+                if (is_named(t->cells[i], pass ? c->spellings : c->name))
+                    *(c->index < 0 ? &c->index : &second) = i;
+        *matched += c->index >= 0;
+        snprintf(c->title, sizeof c->title, "%s", c->index < 0 ? "" : t->cells[c->index]);
+        snprintf(c->type, sizeof c->type, "%s", type_of(c->title));
+        if (second >= 0)
+            status = LS_TABLE_FAIL(t, "both \"%s\" and \"%s\" could be %s; rename one, or choose with --%s", c->title,
+                                   t->cells[second], c->name, c->setting);
+        if (c->index >= 0 || c->optional)
+            continue;
+        char found[1024] = "";
+        for (int i = 0; i < t->cell_count; i++)
+            snprintf(found + strlen(found), sizeof found - strlen(found), "%s\"%.60s\"", i ? ", " : "", t->cells[i]);
+        status = LS_TABLE_FAIL(t,
+                               "there is no column %s. Split at \"%s\", the columns are %s. Name it with --%s, give "
+                               "another --field-separator, or add a header",
+                               c->name, *t->separator == '\t' ? "\\t" : t->separator, found, c->setting);
+    }
+    t->header_count = used_cells(t);
+    return status;
+}
+
+/* The try that came nearest to a header, whose fault is the one to report. */
+typedef struct nearest {
+    int score;
+    char message[LS_MESSAGE_SIZE];
+} nearest;
+
+static bool try_implied_header(ls_table *t, const char *row_start)
+{
+    const char *header = t->implied_header ? t->implied_header(t) : NULL;
+    if (!header)
+        return false;
+    ls_table titles = *t;
+    titles.separator = ",";
+    titles.at = header;
+    titles.end = header + strlen(header);
+    int matched;
+    t->headless = split_row(&titles) == LS_OK && match_columns(&titles, &matched) == LS_OK;
+    t->header_count = titles.header_count;
+    if (t->headless) {
+        t->at = row_start;
+        t->next_line = t->line;
+    }
+    return t->headless;
+}
+
+static bool try_separator(ls_table *t, const char *separator, nearest *best)
+{
+    t->separator = separator;
+    t->at = t->buffer;
+    t->next_line = 1;
+    int widest = 0; /* of the rows above: one that is as wide as the header is data, not a title */
+    for (int rows = 0; rows <= LS_MAX_TITLE_LINES && t->at < t->end;) {
+        const char *start = t->at;
+        int matched = 0;
+        ls_status status = split_row(t);
+        const bool readable = status == LS_OK;
+        const int width = readable ? used_cells(t) : 0;
+        if (readable && !width)
+            continue;
+        if (readable && rows++ == 0 && try_implied_header(t, start))
+            return true;
+        if (readable && (status = match_columns(t, &matched)) == LS_OK && width > 1 && widest >= width)
+            status = LS_TABLE_FAIL(t, "%s", "the header has rows of data above it; move it to the top");
+        if (status == LS_OK)
+            return true;
+        const int score = 1 + 2 * matched + (width > 1 && *separator != ' ');
+        if (score > best->score) {
+            best->score = score;
+            snprintf(best->message, sizeof best->message, "%s", ls_error());
+        }
+        if (!readable)
+            break;
+        widest = *separator == ' ' || *t->cells[0] == '#' ? widest : (int)ls_max(widest, width);
+    }
+    return false;
+}
+
+ls_status ls_table_open(ls_table *t)
+{
+    if (!(t->file = fopen(t->path, "re")))
+        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", t->path, strerror(errno));
+    t->at = t->end = t->buffer = malloc(BUFFER_BYTES + 1);
+    t->row = malloc(BUFFER_BYTES + 1);
+    t->cells = malloc(LS_MAX_TABLE_COLUMNS * sizeof *t->cells);
+    if (!t->buffer || !t->row || !t->cells)
+        return LS_OUT_OF_MEMORY();
+    LS_TRY(fill(t));
+    if (strncmp(t->buffer, "\xFF\xFE", 2) == 0 || strncmp(t->buffer, "\xFE\xFF", 2) == 0)
+        return LS_FAIL(LS_BAD_INPUT, "%s is UTF-16, not UTF-8; convert it with `iconv -f UTF-16 -t UTF-8`", t->path);
+    if (memchr(t->buffer, 0, (size_t)ls_min(t->end - t->buffer, 4096)))
+        return LS_FAIL(LS_BAD_INPUT, "%s is a binary file or UTF-16, not UTF-8 text; unpack it, or save it as CSV",
+                       t->path);
+    nearest best = {0};
+    if (t->separator && *t->separator && try_separator(t, t->separator, &best))
+        return LS_OK;
+    for (size_t i = 0; i < LS_COUNT(usual_separators); i++)
+        if (try_separator(t, usual_separators[i], &best))
+            return LS_OK;
+    return best.score ? LS_FAIL(LS_BAD_INPUT, "%s", best.message) : LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path);
+}
+
+ls_status ls_table_next(ls_table *t, bool *found)
+{
+    for (*found = false; !*found;) {
+        LS_TRY(fill(t));
+        if (t->at == t->end)
+            return LS_OK;
+        LS_TRY(split_row(t));
+        const int used = used_cells(t);
+        if (!used)
+            continue;
+        /* A stray or lost separator moves every cell after it, so only the first is then sure. */
+        const bool uneven = used > t->header_count || t->cell_count < t->header_count;
+        for (ls_column *c = t->columns; c < t->columns + t->column_count; c++) {
+            if (c->index >= t->cell_count || (c->index > 0 && uneven))
+                return LS_TABLE_FAIL(t, "%d cell%s, but the header has %d. Look for a lost or stray \"%s\"",
+                                     t->cell_count, ls_plural(t->cell_count), t->header_count,
+                                     *t->separator == '\t' ? "\\t" : t->separator);
+            c->cell = c->index < 0 ? NULL : t->cells[c->index];
+            *found |= c->cell && strcmp(c->cell, c->title) != 0; /* joined files repeat their header */
+        }
+    }
+    return LS_OK;
+}
+
+void ls_table_close(ls_table *t)
+{
+    if (t->file)
+        fclose(t->file);
+    free(t->buffer);
+    free(t->row);
+    free(t->cells);
+}

@@ -1,0 +1,52 @@
+/* A table in a text file, read one row at a time. It finds its separator, and its header below any title. It takes CSV
+ * quotes, any line ending and a byte order mark, drops the spaces around cells, and passes over empty rows. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/common.h"
+
+enum { LS_MAX_TABLE_COLUMNS = 4096, LS_MAX_ROW_BYTES = 1 << 20, LS_MAX_TITLE_LINES = 20 };
+
+/* Names match without regard to letter case, punctuation or a `:type` ending. */
+typedef struct ls_column {
+    const char *name;
+    const char *spellings; /* "a|b": tried when no column has the name */
+    const char *setting;   /* the one that renames it, for messages */
+    bool optional;
+    /* Filled in by the table. */
+    int index; /* -1 if it is absent */
+    char title[128], type[16];
+    const char *cell; /* of the present row */
+} ls_column;
+
+typedef struct ls_table {
+    const char *path;
+    ls_column *columns; /* the first is not optional */
+    int column_count;
+    const char *separator; /* optional: tried before tab, comma, semicolon, |, :: and spaces */
+    /* Optional: for a file with no header, the titles, joined by commas, that its first row implies; or NULL. */
+    const char *(*implied_header)(const struct ls_table *table);
+    /* Filled in by the table. */
+    bool headless;
+    int64_t line; /* where the present row starts */
+    int cell_count, header_count;
+    char **cells;
+    FILE *file;
+    char *buffer, *row;
+    const char *at, *end;
+    int64_t next_line;
+} ls_table;
+
+/* Close the table even if this fails. */
+ls_status ls_table_open(ls_table *table);
+ls_status ls_table_next(ls_table *table, bool *found);
+void ls_table_close(ls_table *table);
+
+/* Whether the table finds this separator unaided. */
+bool ls_is_usual_separator(const char *separator);
+/* Empty, or one of the words that spreadsheets and pandas write for that. */
+bool ls_cell_is_missing(const char *cell);
+
+#define LS_TABLE_FAIL(table, format, ...)                                                                              \
+    LS_FAIL(LS_BAD_INPUT, "%s, line %ld: " format, (table)->path, (table)->line, __VA_ARGS__)

@@ -1,0 +1,193 @@
+#include "recipes/recommend/catalogue.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "recipes/recommend/loading/loading.h"
+
+#define SIZES_ASSET "catalogue"
+#define SIZES_FORMAT "%ld users, %ld items, %ld entities, %ld relations, ids %lx"
+
+/* The attachment is this, the parts, and the fingerprint of both. */
+typedef struct header {
+    rec_sizes sizes;
+    int64_t rows, triples, user_bytes, item_bytes;
+} header;
+
+enum { PARTS = 5 };
+
+static header header_of(const rec_catalogue *c)
+{
+    return (header){c->sizes, c->bounds[3 * c->sizes.users], c->triple_count, c->user_tokens->bytes,
+                    c->item_tokens->bytes};
+}
+
+static size_t part_bytes(const header *h, int part)
+{
+    const size_t bytes[PARTS] = {(3 * (size_t)h->sizes.users + 1) * sizeof(int64_t), (size_t)h->rows * sizeof(int32_t),
+                                 (size_t)h->triples * sizeof(rec_triple), (size_t)h->user_bytes, (size_t)h->item_bytes};
+    return bytes[part];
+}
+
+static const void *part_of(const rec_catalogue *c, int part)
+{
+    const void *parts[PARTS] = {c->bounds, c->item, c->triples, c->user_tokens->text, c->item_tokens->text};
+    return parts[part] ? parts[part] : "";
+}
+
+static uint64_t fingerprint(const rec_catalogue *c)
+{
+    const header h = header_of(c);
+    uint64_t hash = ls_fingerprint(&h, sizeof h, 0);
+    for (int part = 0; part < PARTS; part++)
+        hash = ls_fingerprint(part_of(c, part), part_bytes(&h, part), hash);
+    return hash;
+}
+
+void rec_write(FILE *file, const rec_catalogue *c)
+{
+    const header h = header_of(c);
+    const uint64_t hash = fingerprint(c);
+    fwrite(&h, sizeof h, 1, file);
+    for (int part = 0; part < PARTS; part++)
+        fwrite(part_of(c, part), 1, part_bytes(&h, part), file);
+    fwrite(&hash, sizeof hash, 1, file);
+}
+
+static rec_tokens *tokens_from(const char *text, int64_t bytes)
+{
+    rec_tokens *tokens = rec_tokens_new();
+    for (const char *at = text; tokens && at < text + bytes; at += strlen(at) + 1) {
+        if (!rec_tokens_add(tokens, at)) {
+            rec_tokens_free(tokens);
+            return NULL;
+        }
+    }
+    return tokens;
+}
+
+/* Gives LS_BAD_INPUT, with no message, if the file is damaged. */
+static ls_status read_parts(rec_catalogue *c, FILE *file)
+{
+    header h;
+    struct stat info;
+    void *parts[PARTS];
+    uint64_t stored, hash;
+    if (fstat(fileno(file), &info) != 0 || fread(&h, sizeof h, 1, file) != 1)
+        return LS_BAD_INPUT;
+    hash = ls_fingerprint(&h, sizeof h, 0);
+    for (int part = 0; part < PARTS; part++) {
+        const size_t bytes = part_bytes(&h, part);
+        if (bytes > (size_t)info.st_size)
+            return LS_BAD_INPUT;
+        if (!(parts[part] = ls_arena_zeroed(&c->arena, (int64_t)bytes + 1)))
+            return LS_OUT_OF_MEMORY();
+        if (fread(parts[part], 1, bytes, file) != bytes)
+            return LS_BAD_INPUT;
+        hash = ls_fingerprint(parts[part], bytes, hash);
+    }
+    if (fread(&stored, sizeof stored, 1, file) != 1 || stored != hash)
+        return LS_BAD_INPUT;
+    c->sizes = h.sizes;
+    c->bounds = parts[0];
+    c->item = parts[1];
+    c->triples = parts[2];
+    c->triple_count = h.triples;
+    c->user_tokens = tokens_from(parts[3], h.user_bytes);
+    c->item_tokens = tokens_from(parts[4], h.item_bytes);
+    return c->user_tokens && c->item_tokens ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+ls_status rec_read(rec_catalogue *c, const ls_assets *assets)
+{
+    const char *path = ls_attachment(assets);
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        return LS_FAIL(LS_BAD_INPUT, "cannot read the run's ids and histories in %s: %s; copy the whole folder",
+                       path ? path : "its folder", strerror(path ? errno : ENOENT));
+    const ls_status status = read_parts(c, file);
+    fclose(file);
+    return status == LS_BAD_INPUT ? LS_FAIL(status, "%s is damaged; copy it again", path) : status;
+}
+
+ls_status rec_read_sizes(rec_sizes *s, const ls_assets *assets)
+{
+    const char *text = ls_asset(assets, SIZES_ASSET);
+    uint64_t ids;
+    if (!text || sscanf(text, SIZES_FORMAT, &s->users, &s->items, &s->entities, &s->relations, &ids) != 5 ||
+        ls_min(ls_min(s->users, s->items) - 2, ls_min(s->entities, s->relations)) < 0 ||
+        ls_max(ls_max(s->users, s->items), ls_max(s->entities, s->relations)) > INT32_MAX)
+        return LS_FAIL(LS_BAD_INPUT, "the run's assets.json is damaged: it lacks the counts of users and items");
+    return LS_OK;
+}
+
+static ls_status keep_sizes(const rec_catalogue *c, ls_assets *assets)
+{
+    const uint64_t ids = ls_fingerprint(c->item_tokens->text, (size_t)c->item_tokens->bytes,
+                                        ls_fingerprint(c->user_tokens->text, (size_t)c->user_tokens->bytes, 0));
+    char text[256];
+    snprintf(text, sizeof text, SIZES_FORMAT, c->sizes.users, c->sizes.items, c->sizes.entities, c->sizes.relations,
+             ids);
+    const char *before = ls_asset(assets, SIZES_ASSET);
+    if (before && strcmp(before, text) != 0)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "this data numbers its users and items otherwise than the run's did, so the weights do not fit "
+                       "it. With padding, the run has %s; this has %s. Use the run's data and filters, or train afresh",
+                       before, text);
+    return ls_asset_put(assets, SIZES_ASSET, text);
+}
+
+static void describe(const rec_catalogue *c, const rec_loading *l, ls_dataset *data)
+{
+    const header h = header_of(c);
+    data->fingerprint = fingerprint(c);
+    data->bytes = c->arena.used + rec_tokens_memory(c->user_tokens) + rec_tokens_memory(c->item_tokens);
+    if (ls_is_set(l->settings, "eval-step"))
+        data->eval_epochs = ls_integer(l->settings, "eval-step") > 0 ? ls_integer(l->settings, "eval-step") : -1;
+    char filtered[64] = "", graph[128] = "";
+    if (h.rows < l->rows_read)
+        snprintf(filtered, sizeof filtered, " (of %ld before filters)", l->rows_read);
+    if (h.triples)
+        snprintf(graph, sizeof graph, ", %ld entities, %ld triples", h.sizes.entities - 1, h.triples);
+    snprintf(data->summary, sizeof data->summary, "%ld users, %ld items, %ld interactions%s%s", h.sizes.users - 1,
+             h.sizes.items - 1, h.rows, filtered, graph);
+}
+
+static ls_status load(rec_loading *l, rec_catalogue *c)
+{
+    for (int space = 0; space < REC_SPACES; space++)
+        if (!(l->tokens[space] = rec_tokens_new()))
+            return LS_OUT_OF_MEMORY();
+    LS_TRY(rec_locate(l));
+    LS_TRY(rec_read_files(l));
+    LS_TRY(rec_filter(l));
+    LS_TRY(rec_number(l, c));
+    return rec_split(l, c);
+}
+
+ls_status rec_load(rec_catalogue *c, rec_kind kind, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
+{
+    rec_loading l = {settings, kind, rec_read_splitting(settings)};
+    const ls_status status = load(&l, c);
+    if (status == LS_OK)
+        describe(c, &l, data);
+    for (int space = 0; space < REC_SPACES; space++)
+        rec_tokens_free(l.tokens[space]);
+    free(l.sides[REC_USER].kept);
+    free(l.sides[REC_ITEM].kept);
+    free(l.rows);
+    free(l.triples);
+    free(l.links);
+    ls_arena_free(&l.scratch);
+    return status == LS_OK ? keep_sizes(c, assets) : status;
+}
+
+void rec_free(rec_catalogue *c)
+{
+    rec_tokens_free(c->user_tokens);
+    rec_tokens_free(c->item_tokens);
+    ls_arena_free(&c->arena);
+    *c = (rec_catalogue){0};
+}

@@ -1,0 +1,115 @@
+/* Where the data is, which of it is read, and its filters. */
+#include <string.h>
+
+#include "base/files.h"
+#include "data/table.h"
+#include "recipes/recommend/intervals.h"
+#include "recipes/recommend/settings/parts.h"
+
+static void forget(ls_settings *settings, const char *name)
+{
+    ls_entry_forget((ls_entry *)ls_settings_entry(settings, name), LS_FROM_CALLER + 1);
+}
+
+/* RecBole's layout is DATA_PATH/NAME/NAME.inter. */
+static ls_status name_data(ls_settings *settings)
+{
+    if (!ls_is_given(settings, "dataset") && (ls_is_set(settings, "data") || !ls_is_given(settings, "data-path")))
+        return LS_OK;
+    const char *name = ls_is_set(settings, "dataset") ? ls_text(settings, "dataset") : "ml-100k";
+    const ls_path folder = ls_path_join(ls_text(settings, ls_is_set(settings, "data") ? "data" : "data-path"), name);
+    char file[PATH_MAX];
+    snprintf(file, sizeof file, "%s.inter", folder.text);
+    if (ls_exists(folder.text) || ls_exists(file))
+        return ls_set(settings, "data", ls_exists(folder.text) ? folder.text : file);
+    return ls_is_set(settings, "data")
+               ? LS_OK
+               : LS_FAIL(LS_BAD_INPUT,
+                         "the data set %s is neither in %s nor at %s; name the folder that holds it with --data_path. "
+                         "Nothing is downloaded: docs/recommenders.md says where to get the public ones",
+                         name, folder.text, file);
+}
+
+static bool lists(json_t *columns, const char *name)
+{
+    const json_t *column;
+    for (size_t i = 0; (column = rec_member(columns, i)); i++)
+        if (rec_is_word(column, "*") || rec_is_word(column, name))
+            return true;
+    return false;
+}
+
+static ls_status translate_columns(ls_settings *settings, rec_kind kind)
+{
+    json_t *load = ls_structure(settings, "load-col"), *unload = ls_structure(settings, "unload-col");
+    if ((!rec_is_none(load) && !json_is_object(load)) || (!rec_is_none(unload) && !json_is_object(unload)))
+        return REC_REFUSE(settings, rec_is_none(load) || json_is_object(load) ? "unload-col" : "load-col",
+                          "it takes ~ or a map like {'inter': ['user_id', 'item_id', 'timestamp']}");
+    static const char *const sides[][2] = {{"user", "load-users"}, {"item", "load-items"}};
+    for (size_t i = 0; load && i < LS_COUNT(sides); i++) {
+        const bool listed = json_is_null(load) || rec_member(json_object_get(load, sides[i][0]), 0);
+        LS_TRY(rec_derive(settings, sides[i][1], listed ? "true" : "false", "load-col"));
+    }
+    const char *time = ls_text(settings, "time-field");
+    if (json_is_object(load) && !lists(json_object_get(load, "inter"), time))
+        LS_TRY(rec_derive(settings, "duplicates-by-time", "false", "load-col"));
+    else if (lists(json_object_get(unload, "inter"), time))
+        LS_TRY(rec_derive(settings, "duplicates-by-time", "false", "unload-col"));
+    /* What cannot matter is not part of the experiment. */
+    if (kind == REC_SEQUENTIAL || ls_text_is(settings, "rm-dup-inter", "none"))
+        forget(settings, "duplicates-by-time");
+    if (!ls_switch(settings, "load-users") && !ls_switch(settings, "load-items"))
+        forget(settings, "filter-inter-by-user-or-item");
+    const char *separator = ls_text(settings, "field-separator");
+    if (separator && (ls_is_usual_separator(separator) || strcmp(separator, "\\t") == 0))
+        forget(settings, "field-separator");
+    return LS_OK;
+}
+
+static ls_status rewrite_value_filters(ls_settings *settings)
+{
+    json_t *given = ls_structure(settings, "val-interval"), *filter;
+    if (!rec_is_none(given) && !json_is_object(given))
+        return REC_REFUSE(settings, "val-interval", "it takes ~ or a map like {'rating': '[3,inf)'}");
+    if (json_object_size(given) > REC_MAX_VALUE_FILTERS)
+        return REC_REFUSE(settings, "val-interval", "it may name 16 columns at most");
+    if (!json_object_size(given)) {
+        forget(settings, "val-interval");
+        return LS_OK;
+    }
+    json_t *filters = json_copy(given); /* the caller's settings share `given` */
+    LS_TRY(ls_rewrite(settings, "val-interval", filters));
+    const char *column;
+    json_object_foreach (filters, column, filter) {
+        rec_intervals intervals;
+        if (json_is_array(filter))
+            continue;
+        if (!rec_parse_intervals(&intervals, filter))
+            return REC_REFUSE(settings, "val-interval", "a column takes a list of values, or " REC_INTERVAL_FORM);
+        if (json_object_set_new(filters, column, rec_intervals_text(&intervals)) != 0)
+            return LS_OUT_OF_MEMORY();
+    }
+    return LS_OK;
+}
+
+ls_status rec_translate_data(ls_settings *settings, rec_kind kind)
+{
+    static const char *const of_graph[] = {"head-entity-id-field", "relation-id-field",      "tail-entity-id-field",
+                                           "entity-id-field",      "entity-kg-num-interval", "relation-kg-num-interval",
+                                           "kg-reverse-r"};
+    static const char *const counts[] = {"user-inter-num-interval", "item-inter-num-interval", "entity-kg-num-interval",
+                                         "relation-kg-num-interval"};
+    for (size_t i = 0; kind == REC_SEQUENTIAL && i < LS_COUNT(of_graph); i++)
+        forget(settings, of_graph[i]);
+    for (size_t i = 0; i < LS_COUNT(counts); i++) {
+        rec_intervals intervals;
+        if (json_is_null(ls_structure(settings, counts[i])))
+            forget(settings, counts[i]);
+        if (!rec_parse_intervals(&intervals, ls_structure(settings, counts[i])))
+            return REC_REFUSE(settings, counts[i], "it takes " REC_INTERVAL_FORM);
+        LS_TRY(ls_rewrite(settings, counts[i], rec_intervals_text(&intervals)));
+    }
+    LS_TRY(rewrite_value_filters(settings));
+    LS_TRY(translate_columns(settings, kind));
+    return name_data(settings);
+}
