@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 override CMAKE_FLAGS += $(if $(GPU_ARCHITECTURES),-DGPU_ARCHITECTURES=$(GPU_ARCHITECTURES))
 
-.PHONY: all demo test install lint bench clean with-tests
+.PHONY: all demo test install lint bench gpu-bundle gpu-check clean with-tests
 
 all:
 	@scripts/packages check build
@@ -40,6 +40,15 @@ bench: with-tests
 	@scripts/packages install bench
 	@cmake --build $(BUILD) --parallel $(JOBS) --target bench-kernels
 	@peers=$$(scripts/environment peers) && $$peers/bin/python bench/run.py $(BUILD)
+
+gpu-bundle:
+	@scripts/packages install build test
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DLOCKSTEP_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target lockstep unit-kernels bench-gpu-kernels
+	@tests/gpu/bundle $(BUILD) $(BUILD)/gpu-bundle
+
+gpu-check: gpu-bundle
+	@$(BUILD)/gpu-bundle/check $(BUILD)/gpu-report.md
 
 clean:
 	rm -rf $(BUILD)

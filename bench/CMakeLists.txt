@@ -4,3 +4,6 @@ target_link_libraries(bench-kernels PRIVATE engine kernels cards)
 if(NOT CMAKE_CROSSCOMPILING)
     set_source_files_properties(fma_peak.c PROPERTIES COMPILE_OPTIONS -march=native)
 endif()
+
+add_executable(bench-gpu-kernels gpu_kernels.c)
+target_link_libraries(bench-gpu-kernels PRIVATE engine kernels cards)

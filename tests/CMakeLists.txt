@@ -37,3 +37,7 @@ foreach(suite ${suites})
     add_test(NAME ${name} COMMAND ${PYTHON} -B -m unittest -v ${module} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/program)
     set_tests_properties(${name} PROPERTIES ENVIRONMENT LOCKSTEP_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 900)
 endforeach()
+
+if(LOCKSTEP_STAND_IN)
+    add_subdirectory(gpu)
+endif()
