@@ -45,7 +45,7 @@ static bool ends_row(char c)
     return c == '\n' || c == '\r' || !c;
 }
 
-static bool ends_cell(const char *at, const char *separator)
+static inline bool ends_cell(const char *at, const char *separator)
 {
     return ends_row(*at) || (*at == *separator && (!separator[1] || strncmp(at, separator, strlen(separator)) == 0));
 }
@@ -132,6 +132,29 @@ static bool is_named(const char *title, const char *names)
     return false;
 }
 
+static const char *shown_separator(const ls_table *t)
+{
+    return strcmp(t->separator, "\t") == 0 ? "\\t" : t->separator;
+}
+
+static ls_status refuse_header(const ls_table *t, const ls_column *missing)
+{
+    if (t->cell_count == 1)
+        return LS_TABLE_FAIL(
+            t,
+            "no columns in \"%.200s\" when it is split at \"%s\", nor at a tab, comma, semicolon, |, :: "
+            "or space. Give the file's separator with --field-separator",
+            t->cells[0], shown_separator(t));
+    char found[1024] = "";
+    for (int i = 0; i < t->cell_count; i++)
+        snprintf(found + strlen(found), sizeof found - strlen(found), "%s\"%.60s\"", i ? ", " : "", t->cells[i]);
+    return LS_TABLE_FAIL(
+        t,
+        "there is no column %s. Split at \"%s\", the columns are %s. Name it with --%s, or add a header "
+        "if this is none",
+        missing->name, shown_separator(t), found, missing->setting);
+}
+
 /* Takes the present row as the header. Counts the columns that it has, and fails on the first that it lacks. */
 static ls_status match_columns(ls_table *t, int *matched)
 {
@@ -150,15 +173,8 @@ static ls_status match_columns(ls_table *t, int *matched)
         if (second >= 0)
             status = LS_TABLE_FAIL(t, "both \"%s\" and \"%s\" could be %s; rename one, or choose with --%s", c->title,
                                    t->cells[second], c->name, c->setting);
-        if (c->index >= 0 || c->optional)
-            continue;
-        char found[1024] = "";
-        for (int i = 0; i < t->cell_count; i++)
-            snprintf(found + strlen(found), sizeof found - strlen(found), "%s\"%.60s\"", i ? ", " : "", t->cells[i]);
-        status = LS_TABLE_FAIL(t,
-                               "there is no column %s. Split at \"%s\", the columns are %s. Name it with --%s, give "
-                               "another --field-separator, or add a header",
-                               c->name, *t->separator == '\t' ? "\\t" : t->separator, found, c->setting);
+        if (c->index < 0 && !c->optional)
+            status = refuse_header(t, c);
     }
     t->header_count = used_cells(t);
     return status;
@@ -260,8 +276,7 @@ ls_status ls_table_next(ls_table *t, bool *found)
         for (ls_column *c = t->columns; c < t->columns + t->column_count; c++) {
             if (c->index >= t->cell_count || (c->index > 0 && uneven))
                 return LS_TABLE_FAIL(t, "%d cell%s, but the header has %d. Look for a lost or stray \"%s\"",
-                                     t->cell_count, ls_plural(t->cell_count), t->header_count,
-                                     *t->separator == '\t' ? "\\t" : t->separator);
+                                     t->cell_count, ls_plural(t->cell_count), t->header_count, shown_separator(t));
             c->cell = c->index < 0 ? NULL : t->cells[c->index];
             *found |= c->cell && strcmp(c->cell, c->title) != 0; /* joined files repeat their header */
         }

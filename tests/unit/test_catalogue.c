@@ -138,7 +138,7 @@ static void times_compare_exactly(void **state)
 static void files_as_people_save_them(void **state)
 {
     static const char *const texts[] = {
-        HEADER "0\t007\t5\t900000002\n0\t7\t3\t900000001\n",
+        "user_id:token\titem_id:token\trating:float\ttimestamp:float\n0\t007\t5\t900000002\n0\t7\t3\t900000001\n",
         "userId,movieId,rating,timestamp\r\n0,007,5.0,900000002\r\n0,7,3.0,900000001",
         "\xEF\xBB\xBF\"User ID\";\"Item ID\";\"Time\"\r\"0\";\"007\";\"2\"\r\"0\";\"7\";\"1\"\r",
         "sep=,\nRatings, 2024\n,,\nTIMESTAMP , ITEM_ID , USER_ID,\n2 , 007 , 0,\n,,,\n\n1,7,0,\n",
@@ -165,6 +165,7 @@ static void bad_files_name_the_cause(void **state)
         {HEADER, "a header but no rows"},
         {"\xFF\xFEu", "UTF-16"},
         {"user_id:token\titem_id:token\n1\t2\n", "no column timestamp. Split at \"\\t\", the columns are \"user_id:"},
+        {"user#item#time\n1#2#3\n", "no columns in \"user#item#time\" when it is split at \"\\t\""},
         {"1,2,5,900000001\n", "add a header"},
         {"1,2,3\nuser,item,time\n1,3,4\n", "line 2: the header has rows of data above it"},
         {"user,item,date,time\n1,2,2024-01-01,10:00\n", "both \"date\" and \"time\""},
@@ -194,10 +195,10 @@ static void rows_may_span_the_readers_blocks(void **state)
     FILE *file = fopen(ls_path_join(folder.text, "log.csv").text, "we");
     fputs("user,item,time\r\n", file);
     for (int i = 0; i < ROWS; i++)
-        fprintf(file, "%d,\"item %d\",%d\r\n", i % 1000, i % 777, i);
+        fprintf(file, "%d,\"the item %d\",%d\r\n", i % 1000, i % 1777, i);
     fclose(file);
     assert_ok(load(REC_SEQUENTIAL, ""));
-    assert_int_equal(c.sizes.items, 778);
+    assert_int_equal(c.sizes.items, 1778);
     expect_counts(ROWS - 2000, 1000, 1000);
 }
 
@@ -245,6 +246,8 @@ static void filters(void **state)
     expect_refusal(REC_SEQUENTIAL, "val-interval={'year':['1990']}", "names year");
     expect_refusal(REC_SEQUENTIAL, "load-items=1 val-interval={'year':['2000']}", "filter_inter_by_user_or_item");
     expect_refusal(REC_SEQUENTIAL, "item-inter-num-interval=[9,inf)", "--item-inter-num-interval [9,inf) leaves none");
+    put("x.inter", "user;item;rating;time\np;a;2,5;1\np;b;3,5;2\np;c;4;3\n");
+    expect_rows(REC_SEQUENTIAL, "val-interval={'rating':'(3,inf)'}", "p: b c | |;");
 }
 
 static void graph_ids(void **state)

@@ -8,7 +8,7 @@ typedef struct rec_tokens {
     char *text;    /* the names in order, each with its NUL */
     int64_t bytes, text_room;
     int64_t *starts, starts_room;
-    int32_t *slots; /* an open hash table of ids */
+    struct rec_slot *slots; /* an open hash table */
     int64_t slot_count;
 } rec_tokens;
 
@@ -17,6 +17,8 @@ rec_tokens *rec_tokens_new(void);
 void rec_tokens_free(rec_tokens *tokens);
 /* The token's id, new or old; 0 when out of memory. */
 int32_t rec_tokens_add(rec_tokens *tokens, const char *token);
+/* Starts fetching what adding the token will read. */
+void rec_tokens_expect(const rec_tokens *tokens, const char *token);
 int64_t rec_tokens_memory(const rec_tokens *tokens);
 
 /* Gives the array, moved if need be, with room for `needed` things; or NULL, and it stays as it was. */

@@ -117,7 +117,8 @@ static ls_status drop_by_triple_counts(rec_loading *l, census *c)
     const int64_t first = l->triple_count;
     if (!first)
         return LS_FAIL(LS_BAD_INPUT, "val_interval leaves no triples of %s", rec_companion(l, "kg").text);
-    for (int64_t before = -1; before != l->triple_count;) {
+    int64_t before;
+    do {
         LS_TRY(clear_census(c, l));
         const rec_triple *end = l->triples + (before = l->triple_count);
         for (const rec_triple *t = l->triples; t < end; t++) {
@@ -129,7 +130,7 @@ static ls_status drop_by_triple_counts(rec_loading *l, census *c)
         for (const rec_triple *t = l->triples; t < end; t++)
             if (passes(c, 0, t->head) && passes(c, 0, t->tail) && passes(c, 1, t->relation))
                 l->triples[l->triple_count++] = *t;
-    }
+    } while (l->triple_count < before);
     return l->triple_count ? LS_OK : refuse_census(c, l, first, "triples");
 }
 

@@ -30,13 +30,14 @@ typedef struct reader {
     const char *date_format;
     rec_value_filter filters[REC_MAX_VALUE_FILTERS];
     int filter_count;
-    bool dated;
     /* Of the open file. */
     const field *fields[3];
+    rec_side *side;
     ls_table table;
     ls_column columns[3 + REC_MAX_VALUE_FILTERS];
     /* Of its present row. */
     int32_t ids[3];
+    ls_moment when;
     bool wanted;
 } reader;
 
@@ -44,7 +45,7 @@ typedef ls_status row_taker(reader *r);
 
 static ls_status take_side(reader *r)
 {
-    rec_side *side = &r->l->sides[r->fields[0]->space];
+    rec_side *side = r->side;
     if (r->ids[0] < side->count) /* an id's first row counts */
         return LS_OK;
     bool *kept = rec_grow(side->kept, &side->room, (int64_t)r->ids[0] + 1, sizeof *kept);
@@ -59,23 +60,17 @@ static ls_status take_side(reader *r)
 static ls_status take_interaction(reader *r)
 {
     rec_loading *l = r->l;
-    ls_moment when = {0};
-    const char *cell = r->fields[2] ? r->columns[2].cell : NULL;
-    l->timed = cell != NULL;
-    if (cell && ls_parse_moment(&when, cell, r->date_format) != LS_OK)
-        return LS_TABLE_FAIL(&r->table, "%s",
-                             ls_cell_is_missing(cell) ? "there is no time; fill it in, or remove the row" : ls_error());
-    if (l->row_count && when.is_date != r->dated)
-        return LS_TABLE_FAIL(&r->table, "\"%.60s\" mixes dates and numbers as times; write them all one way", cell);
-    r->dated = when.is_date;
     if (l->row_count * PEAK_ROW_BYTES > r->memory)
         return LS_TABLE_FAIL(&r->table, "the rows are too many for the %ld MiB of memory here", r->memory / LS_MIB);
     rec_row *rows = rec_grow(l->rows, &l->row_room, l->row_count + 1, sizeof *rows);
     if (!rows)
         return LS_OUT_OF_MEMORY();
     l->rows = rows;
-    rows[l->row_count] = (rec_row){
-        when.whole, (uint32_t)when.billionths & INT32_MAX, r->wanted, (int32_t)l->row_count, {r->ids[0], r->ids[1]}};
+    rows[l->row_count] = (rec_row){r->when.whole,
+                                   (uint32_t)r->when.billionths & INT32_MAX,
+                                   r->wanted,
+                                   (int32_t)l->row_count,
+                                   {r->ids[0], r->ids[1]}};
     l->rows_read = ++l->row_count;
     return LS_OK;
 }
@@ -135,6 +130,18 @@ static ls_status read_id(reader *r, int i)
     return LS_OK;
 }
 
+static ls_status read_time(reader *r, const char *cell)
+{
+    const bool was_date = r->when.is_date;
+    if (ls_parse_moment(&r->when, cell, r->date_format) != LS_OK)
+        return LS_TABLE_FAIL(&r->table, "%s",
+                             ls_cell_is_missing(cell) ? "there is no time; fill it in, or remove the row" : ls_error());
+    if (r->l->timed && r->when.is_date != was_date)
+        return LS_TABLE_FAIL(&r->table, "\"%.60s\" mixes dates and numbers as times; write them all one way", cell);
+    r->l->timed = true;
+    return LS_OK;
+}
+
 static ls_status read_rows(reader *r, int filter_count, row_taker *take)
 {
     ls_table *t = &r->table;
@@ -153,6 +160,8 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
             break;
         bool whole = true;
         for (int i = 0; i < ids; i++)
+            rec_tokens_expect(r->l->tokens[r->fields[i]->space], r->columns[i].cell);
+        for (int i = 0; i < ids; i++)
             whole &= !ls_cell_is_missing(r->columns[i].cell);
         if (!whole) {
             first_gap = gaps++ ? first_gap : t->line;
@@ -160,11 +169,13 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
         }
         if (++rows > REC_MAX_ROWS)
             return LS_TABLE_FAIL(t, "a file may have %d rows at most", REC_MAX_ROWS);
-        for (int i = 0; i < ids; i++)
-            LS_TRY(read_id(r, i));
+        if (ids < 3 && r->fields[ids] && r->columns[ids].cell)
+            LS_TRY(read_time(r, r->columns[ids].cell));
         r->wanted = true;
         for (int i = 0; i < filter_count; i++)
             LS_TRY(rec_apply_value_filter(&r->filters[i], t, &r->wanted));
+        for (int i = 0; i < ids; i++)
+            LS_TRY(read_id(r, i));
         LS_TRY(take(r));
     }
     if (!rows)
@@ -203,7 +214,9 @@ static ls_status read_side(reader *r, const field *id, const char *setting, cons
     const ls_path path = rec_companion(r->l, ending);
     if (!ls_switch(r->l->settings, setting))
         return LS_OK;
-    if ((r->l->sides[id->space].loaded = ls_exists(path.text)))
+    r->side = &r->l->sides[id->space];
+    r->side->loaded = ls_exists(path.text);
+    if (r->side->loaded)
         return read_file(r, path, take_side, id, NULL, NULL);
     ls_say(r->l->settings, "Notice: there is no %s, so the %ss are those of the interactions.", path.text, ending);
     return LS_OK;

@@ -30,12 +30,12 @@ static int by_time(const void *a, const void *b, void *loading)
     return order ? order : x->place - y->place;
 }
 
-/* A random order is a time like any other. */
+/* A random order is a time like any other. Places among a power of four take the same work for any number of rows. */
 static void shuffle(rec_loading *l)
 {
     const ls_address address = {(uint64_t)ls_integer(l->settings, "seed"), .site = ls_site(LS_FOR_ORDER, 255, 0)};
     for (int64_t i = 0; i < l->row_count; i++) {
-        l->rows[i].time = ls_random_place(address, l->row_count, i);
+        l->rows[i].time = ls_random_place(address, 1 << 30, i);
         l->rows[i].billionths = 0;
     }
 }
@@ -88,6 +88,8 @@ ls_status rec_split(rec_loading *l, rec_catalogue *c)
     int64_t *counts = c->bounds + 1;
     for (int64_t user = 0; user < users; user++) {
         const int64_t rows = starts[user + 1] - starts[user], context = l->kind == REC_SEQUENTIAL && rows;
+        for (int64_t i = starts[user]; i < starts[user + 1]; i++)
+            __builtin_prefetch(&l->rows[order[i]].id[REC_ITEM]);
         qsort_r(order + starts[user], (size_t)rows, sizeof *order, by_time, l);
         for (int64_t i = starts[user]; i < starts[user + 1]; i++)
             c->item[i] = l->rows[order[i]].id[REC_ITEM];

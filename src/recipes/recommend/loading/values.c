@@ -40,6 +40,12 @@ ls_status rec_apply_value_filter(const rec_value_filter *f, const ls_table *tabl
     if (!cell)
         return LS_OK;
     double number = ls_leading_number(cell, &rest);
+    /* Where commas are decimal points, spreadsheets put semicolons between cells. 1,234 stays in doubt. */
+    char pointed[32];
+    if (*rest == ',' && *table->separator == ';' && strlen(rest + 1) != 3 && strlen(cell) < sizeof pointed) {
+        snprintf(pointed, sizeof pointed, "%.*s.%s", (int)(rest - cell), cell, rest + 1);
+        number = ls_leading_number(pointed, &rest);
+    }
     number = *rest ? NAN : number;
     if (f->intervals.count && isnan(number) && !ls_cell_is_missing(cell))
         return LS_TABLE_FAIL(table, "val_interval needs %s to be a number like 3.5, not \"%.60s\"", f->name, cell);

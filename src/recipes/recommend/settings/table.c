@@ -9,6 +9,7 @@
  * only `help` is translated. The rest have no effect, and a notice names them. */
 #define PINNED(name, values, reason) {name, LS_STRUCTURE, LS_UPSTREAM, .choices = (values), .help = (reason)}
 #define IDLE(name) {name, LS_STRUCTURE, LS_UPSTREAM}
+#define OFF "null|false|no|off"
 #define NO_ALIASES "only the user, item and entity columns hold ids"
 
 const ls_setting rec_settings[] = {
@@ -76,9 +77,9 @@ const ls_setting rec_settings[] = {
     PINNED("alias-of-entity-id", "null", NO_ALIASES),
     PINNED("alias-of-relation-id", "null", NO_ALIASES),
     PINNED("transform", "null|mask_itemseq", "bert4rec masks its sequences, and there is no other transform"),
-    PINNED("enable-amp", "null|false", "all arithmetic is float32, so that every placement gives the same bytes"),
-    PINNED("enable-scaler", "null|false", "all arithmetic is float32, which needs no loss scaling"),
-    PINNED("log-wandb", "null|false", "nothing is sent to Weights & Biases; the run's metrics.jsonl has every figure"),
+    PINNED("enable-amp", OFF, "all arithmetic is float32, so that every placement gives the same bytes"),
+    PINNED("enable-scaler", OFF, "all arithmetic is float32, which needs no loss scaling"),
+    PINNED("log-wandb", OFF, "nothing is sent to Weights & Biases; the run's metrics.jsonl has every figure"),
     PINNED("encoding", "null|utf-8|utf8|utf-8-sig|ascii|iso-8859-1|latin-1|latin1|cp1252|windows-1252",
            "convert the files to UTF-8 with iconv, and remove this key"),
 
