@@ -71,6 +71,16 @@ class Flags(ProgramTest):
         )
         self.assertEqual(experiment(self.folder / "run")["hidden"], 4)
 
+    def test_a_piped_config_is_read_once(self):
+        self.call("train", "--config", "/dev/stdin", input="model: char-lstm\ndata: text.txt\nhidden: 4\nsteps: 1\n")
+        self.assertEqual(experiment(self.folder / "runs/char-lstm-text")["hidden"], 4)
+
+    def test_a_later_config_wins(self):
+        self.write("a.yaml", "hidden: 4\nlr: 0.5\nseed: 1\nclip: 1\nsteps: 1\n")
+        self.write("b.yaml", "hidden: 8\nseed: 2\nclip: ~\n")
+        found = experiment(self.train("run", "--config_files", "a.yaml b.yaml", "--seed", 3))
+        self.assertEqual([found[key] for key in ["hidden", "lr", "seed", "clip"]], [8, 0.5, 3, 5])
+
     def test_bad_config(self):
         cases = {
             "seed: 1\nhiden: 8\n": "line 2); did you mean --hidden?",
@@ -78,6 +88,9 @@ class Flags(ProgramTest):
             "batch: 4\nn_seqs: 6\n": "two different values",
             "model:\n  hidden: 8\n": "no list, nested map",
             "lr: " + "[" * 100_000: "line 1",
+            "- lr\n": "line 1: expected `name: value`",
+            "seed: &a 1\nbatch: *a\n": "line 2: an alias",
+            "seed: 1\nlr: [5,inf)\nbatch: 2\n": "line 2: not YAML",
             "batch:4\n": "a space after the colon",
             "lr: 'open\n": "not YAML",
             "#" * 2_000_000: "over 1 MiB",

@@ -31,7 +31,7 @@ add_unit_test(stages two_stage.c)
 add_unit_test(gradient two_stage.c gradient_check.c)
 add_unit_test(misuse)
 
-foreach(name random units placement sampler team arena values catalogue)
+foreach(name random units placement sampler team arena values catalogue recbole_keys)
     add_unit_test(${name})
 endforeach()
 
