@@ -29,6 +29,7 @@ LS_API const ls_shared *ls_vector(ls_model *model, const char *name, int64_t len
 /* Derived values are computed once a step, and differentiated once, after the sum over the batch. */
 LS_API const ls_shared *ls_shared_transpose(ls_model *model, const ls_shared *a);
 LS_API const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float factor);
+LS_API const ls_shared *ls_shared_rows(ls_model *model, const ls_shared *a, int64_t first, int64_t count);
 /* `b` has the shape of `a`, or is one row that is added to each of its rows. */
 LS_API const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b);
 
@@ -39,6 +40,10 @@ typedef struct ls_dense {
 
 /* NAME.weight and NAME.bias, initialised as torch.nn.Linear does. */
 LS_API ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs);
+LS_API ls_dense ls_dense_with(ls_model *model, const char *name, int64_t inputs, int64_t outputs, ls_init weight,
+                              ls_init bias);
+/* NAME.weight and NAME.bias for ls_layer_norm: ones and zeros. */
+LS_API ls_dense ls_norm_layer(ls_model *model, const char *name, int64_t width);
 
 typedef struct ls_lstm_spec {
     const char *name; /* with `index`, gives torch.nn.LSTM's tensor names: NAME.weight_ih_l0 */
@@ -59,15 +64,44 @@ typedef struct ls_stage_spec {
     int64_t views; /* items for each sample of the batch; 0 means 1 */
     int64_t items; /* or a fixed number of items that does not depend on the batch, such as a graph's nodes */
     int64_t grain; /* items in a grain; 0 means the views of --grain samples */
+    /* With `items` as the most, how many there are in a batch with this plan. */
+    int64_t (*count)(const void *plan, int stage);
 } ls_stage_spec;
 
-/* Appends a stage to the step. Most models have one. */
-LS_API void ls_stage(ls_model *model, ls_stage_spec spec);
+/* Appends a stage to the latest phase, and returns its number, from 0. Most models have one. */
+LS_API int ls_stage(ls_model *model, ls_stage_spec spec);
+
+typedef enum ls_role {
+    LS_TRAINING,   /* an epoch takes each of these in turn; each updates only the weights that it uses */
+    LS_PREPARING,  /* its results depend on the weights alone, and serve evaluation, prediction and ls_epoch_state */
+    LS_EVALUATING, /* without one, the first phase evaluates too */
+} ls_role;
+
+struct ls_sample;
+
+typedef struct ls_phase_spec {
+    ls_role role;
+    const char *name; /* for the log */
+    int64_t samples;  /* in an epoch of training; 0 means the training split's */
+    /* Optional: works out once for a batch what its stages have in common, into `plan_bytes` that hold an earlier plan
+     * or zeros. `first` is the batch's first sample. Returns its count of loss terms. */
+    int64_t (*plan)(const void *self, const struct ls_sample *first, const int64_t *indices, int64_t count, void *plan);
+    int64_t plan_bytes;
+} ls_phase_spec;
+
+/* Begins a new list of stages. Those that come before any call are a phase of training. The roles come in the order
+ * above, and only training may have several phases. */
+LS_API void ls_phase(ls_model *model, ls_phase_spec spec);
 
 /* Results of the latest stage, which it fills with ls_emit and later stages read: a row for each item in index
  * order, or one row that is the sum over all items. */
 LS_API const ls_shared *ls_gathered(ls_model *model, int64_t cols);
 LS_API const ls_shared *ls_summed(ls_model *model, int64_t cols);
+
+/* A constant for training: what `first` writes, and from the end of each epoch the value then of a preparing stage's
+ * result. Checkpoints hold it. */
+LS_API const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shared *result,
+                                       void (*first)(const void *self, float *values));
 
 /* Declares a score for evaluation, beside the loss, and returns its number for ls_measure. */
 LS_API int ls_metric(ls_model *model, const char *name, bool higher_is_better);

@@ -17,6 +17,8 @@ typedef struct ls_sample {
     int64_t position; /* among the stage's items in the global batch */
     int64_t step;     /* from 1; 0 in evaluation */
     uint64_t seed;
+    int stage;        /* as ls_stage numbered it */
+    const void *plan; /* the batch's, if its phase makes one */
 } ls_sample;
 
 /* 32 random bits that depend only on the seed, the step, the sample, `site` (below 2^20) and `element`. */
@@ -27,6 +29,10 @@ typedef struct ls_lengths {
     int64_t each;
     int64_t (*of)(const void *self, const ls_sample *sample);
 } ls_lengths;
+
+/* The stage that is running and its batch's split, for a forward function that serves several. */
+LS_API ls_split ls_split_of(const ls_tape *tape);
+LS_API int ls_stage_of(const ls_tape *tape);
 
 /* Rows that belong to samples. */
 typedef struct ls_tensor ls_tensor;
@@ -39,17 +45,56 @@ LS_API ls_tensor *ls_ids(ls_tape *tape, ls_lengths lengths,
 
 LS_API ls_tensor *ls_linear(ls_tape *tape, ls_tensor *x, ls_dense layer);
 LS_API ls_tensor *ls_embedding(ls_tape *tape, ls_tensor *ids, const ls_shared *table);
+/* One row for each sample: the sum of the table's rows that its ids name, each times its row of `weights`. That is one
+ * column, which gets no gradient, or NULL. */
+LS_API ls_tensor *ls_embedding_bag(ls_tape *tape, ls_tensor *ids, const ls_shared *table, ls_tensor *weights);
+/* Each row of `x` times its own matrix: the table's row that its id names, read row by row with a row for each column
+ * of `x`. */
+LS_API ls_tensor *ls_transform(ls_tape *tape, ls_tensor *x, ls_tensor *ids, const ls_shared *table);
+/* Along each row, as torch.nn.LayerNorm. */
+LS_API ls_tensor *ls_layer_norm(ls_tape *tape, ls_tensor *x, ls_dense layer, float epsilon);
+
+typedef struct ls_attention_spec {
+    int64_t heads;
+    float dropout; /* on the weights */
+    uint32_t site;
+} ls_attention_spec;
+
+/* Each query attends to all of its sample's keys. A sample may have up to 1,024 of each. */
+LS_API ls_tensor *ls_attention(ls_tape *tape, ls_tensor *queries, ls_tensor *keys, ls_tensor *values,
+                               ls_attention_spec spec);
 /* A sample's rows are its time steps; all samples have the same number. */
 LS_API ls_tensor *ls_lstm(ls_tape *tape, ls_tensor *x, const ls_lstm_layer *layer);
 
-typedef enum ls_activation { LS_RELU, LS_TANH, LS_SIGMOID, LS_GELU } ls_activation;
+typedef enum ls_activation {
+    LS_RELU,
+    LS_TANH,
+    LS_SIGMOID,
+    LS_GELU,
+    LS_SWISH,
+    LS_LEAKY_RELU, /* with a slope of 0.01 */
+    LS_SOFTPLUS,
+    LS_EXP,
+    LS_INVERSE_ROOT, /* 1 / max(sqrt(x), 1e-12) */
+} ls_activation;
 LS_API ls_tensor *ls_activate(ls_tape *tape, ls_tensor *x, ls_activation activation);
 LS_API ls_tensor *ls_add(ls_tape *tape, ls_tensor *a, ls_tensor *b);
+LS_API ls_tensor *ls_subtract(ls_tape *tape, ls_tensor *a, ls_tensor *b);
+/* `b` has the columns of `a`, or one. */
+LS_API ls_tensor *ls_multiply(ls_tape *tape, ls_tensor *a, ls_tensor *b);
 LS_API ls_tensor *ls_scale(ls_tape *tape, ls_tensor *x, float factor);
 /* Off outside training. Give each use in a stage its own `site`, below 2^20. */
 LS_API ls_tensor *ls_dropout(ls_tape *tape, ls_tensor *x, float probability, uint32_t site);
 /* One row for each sample: the sum of its rows. */
 LS_API ls_tensor *ls_pool(ls_tape *tape, ls_tensor *x);
+/* One row for each sample: log(sum(exp(x))) down its single column, or 0 if it has no rows. */
+LS_API ls_tensor *ls_log_sum_exp(ls_tape *tape, ls_tensor *x);
+/* One column: the sum of a * b along each row. */
+LS_API ls_tensor *ls_dot(ls_tape *tape, ls_tensor *a, ls_tensor *b);
+/* The columns of `a`, and then those of `b`. */
+LS_API ls_tensor *ls_concat(ls_tape *tape, ls_tensor *a, ls_tensor *b);
+/* The rows of each sample that `places` names, counting from its first. They must ascend. */
+LS_API ls_tensor *ls_take(ls_tape *tape, ls_tensor *x, ls_tensor *places);
 
 /* Hands `x` to later stages. A gathered result takes one row for each item. */
 LS_API void ls_emit(ls_tape *tape, ls_tensor *x, const ls_shared *result);
@@ -61,7 +106,26 @@ LS_API void ls_emit(ls_tape *tape, ls_tensor *x, const ls_shared *result);
 LS_API void ls_softmax_loss(ls_tape *tape, ls_tensor *x, ls_dense head, ls_tensor *targets, int accuracy);
 /* The sum of (x - target)^2 along each row. */
 LS_API void ls_squared_loss(ls_tape *tape, ls_tensor *x, ls_tensor *target);
+/* The single column of `x`. */
+LS_API void ls_loss(ls_tape *tape, ls_tensor *x);
 /* Adds the single column of `x` to a metric. */
 LS_API void ls_measure(ls_tape *tape, ls_tensor *x, int metric);
+
+typedef struct ls_rank_spec {
+    ls_dense items; /* an item's score is its column of ls_linear(x, items) */
+    int64_t k;
+    ls_tensor *listed; /* ids that are left out for each sample, in any order; may be NULL */
+    bool only_listed;  /* or that all others are */
+} ls_rank_spec;
+
+/* The scores of the k best items for the one row of each sample, with ties to the lower id, and with no gradient.
+ * Scores are made and dropped a block at a time. The items' ids go with the result, for the next op and
+ * ls_session_rank. */
+LS_API ls_tensor *ls_rank(ls_tape *tape, ls_tensor *x, ls_rank_spec spec);
+
+typedef enum ls_ranking_metric { LS_RECALL, LS_MRR, LS_NDCG, LS_HIT, LS_PRECISION } ls_ranking_metric;
+/* Adds to a metric how well the first k of a ranking match each sample's `relevant` ids. */
+LS_API void ls_measure_ranking(ls_tape *tape, ls_tensor *ranking, ls_tensor *relevant, ls_ranking_metric kind,
+                               int64_t k, int metric);
 
 #endif

@@ -46,6 +46,11 @@ LS_API ls_status ls_session_run(ls_session *session, int64_t samples, bool resta
                                 ls_tensor *(*forward)(ls_tape *tape, const void *self), const void *self, float *out,
                                 int64_t floats);
 
+/* The same for a forward pass that returns ls_rank's result. Where fewer than k items are left, the ids end with -1. */
+LS_API ls_status ls_session_rank(ls_session *session, int64_t samples,
+                                 ls_tensor *(*forward)(ls_tape *tape, const void *self), const void *self, int64_t k,
+                                 int32_t *ids, float *scores);
+
 /* The callbacks share `self`: `size` bytes that start as zero. */
 typedef struct ls_recipe {
     const char *name, *summary;

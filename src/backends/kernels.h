@@ -58,17 +58,31 @@ typedef struct ls_weight_gradient {
 } ls_weight_gradient;
 
 /* Each grain is a term of row r of the sum: its rows of dy whose id is r, added in order from +0.
- * Without ids, all rows go to row 0: a bias. */
+ * Without ids, all rows go to row 0: a bias. With factors, a row of the sum is `depth` runs of `cols`, and run i is the
+ * chain over factors[row][i] * dy[row]. With sources, row e of dy stands for its row sources[e]. */
 typedef struct ls_row_gradient {
     ls_exact_sum *sum;
     const float *dy;
     const int32_t *ids;
     int64_t cols;
     ls_groups grains;
-    uint64_t *workspace; /* with ids, one for each row */
+    int32_t *workspace; /* with ids, four for each row */
+    const float *factors;
+    int64_t depth;
+    const int32_t *sources;
 } ls_row_gradient;
 
-/* Row r of out is row ids[r] of x, or row r without ids. */
+/* Row r of out is the chain over its entries e, and then over i below `depth`, of factors[e][i] (or 1) times the `cols`
+ * values at table + ids[e] * id_stride + i * depth_stride. Without offsets, entry r is row r's only one. */
+typedef struct ls_mix_args {
+    float *out;
+    const float *table, *factors;
+    const int32_t *ids;
+    const int64_t *offsets; /* on the device */
+    int64_t rows, entries, depth, cols, id_stride, depth_stride;
+} ls_mix_args;
+
+/* Row r of out is row ids[r] of x, or row r without ids. A negative id gives +0. */
 typedef struct ls_copy {
     float *out;
     const float *x;
@@ -91,6 +105,13 @@ typedef struct ls_combine {
     int64_t rows, cols, b_stride;
 } ls_combine;
 
+/* out = a * b, where b has `cols` columns or one. */
+typedef struct ls_multiply_args {
+    float *out;
+    const float *a, *b;
+    int64_t rows, cols, b_cols;
+} ls_multiply_args;
+
 /* out = f(x); with dy, out = dy * f'(x). */
 typedef struct ls_activate_args {
     float *out;
@@ -112,7 +133,9 @@ typedef struct ls_dropout_args {
 } ls_dropout_args;
 
 /* fold: row g of out is the sum of group g of x, in row order in double, rounded once.
- * spread: each row of group g of out is row g of x. */
+ * spread: each row of group g of out is row g of x.
+ * log_sum_exp: x is one column, and out[g] = log(sum(exp(x - max))) + max over group g as a row, or 0 if it is empty.
+ */
 typedef struct ls_fold {
     float *out;
     const float *x;
@@ -148,6 +171,66 @@ typedef struct ls_squares {
     const float *x;
     int64_t count, run;
 } ls_squares;
+
+/* out[r] is the sum of a * b along row r, by lanes of fused multiply-adds. */
+typedef struct ls_dot_args {
+    float *out;
+    const float *a, *b;
+    int64_t rows, cols;
+} ls_dot_args;
+
+/* Sums are by lanes. mean = sum(x) / cols; r = 1 / sqrt(sum((x - mean)^2) / cols + epsilon); u = (x - mean) r.
+ * forward: out = fma(u, weight, bias), and `moments` gets each row's mean and r.
+ * backward, with `for_weight`: that gets dy u, where dy is in `out`. With g = dy weight, `out` then becomes
+ * fma(u, -sum(g u) / cols, g - sum(g) / cols) r. */
+typedef struct ls_norm_args {
+    float *out, *moments, *for_weight;
+    const float *x, *weight, *bias;
+    int64_t rows, cols;
+    float epsilon;
+} ls_norm_args;
+
+/* For each sample and head, with every product one chain:
+ * forward: s = q transpose(k); e = exp((s - max) scale); p = e (1 / sum(e)). `weights` gets p, with its sign bit set
+ * where ls_dropout_args would drop it from the sample's row (query * heads + head). w = p keep, or +0 there. out = w v.
+ * backward, with dq: `out` holds the gradient. dv = transpose(w) out; g = out transpose(v);
+ * ds = fma(w, g, p (-sum(w g))) scale; dq = ds k; dk = transpose(ds) q.
+ * A sample that has queries has keys. No sample has over 1,024 of either, nor a head over 1,024 columns. */
+typedef struct ls_attention_args {
+    float *out, *weights, *work; /* the last two: [rows][heads][longest] */
+    const float *q, *k, *v;
+    float *dq, *dk, *dv;
+    const int64_t *queries, *keys; /* each sample's first row, on the device */
+    ls_address address;
+    int32_t samples, rows, key_rows, longest, heads, width;
+    float scale, probability, keep;
+} ls_attention_args;
+
+/* Ids in ascending order for each row. Both arrays are on the device. */
+typedef struct ls_id_lists {
+    const int32_t *ids;
+    const int64_t *offsets;
+} ls_id_lists;
+
+/* Brings each row's k best up to date with the scores of the items from `first` on: best first, ties to the lower id.
+ * Listed items are left out, or with `only_listed` all others. With `first` 0, they start as -infinity and id -1. */
+typedef struct ls_top_k {
+    float *best;
+    int32_t *best_ids;
+    const float *scores;
+    ls_id_lists listed;
+    int64_t rows, cols, first, k, only_listed;
+} ls_top_k;
+
+/* A metric of the first k ids in each row of `ranked`. Gains add in the order of rank, in float32. */
+typedef struct ls_ranking_args {
+    float *out;
+    const int32_t *ranked;
+    const float *discounts; /* for NDCG */
+    ls_id_lists relevant;
+    int64_t rows, stride, k;
+    ls_ranking_metric kind;
+} ls_ranking_args;
 
 /* out = units * unit, rounded to float32. The units are left at zero. */
 typedef struct ls_settle {
@@ -197,4 +280,13 @@ typedef struct ls_kernels {
     void (*squares)(ls_device *, const ls_squares *);
     void (*settle)(ls_device *, const ls_settle *);
     void (*update)(ls_device *, const ls_update *);
+    void (*mix)(ls_device *, const ls_mix_args *);
+    void (*multiply)(ls_device *, const ls_multiply_args *);
+    void (*dot)(ls_device *, const ls_dot_args *);
+    void (*log_sum_exp)(ls_device *, const ls_fold *);
+    void (*layer_norm)(ls_device *, const ls_norm_args *);
+    void (*attention)(ls_device *, const ls_attention_args *);
+    void (*top_k)(ls_device *, const ls_top_k *);
+    void (*score_ranking)(ls_device *, const ls_ranking_args *);
+    int64_t block_rows, block_cols; /* of the scores that a ranking makes at a time */
 } ls_kernels;

@@ -14,6 +14,12 @@ LS_INLINE void combine_at(const ls_combine *c, int64_t row, int64_t col)
            c->b ? vf_fma(a, factor, vf_get(c->b + row * c->b_stride + col, left)) : a * factor, left);
 }
 
+LS_INLINE void multiply_at(const ls_multiply_args *m, int64_t row, int64_t col)
+{
+    const int64_t left = m->cols - col, at = row * m->cols + col;
+    vf_put(m->out + at, vf_get(m->a + at, left) * (m->b_cols == 1 ? vf_set(m->b[row]) : vf_get(m->b + at, left)), left);
+}
+
 LS_INLINE void activate_at(const ls_activate_args *a, int64_t i, int64_t left)
 {
     const vf x = vf_get(a->x + i, left);
@@ -40,6 +46,31 @@ LS_INLINE void dropout_at(const ls_dropout_args *d, float scale, ls_address addr
         if (left > 0)
             vf_put(d->out + row + col, vf_select(dropped, vf_set(0), vf_get(d->x + row + col, left) * scale), left);
     }
+}
+
+/* The same for a row of attention's weights, which are never negative: the sign marks those that are dropped. */
+LS_INLINE void drop_weights_at(const ls_attention_args *a, float *weights, int64_t keys, int64_t sample, int64_t row,
+                               int64_t block)
+{
+    ls_address address = a->address;
+    address.sample += (uint32_t)sample;
+    vu words[4];
+    vu_philox(words, address,
+              vu_lane_numbers() + (uint32_t)(row * ((keys + DRAW_COLS - 1) / DRAW_COLS) * DRAW_LANES + block));
+    UNROLLED
+    for (int64_t w = 0; w < 4; w++) {
+        const int64_t col = block / DRAW_LANES * DRAW_COLS + block % DRAW_LANES + w * DRAW_LANES, left = keys - col;
+        if (left > 0) {
+            const vf p = vf_get(weights + col, left);
+            vf_put(weights + col, vf_select(vf_less(vf_unit_interval(words[w]), vf_set(a->probability)), -p, p), left);
+        }
+    }
+}
+
+/* A NaN passes, so that it shows in the loss. */
+LS_INLINE vf kept_weight(vf marked, float keep)
+{
+    return vf_max(vf_set(0), marked) * keep + 0.0F;
 }
 
 LS_INLINE lstm_gates get_gates(const float *p, int64_t hidden, int64_t left)

@@ -20,6 +20,9 @@ LS_INLINE vf normal_cdf(vf x)
     return vf_fma(vf_erf(x * 0x1.6a09e6p-1F), vf_set(0.5F), vf_set(0.5F));
 }
 
+#define LEAK 0.01F
+#define SMALLEST_NORM 1e-12F
+
 LS_INLINE vf vf_activate(ls_activation function, vf x)
 {
     switch (function) {
@@ -29,6 +32,16 @@ LS_INLINE vf vf_activate(ls_activation function, vf x)
         return vf_tanh(x);
     case LS_SIGMOID:
         return vf_sigmoid(x);
+    case LS_SWISH:
+        return x * vf_sigmoid(x);
+    case LS_LEAKY_RELU:
+        return vf_select(vf_less(vf_set(0), x), x, x * LEAK);
+    case LS_SOFTPLUS:
+        return vf_max(vf_set(0), x) + vf_log(vf_exp(-vf_abs(x)) + 1.0F);
+    case LS_EXP:
+        return vf_exp(x);
+    case LS_INVERSE_ROOT:
+        return vf_set(1) / vf_sqrt(vf_max(vf_set(SMALLEST_NORM * SMALLEST_NORM), x));
     default:
         return x * normal_cdf(x);
     }
@@ -43,6 +56,17 @@ LS_INLINE vf vf_slope(ls_activation function, vf x)
         return tanh_slope(vf_tanh(x));
     case LS_SIGMOID:
         return sigmoid_slope(vf_sigmoid(x));
+    case LS_SWISH:
+        return vf_fma(x, sigmoid_slope(vf_sigmoid(x)), vf_sigmoid(x));
+    case LS_LEAKY_RELU:
+        return vf_select(vf_less(vf_set(0), x), vf_set(1), vf_set(LEAK));
+    case LS_SOFTPLUS:
+        return vf_sigmoid(x);
+    case LS_EXP:
+        return vf_exp(x);
+    case LS_INVERSE_ROOT:
+        return vf_select(vf_less(vf_set(SMALLEST_NORM * SMALLEST_NORM), x), vf_activate(LS_INVERSE_ROOT, x) * -0.5F / x,
+                         vf_set(0));
     default:
         return vf_fma(x * 0x1.988454p-2F, vf_exp(x * x * -0.5F), normal_cdf(x));
     }

@@ -45,3 +45,30 @@ LS_INLINE vf vf_with_sign(vf magnitude, vf sign)
 {
     return vf_from_bits(vf_bits(magnitude) | (vf_bits(sign) & 0x80000000U));
 }
+
+/* Lane i + LANES / 2 is added to lane i, and so on down to one. */
+LS_INLINE float vf_halving_sum(vf x)
+{
+    float lanes[LANES];
+    vf_store(lanes, x);
+    UNROLLED
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (int i = 0; i < half; i++)
+            lanes[i] += lanes[i + half];
+    }
+    return lanes[0];
+}
+
+LS_INLINE float vf_largest(vf x)
+{
+    float lanes[LANES];
+    vf_store(lanes, x);
+    UNROLLED
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (int i = 0; i < half; i++)
+            lanes[i] = lanes[i + half] > lanes[i] ? lanes[i + half] : lanes[i];
+    }
+    return lanes[0];
+}

@@ -47,20 +47,59 @@ static void add_backward(ls_tape *tape, ls_node *node)
     float *d = ls_take_gradient(node->out), *twin = ls_tape_floats(tape, ls_size(node->x));
     if (!twin)
         return;
-    scale(tape, node->x, twin, d, 1);
+    scale(tape, node->x, twin, d, ((elementwise_node *)node)->factor);
     ls_give_gradient(tape, node->x, d);
     ls_give_gradient(tape, ((elementwise_node *)node)->other, twin);
 }
 
+static ls_tensor *add_scaled(ls_tape *tape, ls_tensor *a, ls_tensor *b, float factor)
+{
+    ls_tensor *y = ls_tape_tensor(tape, a->rows, a->cols, a->wants_gradient || b->wants_gradient);
+    if (!y)
+        return NULL;
+    LS_LAUNCH(tape->device, combine,
+              &(ls_combine){y->value, b->value, a->value, factor, a->rows->count, a->cols, a->cols});
+    return record(tape, (elementwise_node){{add_backward, y, a, NULL}, .other = b, .factor = factor});
+}
+
 ls_tensor *ls_add(ls_tape *tape, ls_tensor *a, ls_tensor *b)
 {
-    if (!LS_REQUIRE_VALUES(tape, a) || !LS_REQUIRE_VALUES(tape, b) || !LS_REQUIRE_SAME_SHAPE(tape, a, b))
+    const bool fit = LS_REQUIRE_VALUES(tape, a) && LS_REQUIRE_VALUES(tape, b) && LS_REQUIRE_SAME_SHAPE(tape, a, b);
+    return fit ? add_scaled(tape, a, b, 1) : NULL;
+}
+
+ls_tensor *ls_subtract(ls_tape *tape, ls_tensor *a, ls_tensor *b)
+{
+    const bool fit = LS_REQUIRE_VALUES(tape, a) && LS_REQUIRE_VALUES(tape, b) && LS_REQUIRE_SAME_SHAPE(tape, a, b);
+    return fit ? add_scaled(tape, a, b, -1) : NULL;
+}
+
+static void multiply_backward(ls_tape *tape, ls_node *node)
+{
+    ls_tensor *a = node->x, *b = ((elementwise_node *)node)->other;
+    const int64_t rows = a->rows->count;
+    float *d = ls_take_gradient(node->out), *db = b->wants_gradient ? ls_tape_floats(tape, ls_size(b)) : NULL;
+    if (db && b->cols == a->cols)
+        LS_LAUNCH(tape->device, multiply, &(ls_multiply_args){db, d, a->value, rows, a->cols, a->cols});
+    else if (db)
+        LS_LAUNCH(tape->device, dot, &(ls_dot_args){db, d, a->value, rows, a->cols});
+    LS_LAUNCH(tape->device, multiply, &(ls_multiply_args){d, d, b->value, rows, a->cols, b->cols});
+    ls_give_gradient(tape, a, d);
+    if (db)
+        ls_give_gradient(tape, b, db);
+}
+
+ls_tensor *ls_multiply(ls_tape *tape, ls_tensor *a, ls_tensor *b)
+{
+    if (!LS_REQUIRE_VALUES(tape, a) || !LS_REQUIRE_VALUES(tape, b) ||
+        !(b->cols == 1 ? LS_REQUIRE_SAME_ROWS(tape, a, b) : LS_REQUIRE_SAME_SHAPE(tape, a, b)))
         return NULL;
     ls_tensor *y = ls_tape_tensor(tape, a->rows, a->cols, a->wants_gradient || b->wants_gradient);
     if (!y)
         return NULL;
-    LS_LAUNCH(tape->device, combine, &(ls_combine){y->value, a->value, b->value, 1, a->rows->count, a->cols, a->cols});
-    return record(tape, (elementwise_node){{add_backward, y, a, NULL}, .other = b});
+    LS_LAUNCH(tape->device, multiply,
+              &(ls_multiply_args){y->value, a->value, b->value, a->rows->count, a->cols, b->cols});
+    return record(tape, (elementwise_node){{multiply_backward, y, a, NULL}, .other = b});
 }
 
 static void scale_backward(ls_tape *tape, ls_node *node)
@@ -98,9 +137,7 @@ ls_tensor *ls_dropout(ls_tape *tape, ls_tensor *x, float probability, uint32_t s
     ls_tensor *y = like(tape, x);
     if (!y)
         return NULL;
-    const ls_address address = {batch->seed, (uint32_t)batch->step,
-                                ls_site(LS_FOR_DROPOUT, (uint32_t)tape->pass->stage, site),
-                                (uint32_t)tape->items.begin};
+    const ls_address address = ls_tape_dropout_address(tape, site);
     const ls_dropout_args args = {y->value, x->value, x->cols, x->rows->samples, address, probability};
     LS_LAUNCH(tape->device, dropout, &args);
     return record(tape, (elementwise_node){{dropout_backward, y, x, NULL}, .dropout = args});

@@ -19,7 +19,8 @@ static ls_tensor *load(ls_tape *tape, const ls_request *request)
     ls_tensor *x = ls_tape_take(tape, 1, sizeof *x);
     if (!rows || !x)
         return NULL;
-    *x = (ls_tensor){rows, request->cols, .value = request->ids ? NULL : values, .ids = request->ids ? values : NULL};
+    *x = (ls_tensor){rows, request->cols, .value = request->ids ? NULL : values, .ids = request->ids ? values : NULL,
+                     .host_ids = host};
     for (int64_t s = 0; s < rows->samples.count; s++) {
         const ls_sample sample = ls_tape_sample(tape, s);
         if (request->ids)

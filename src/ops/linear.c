@@ -1,10 +1,11 @@
-/* Dense layers and embeddings. Only here does gradient pass from rows to shared tensors, and only into exact sums. */
+/* Dense layers and embeddings. Only through this file does gradient pass from rows to shared tensors, and only into
+ * exact sums. */
 #include "ops/linear.h"
 
-static ls_tensor *look_up(ls_tape *tape, const char *op, const ls_tensor *ids, const ls_slot *table)
+static ls_tensor *look_up(ls_tape *tape, const char *op, const ls_tensor *ids, const ls_slot *table, bool constant)
 {
     ls_tensor *y =
-        ls_require_ids(tape, op, ids, table->rows) ? ls_tape_tensor(tape, ids->rows, table->cols, true) : NULL;
+        ls_require_ids(tape, op, ids, table->rows) ? ls_tape_tensor(tape, ids->rows, table->cols, !constant) : NULL;
     if (y)
         LS_LAUNCH(tape->device, copy,
                   &(ls_copy){y->value, table->value, ids->ids, ids->rows->count, y->cols, y->cols, y->cols});
@@ -18,7 +19,7 @@ ls_tensor *ls_project(ls_tape *tape, const char *op, ls_tensor *x, ls_dense laye
     if (!weight || tape->error.status != LS_OK)
         return NULL;
     if (x->ids)
-        return look_up(tape, op, x, weight);
+        return look_up(tape, op, x, weight, layer.weight->constant);
     if (!LS_REQUIRE(tape, x->cols == weight->cols, "%s: the input has %ld columns, but %s takes %ld", op, x->cols,
                     layer.weight->name, weight->cols) ||
         !LS_REQUIRE(tape, !bias || (bias->rows == 1 && bias->cols == weight->rows),
@@ -39,19 +40,27 @@ void ls_sum_weight_gradient(ls_tape *tape, const ls_shared *weight, const ls_row
     ls_slot *slot = ls_slot_of(tape->pass->replica, weight);
     const int64_t floats = tape->device->kernels->packed_floats(rows->count, slot->cols);
     float *workspace = ls_tape_floats(tape, floats);
-    if (workspace)
+    if (workspace && !weight->constant)
         LS_LAUNCH(tape->device, weight_gradient,
                   &(ls_weight_gradient){&slot->sum, dy, x, slot->rows, slot->cols, rows->grains, workspace});
     ls_tape_release(tape, workspace, floats);
 }
 
+void ls_sum_row_gradient(ls_tape *tape, const ls_shared *shared, ls_row_gradient terms)
+{
+    const int64_t words = terms.ids ? 4 * terms.grains.offsets[terms.grains.count] : 0;
+    terms.sum = &ls_slot_of(tape->pass->replica, shared)->sum;
+    terms.workspace = ls_tape_memory(tape, words, sizeof *terms.workspace);
+    if (terms.workspace && !shared->constant)
+        LS_LAUNCH(tape->device, row_gradient, &terms);
+    ls_tape_release(tape, (float *)terms.workspace, words);
+}
+
 static void sum_row_gradient(ls_tape *tape, const ls_shared *shared, const ls_tensor *x, const float *dy)
 {
-    ls_slot *slot = ls_slot_of(tape->pass->replica, shared);
-    uint64_t *workspace = ls_tape_memory(tape, x->ids ? x->rows->count : 0, sizeof *workspace);
-    if (workspace)
-        LS_LAUNCH(tape->device, row_gradient,
-                  &(ls_row_gradient){&slot->sum, dy, x->ids, slot->cols, x->rows->grains, workspace});
+    const int64_t cols = ls_slot_of(tape->pass->replica, shared)->cols;
+    ls_sum_row_gradient(tape, shared,
+                        (ls_row_gradient){.dy = dy, .ids = x->ids, .cols = cols, .grains = x->rows->grains});
 }
 
 void ls_project_backward(ls_tape *tape, ls_tensor *x, ls_dense layer, const float *dy)

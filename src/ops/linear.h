@@ -17,3 +17,5 @@ void ls_project_backward(ls_tape *tape, ls_tensor *x, ls_dense layer, const floa
 /* Adds transpose(dy) * x to the sum of `weight`, grain by grain. */
 void ls_sum_weight_gradient(ls_tape *tape, const ls_shared *weight, const ls_rows *rows, const float *dy,
                             const float *x);
+/* Fills in the sum and the workspace, and runs the kernel. */
+void ls_sum_row_gradient(ls_tape *tape, const ls_shared *shared, ls_row_gradient terms);

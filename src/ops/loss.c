@@ -18,7 +18,8 @@ static void score(ls_tape *tape, const ls_rows *rows, const float *terms, int me
     const ls_pass *pass = tape->pass;
     const int64_t grains = rows->grains.count;
     float *partials = ls_tape_floats(tape, grains);
-    if (!partials || pass->repeat || !pass->scores)
+    if (!partials || pass->repeat || !pass->scores ||
+        (metric && (pass->batch->step || pass->batch->phase == pass->replica->model->preparing)))
         return;
     float *totals = pass->scores + metric * pass->grains + ls_tape_first_grain(tape);
     LS_LAUNCH(tape->device, fold, &(ls_fold){partials, terms, 1, rows->grains});
@@ -84,6 +85,28 @@ void ls_squared_loss(ls_tape *tape, ls_tensor *x, ls_tensor *target)
     score(tape, x->rows, losses, 0);
     const loss_node record = {{.node = {.backward = squared_backward, .x = x}}, target, error};
     ls_tape_record(tape, &record.projection.node, sizeof record);
+}
+
+static void loss_backward(ls_tape *tape, ls_node *node)
+{
+    const int64_t rows = node->x->rows->count;
+    float *scale = ls_tape_take(tape, 1, sizeof *scale), *d = ls_tape_floats(tape, rows);
+    if (!d)
+        return;
+    *scale = loss_scale(tape);
+    const float *uploaded = ls_tape_upload(tape, scale, 1, sizeof *scale);
+    if (!uploaded)
+        return;
+    LS_LAUNCH(tape->device, copy, &(ls_copy){d, uploaded, NULL, rows, 1, 1, 0});
+    ls_give_gradient(tape, node->x, d);
+}
+
+void ls_loss(ls_tape *tape, ls_tensor *x)
+{
+    if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE(tape, x->cols == 1, "ls_loss needs one column, not %ld", x->cols))
+        return;
+    score(tape, x->rows, x->value, 0);
+    ls_tape_record(tape, &(ls_node){.backward = loss_backward, .x = x}, sizeof(ls_node));
 }
 
 void ls_measure(ls_tape *tape, ls_tensor *x, int metric)

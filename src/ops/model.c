@@ -11,6 +11,7 @@ ls_status ls_model_new(ls_model **out)
     if (!*out)
         return LS_OUT_OF_MEMORY();
     ls_metric(*out, "loss", false);
+    (*out)->preparing = -1;
     return LS_OK;
 }
 
@@ -26,7 +27,25 @@ ls_status ls_model_check(const ls_model *model)
     LS_TRY(ls_first_error_raise(&model->error));
     if (!model->stage_count || !model->weight_count)
         return LS_FAIL(LS_BAD_INPUT, "a model needs at least one ls_weight and one ls_stage");
+    for (int i = 0; i < model->phase_count; i++)
+        if (model->phases[i].first == model->phases[i].end)
+            return LS_FAIL(LS_BAD_INPUT, "each ls_phase needs an ls_stage");
+    if (model->metric_count == ls_first_metric(model))
+        return LS_FAIL(LS_BAD_INPUT, "a phase that evaluates needs an ls_metric");
     return LS_OK;
+}
+
+int ls_phase_of(const ls_model *model, int stage)
+{
+    for (int i = 0; i < model->phase_count; i++)
+        if (stage >= model->phases[i].first && stage < model->phases[i].end)
+            return i;
+    return -1;
+}
+
+int ls_first_metric(const ls_model *model)
+{
+    return model->evaluating != 0;
 }
 
 /* Notes a missing operand, unless an earlier failure is why it is missing. */
@@ -83,9 +102,17 @@ const ls_shared *ls_vector(ls_model *model, const char *name, int64_t length, ls
     return declare_weight(model, name, (ls_shared){.rows = 1, .cols = length, .is_vector = true, .init = init});
 }
 
+/* 0 if they vary with the batch. */
+static int64_t fixed_rows(const ls_model *model, const ls_shared *a)
+{
+    const ls_stage_spec *stage = a->rows < 0 ? &model->stages[-1 - a->rows] : NULL;
+    return !stage ? a->rows : stage->count ? 0 : stage->items;
+}
+
 static ls_shared derived(ls_origin origin, const ls_shared *a)
 {
-    return (ls_shared){.origin = origin, .stage = a->stage, .rows = a->rows, .cols = a->cols, .a = a};
+    return (ls_shared){
+        .origin = origin, .stage = a->stage, .rows = a->rows, .cols = a->cols, .constant = a->constant, .a = a};
 }
 
 const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row)
@@ -113,6 +140,36 @@ const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float fact
     return declare(model, description, a->name, " (scaled)");
 }
 
+const ls_shared *ls_shared_rows(ls_model *model, const ls_shared *a, int64_t first, int64_t count)
+{
+    if (!usable(model, __func__, a))
+        return NULL;
+    if (first < 0 || count < 1 || first > fixed_rows(model, a) - count)
+        LS_MODEL_FAIL(model, "ls_shared_rows: %s does not always have the rows %ld to %ld", a->name, first,
+                      first + count - 1);
+    ls_shared description = derived(LS_SLICED, a);
+    description.first_row = first;
+    description.rows = count;
+    return declare(model, description, a->name, " (some rows)");
+}
+
+const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shared *result,
+                                void (*first)(const void *self, float *values))
+{
+    if (!usable(model, __func__, name && result && first))
+        return NULL;
+    if (result->origin < LS_GATHERED || !result->constant)
+        LS_MODEL_FAIL(model, "ls_epoch_state needs the result of a stage that prepares");
+    const ls_shared description = {.origin = LS_STATE,
+                                   .stage = LS_BEFORE_STAGES,
+                                   .rows = fixed_rows(model, result),
+                                   .cols = result->cols,
+                                   .constant = true,
+                                   .source = result,
+                                   .first_values = first};
+    return declare(model, description, name, "");
+}
+
 const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b)
 {
     if (!usable(model, __func__, a && b))
@@ -122,6 +179,7 @@ const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_sha
     ls_shared description = derived(LS_ADDED, a);
     description.b = b;
     description.stage = (int)ls_max(a->stage, b->stage);
+    description.constant = a->constant && b->constant;
     return declare(model, description, a->name, " (with an addend)");
 }
 
@@ -130,29 +188,72 @@ ls_init ls_fan_in_init(int64_t inputs)
     return (ls_init){LS_UNIFORM, 1 / sqrtf((float)inputs)};
 }
 
-ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs)
+static ls_dense declare_layer(ls_model *model, const char *name, ls_shared weight, int64_t outputs, ls_init bias)
 {
     char full[LS_NAME_SIZE];
     ls_dense layer = {0};
-    if (!usable(model, __func__, name))
+    if (!usable(model, "ls_dense_layer", name))
         return layer;
     snprintf(full, sizeof full, "%s.weight", name);
-    layer.weight = ls_weight(model, full, outputs, inputs, ls_fan_in_init(inputs));
+    layer.weight = declare_weight(model, full, weight);
     snprintf(full, sizeof full, "%s.bias", name);
-    layer.bias = ls_vector(model, full, outputs, ls_fan_in_init(inputs));
+    layer.bias = ls_vector(model, full, outputs, bias);
     return layer;
 }
 
-void ls_stage(ls_model *model, ls_stage_spec spec)
+ls_dense ls_dense_with(ls_model *model, const char *name, int64_t inputs, int64_t outputs, ls_init weight, ls_init bias)
 {
+    return declare_layer(model, name, (ls_shared){.rows = outputs, .cols = inputs, .init = weight}, outputs, bias);
+}
+
+ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs)
+{
+    return ls_dense_with(model, name, inputs, outputs, ls_fan_in_init(inputs), ls_fan_in_init(inputs));
+}
+
+ls_dense ls_norm_layer(ls_model *model, const char *name, int64_t width)
+{
+    const ls_shared ones = {.rows = 1, .cols = width, .is_vector = true, .init = {LS_CONSTANT, 1}};
+    return declare_layer(model, name, ones, width, (ls_init){LS_CONSTANT, 0});
+}
+
+void ls_phase(ls_model *model, ls_phase_spec spec)
+{
+    const ls_role last = model->phase_count ? model->phases[model->phase_count - 1].spec.role : LS_TRAINING;
+    if (model->phase_count == LS_MAX_PHASES || spec.role > LS_EVALUATING ||
+        (spec.role != LS_TRAINING && !model->phase_count) || (last != LS_TRAINING && spec.role <= last))
+        LS_MODEL_FAIL(model,
+                      "a model has up to %d phases: those of training, then one that prepares, then one that evaluates",
+                      LS_MAX_PHASES);
+    if (spec.samples < 0 || spec.plan_bytes < 0 || (spec.plan && spec.role == LS_PREPARING))
+        LS_MODEL_FAIL(model, "ls_phase takes no negative size, and no plan for a phase that prepares");
+    if (model->error.status != LS_OK)
+        return;
+    model->training_phases += spec.role == LS_TRAINING;
+    model->preparing = spec.role == LS_PREPARING ? model->phase_count : model->preparing;
+    model->evaluating = spec.role == LS_EVALUATING ? model->phase_count : model->evaluating;
+    model->phases[model->phase_count++] = (ls_phase_stages){spec, model->stage_count, model->stage_count};
+}
+
+int ls_stage(ls_model *model, ls_stage_spec spec)
+{
+    if (!model->phase_count)
+        ls_phase(model, (ls_phase_spec){LS_TRAINING});
     if (model->stage_count == LS_MAX_STAGES)
-        LS_MODEL_FAIL(model, "a step may have %d stages at most", LS_MAX_STAGES);
+        LS_MODEL_FAIL(model, "a model may have %d stages at most", LS_MAX_STAGES);
     if (spec.views < 0 || spec.views > 1024 || spec.items < 0 || spec.items > INT32_MAX || spec.grain < 0 ||
         (spec.views && spec.items))
         LS_MODEL_FAIL(model, "ls_stage takes up to 1024 views or fewer than 2^31 items, and no negative grain");
     spec.views = ls_max(spec.views, 1);
-    if (usable(model, __func__, spec.forward))
-        model->stages[model->stage_count++] = spec;
+    if (!usable(model, __func__, spec.forward))
+        return 0;
+    ls_phase_stages *phase = &model->phases[model->phase_count - 1];
+    if ((spec.count && (!spec.items || !phase->spec.plan)) || (phase->spec.role == LS_PREPARING && !spec.items))
+        LS_MODEL_FAIL(model,
+                      "a stage that prepares needs `items`; one with `count` needs `items` and a phase with a plan");
+    model->stages[model->stage_count] = spec;
+    model->stages[phase->end = ++model->stage_count] = (ls_stage_spec){.views = 1};
+    return model->stage_count - 1;
 }
 
 static const ls_shared *declare_result(ls_model *model, ls_origin origin, int64_t cols)
@@ -164,8 +265,11 @@ static const ls_shared *declare_result(ls_model *model, ls_origin origin, int64_
         LS_MODEL_FAIL(model, "a stage may have %d results at most", LS_MAX_RESULTS);
     char name[32];
     snprintf(name, sizeof name, "stage %d's", stage);
-    const ls_shared description = {
-        .origin = origin, .stage = stage, .rows = origin == LS_GATHERED ? -1 - stage : 1, .cols = cols};
+    const ls_shared description = {.origin = origin,
+                                   .stage = stage,
+                                   .rows = origin == LS_GATHERED ? -1 - stage : 1,
+                                   .cols = cols,
+                                   .constant = model->phase_count > model->training_phases};
     return declare(model, description, name, origin == LS_GATHERED ? " gathered rows" : " sum");
 }
 

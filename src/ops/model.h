@@ -5,10 +5,26 @@
 #include "base/memory.h"
 #include "lockstep/model.h"
 
-enum { LS_MAX_SHARED = 4096, LS_MAX_STAGES = 16, LS_MAX_RESULTS = 16, LS_MAX_METRICS = 32, LS_NAME_SIZE = 128 };
+enum {
+    LS_MAX_SHARED = 4096,
+    LS_MAX_STAGES = 64,
+    LS_MAX_PHASES = 6,
+    LS_MAX_RESULTS = 16,
+    LS_MAX_METRICS = 32,
+    LS_NAME_SIZE = 128
+};
 enum { LS_BEFORE_STAGES = -1 };
 
-typedef enum ls_origin { LS_WEIGHT, LS_TRANSPOSED, LS_SCALED, LS_ADDED, LS_GATHERED, LS_SUMMED } ls_origin;
+typedef enum ls_origin {
+    LS_WEIGHT,
+    LS_TRANSPOSED,
+    LS_SCALED,
+    LS_ADDED,
+    LS_SLICED,
+    LS_STATE,
+    LS_GATHERED,
+    LS_SUMMED
+} ls_origin;
 
 struct ls_shared {
     int id;
@@ -16,9 +32,13 @@ struct ls_shared {
     int stage;          /* the last stage that it depends on */
     int64_t rows, cols; /* -1 - s stands for the item count of stage s, which a short batch lowers */
     bool is_vector;
+    bool constant; /* it gets no gradient */
     ls_init init;
     const ls_shared *a, *b;
     float factor;
+    int64_t first_row;       /* of a slice */
+    const ls_shared *source; /* of a state */
+    void (*first_values)(const void *self, float *values);
     char name[LS_NAME_SIZE];
 };
 
@@ -27,12 +47,20 @@ typedef struct ls_metric_spec {
     bool higher_is_better;
 } ls_metric_spec;
 
+typedef struct ls_phase_stages {
+    ls_phase_spec spec;
+    int first, end;
+} ls_phase_stages;
+
 struct ls_model {
     ls_arena arena;
     ls_first_error error;
     const ls_shared *shared[LS_MAX_SHARED]; /* each after those that it is derived from */
     const ls_shared *weights[LS_MAX_SHARED];
-    ls_stage_spec stages[LS_MAX_STAGES];
+    ls_stage_spec stages[LS_MAX_STAGES + 1]; /* the one after the last is a prediction's */
+    ls_phase_stages phases[LS_MAX_PHASES];   /* those of training come first */
+    int phase_count, training_phases;
+    int preparing, evaluating; /* phases; -1 if none prepares */
     int result_counts[LS_MAX_STAGES];
     ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
     int shared_count, weight_count, stage_count, metric_count;
@@ -44,6 +72,16 @@ ls_status ls_model_new(ls_model **out);
 void ls_model_free(ls_model *model);
 /* Call when the recipe has built it. */
 ls_status ls_model_check(const ls_model *model);
+
+/* -1 before the stages, and for a prediction's. */
+int ls_phase_of(const ls_model *model, int stage);
+static inline int ls_stage_before(const ls_phase_stages *phase, int stage)
+{
+    return stage > phase->first ? stage - 1 : LS_BEFORE_STAGES;
+}
+
+/* A phase of its own for evaluation has no loss. */
+int ls_first_metric(const ls_model *model);
 
 #define LS_MODEL_FAIL(model, ...) ls_first_error_keep(&(model)->error, LS_FAIL(LS_BAD_INPUT, __VA_ARGS__))
 

@@ -1,4 +1,4 @@
-/* Ops that sum rows: within a sample, or over the batch for a later stage. */
+/* Ops that sum: along a row, down a sample, or over the batch for a later stage. */
 #include "ops/tape.h"
 
 typedef struct emit_node {
@@ -27,6 +27,64 @@ ls_tensor *ls_pool(ls_tape *tape, ls_tensor *x)
     return y;
 }
 
+static void log_sum_exp_backward(ls_tape *tape, ls_node *node)
+{
+    const ls_rows *rows = node->x->rows;
+    float *below = ls_tape_floats(tape, rows->count), *dx = ls_tape_floats(tape, rows->count);
+    if (!dx)
+        return;
+    LS_LAUNCH(tape->device, spread, &(ls_fold){below, node->out->value, 1, rows->samples});
+    LS_LAUNCH(tape->device, combine, &(ls_combine){below, below, node->x->value, -1, 1, rows->count, 0});
+    LS_LAUNCH(tape->device, spread, &(ls_fold){dx, node->out->gradient, 1, rows->samples});
+    LS_LAUNCH(tape->device, activate, &(ls_activate_args){dx, below, dx, rows->count, LS_EXP});
+    ls_give_gradient(tape, node->x, dx);
+}
+
+ls_tensor *ls_log_sum_exp(ls_tape *tape, ls_tensor *x)
+{
+    if (!LS_REQUIRE_VALUES(tape, x) ||
+        !LS_REQUIRE(tape, x->cols == 1, "ls_log_sum_exp needs one column, not %ld", x->cols))
+        return NULL;
+    ls_tensor *y = ls_tape_tensor(tape, ls_tape_rows(tape, (ls_lengths){.each = 1}), 1, x->wants_gradient);
+    if (!y)
+        return NULL;
+    LS_LAUNCH(tape->device, log_sum_exp, &(ls_fold){y->value, x->value, 1, x->rows->samples});
+    ls_tape_record(tape, &(ls_node){log_sum_exp_backward, y, x, NULL}, sizeof(ls_node));
+    return y;
+}
+
+typedef struct dot_node {
+    ls_node node;
+    ls_tensor *other;
+} dot_node;
+
+static void dot_backward(ls_tape *tape, ls_node *node)
+{
+    ls_tensor *const sides[] = {node->x, ((dot_node *)node)->other};
+    for (int i = 0; i < 2; i++) {
+        float *d = sides[i]->wants_gradient ? ls_tape_floats(tape, ls_size(sides[i])) : NULL;
+        if (!d)
+            continue;
+        LS_LAUNCH(
+            tape->device, multiply,
+            &(ls_multiply_args){d, sides[!i]->value, node->out->gradient, node->x->rows->count, node->x->cols, 1});
+        ls_give_gradient(tape, sides[i], d);
+    }
+}
+
+ls_tensor *ls_dot(ls_tape *tape, ls_tensor *a, ls_tensor *b)
+{
+    if (!LS_REQUIRE_VALUES(tape, a) || !LS_REQUIRE_VALUES(tape, b) || !LS_REQUIRE_SAME_SHAPE(tape, a, b))
+        return NULL;
+    ls_tensor *y = ls_tape_tensor(tape, a->rows, 1, a->wants_gradient || b->wants_gradient);
+    if (!y)
+        return NULL;
+    LS_LAUNCH(tape->device, dot, &(ls_dot_args){y->value, a->value, b->value, a->rows->count, a->cols});
+    const dot_node record = {{dot_backward, y, a, NULL}, b};
+    ls_tape_record(tape, &record.node, sizeof record);
+    return y;
+}
+
 static void emit_backward(ls_tape *tape, ls_node *node)
 {
     const ls_shared *result = ((emit_node *)node)->result;
@@ -41,14 +99,6 @@ static void emit_backward(ls_tape *tape, ls_node *node)
     ls_give_gradient(tape, node->x, dx);
 }
 
-static bool one_row_each(const ls_tensor *x)
-{
-    for (int64_t s = 0; s <= x->rows->samples.count; s++)
-        if (x->rows->samples.offsets[s] != s)
-            return false;
-    return true;
-}
-
 void ls_emit(ls_tape *tape, ls_tensor *x, const ls_shared *result)
 {
     if (!LS_REQUIRE_VALUES(tape, x) ||
@@ -56,7 +106,7 @@ void ls_emit(ls_tape *tape, ls_tensor *x, const ls_shared *result)
                     "ls_emit needs a result of the running stage") ||
         !LS_REQUIRE(tape, x->cols == result->cols, "ls_emit: the tensor has %ld columns, and the result %ld", x->cols,
                     result->cols) ||
-        !LS_REQUIRE(tape, result->origin == LS_SUMMED || one_row_each(x), "ls_emit gathers one row for each item"))
+        !LS_REQUIRE(tape, result->origin == LS_SUMMED || ls_one_row_each(x), "ls_emit gathers one row for each item"))
         return;
     for (int i = 0; i < tape->emitted_count; i++)
         if (!LS_REQUIRE(tape, tape->emitted[i] != result, "ls_emit was called twice for %s", result->name))

@@ -2,10 +2,12 @@
 
 #include "numerics/exact.h"
 
-int64_t ls_stage_items(const ls_model *model, int stage, int64_t samples)
+int64_t ls_stage_items(const ls_model *model, int stage, const ls_batch *batch)
 {
     const ls_stage_spec *spec = &model->stages[stage];
-    return spec->items ? spec->items : samples * spec->views;
+    if (spec->count && batch->plan)
+        return ls_min(ls_max(spec->count(batch->plan, stage), 1), spec->items);
+    return spec->items ? spec->items : batch->samples * spec->views;
 }
 
 int64_t ls_stage_grain(const ls_replica *replica, int stage)
@@ -14,25 +16,43 @@ int64_t ls_stage_grain(const ls_replica *replica, int stage)
     return spec->grain ? spec->grain : replica->grain * spec->views;
 }
 
-static int64_t extent(const ls_model *model, int64_t declared, int64_t samples)
+static int64_t extent(const ls_model *model, int64_t declared, const ls_batch *batch)
 {
-    return declared < 0 ? ls_stage_items(model, (int)(-1 - declared), samples) : declared;
+    return declared < 0 ? ls_stage_items(model, (int)(-1 - declared), batch) : declared;
 }
 
-void ls_replica_resize(ls_replica *replica, int64_t samples)
+static void resize_slot(ls_replica *replica, const ls_shared *shared, const ls_batch *batch)
+{
+    ls_slot_of(replica, shared)->rows = extent(replica->model, shared->rows, batch);
+    ls_slot_of(replica, shared)->cols = extent(replica->model, shared->cols, batch);
+}
+
+void ls_replica_resize(ls_replica *replica, const ls_batch *batch)
 {
     const ls_model *model = replica->model;
+    for (int i = 0; i < model->shared_count; i++)
+        if (ls_phase_of(model, model->shared[i]->stage) == batch->phase)
+            resize_slot(replica, model->shared[i], batch);
+}
+
+int64_t ls_result_bytes(const ls_model *model, int64_t samples, bool training)
+{
+    const ls_batch largest = {.samples = samples};
+    int64_t bytes = 0;
     for (int i = 0; i < model->shared_count; i++) {
-        replica->slots[i].rows = extent(model, model->shared[i]->rows, samples);
-        replica->slots[i].cols = extent(model, model->shared[i]->cols, samples);
+        const ls_shared *shared = model->shared[i];
+        if (shared->stage != LS_BEFORE_STAGES || shared->origin == LS_STATE)
+            bytes += extent(model, shared->rows, &largest) * extent(model, shared->cols, &largest) *
+                     (training && !shared->constant ? 16 : 4);
     }
+    return bytes;
 }
 
 int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain)
 {
     int64_t most = 0;
     for (int stage = 0; stage < model->stage_count; stage++)
-        most = ls_max(most, ls_ceil_div(ls_stage_items(model, stage, samples),
+        most = ls_max(most, ls_ceil_div(ls_stage_items(model, stage, &(ls_batch){.samples = samples}),
                                         ls_stage_grain(&(ls_replica){model, grain}, stage)));
     return most;
 }
@@ -42,14 +62,16 @@ int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain)
 static bool allocate_slot(ls_replica *replica, const ls_shared *shared, const ls_replica_spec *spec)
 {
     ls_slot *slot = ls_slot_of(replica, shared);
-    const int64_t size = ls_slot_size(slot), padded = spec->training ? size + spec->padding : 0;
+    const ls_batch largest = {.samples = spec->samples};
+    resize_slot(replica, shared, &largest);
+    const int64_t size = ls_slot_size(slot), padded = spec->training && !shared->constant ? size + spec->padding : 0;
     const int64_t partials = shared->origin != LS_SUMMED
                                  ? 0
-                                 : size * ls_ceil_div(ls_stage_items(spec->model, shared->stage, spec->samples),
+                                 : size * ls_ceil_div(ls_stage_items(spec->model, shared->stage, &largest),
                                                       ls_stage_grain(replica, shared->stage));
     slot->most_rows = slot->rows;
     slot->most_cols = slot->cols;
-    slot->unit = LS_FIRST_UNIT;
+
     slot->sum = (ls_exact_sum){.largest = replica->largest + shared->id, .lock = PTHREAD_MUTEX_INITIALIZER};
     slot->value = ls_arena_take(&replica->memory, size * (int64_t)sizeof(float));
     slot->gradient = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(float));
@@ -64,9 +86,12 @@ ls_status ls_replica_open(ls_replica *replica, ls_replica_spec spec)
     const ls_model *model = spec.model;
     *replica = (ls_replica){model, spec.grain, .memory = {spec.heap}, .packing = PTHREAD_MUTEX_INITIALIZER};
     replica->slots = ls_arena_zeroed(&replica->arena, model->shared_count * (int64_t)sizeof(ls_slot));
-    if (!replica->slots)
+    const int64_t units = (int64_t)model->training_phases * model->shared_count;
+    replica->units = ls_arena_take(&replica->arena, units * (int64_t)sizeof(int64_t));
+    if (!replica->slots || !replica->units)
         return LS_OUT_OF_MEMORY();
-    ls_replica_resize(replica, spec.samples);
+    for (int64_t i = 0; i < units; i++)
+        replica->units[i] = LS_FIRST_UNIT;
     replica->largest = ls_arena_take(&replica->memory, model->shared_count * (int64_t)sizeof(uint32_t));
     bool whole = replica->largest;
     int64_t operand = 0;
@@ -84,28 +109,36 @@ void ls_replica_close(ls_replica *replica)
     ls_arena_free(&replica->memory);
 }
 
-static void pack(ls_device *device, const ls_slot *slot, ls_layout layout)
+static void pack(ls_device *device, ls_slot *slot, ls_layout layout)
 {
-    const ls_pack forward = {slot->packed[layout], slot->value, slot->cols, slot->rows, 1, slot->cols};
-    const ls_pack backward = {slot->packed[layout], slot->value, slot->rows, slot->cols, slot->cols, 1};
-    LS_LAUNCH(device, pack, layout == LS_FOR_FORWARD ? &forward : &backward);
+    float *packed = slot->packed[layout].values;
+    const int64_t block = layout == LS_FOR_RANKING ? device->kernels->block_cols : slot->rows;
+    if (layout == LS_FOR_BACKWARD)
+        LS_LAUNCH(device, pack, &(ls_pack){packed, slot->value, slot->rows, slot->cols, slot->cols, 1});
+    for (int64_t row = 0; layout != LS_FOR_BACKWARD && row < slot->rows; row += block)
+        LS_LAUNCH(device, pack,
+                  &(ls_pack){packed + device->kernels->packed_floats(slot->cols, row), slot->value + row * slot->cols,
+                             slot->cols, ls_min(block, slot->rows - row), 1, slot->cols});
+    slot->packed[layout].fresh = true;
 }
 
 const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_shared *shared, ls_layout layout)
 {
     ls_slot *slot = ls_slot_of(replica, shared);
+    ls_packed *packed = &slot->packed[layout];
     pthread_mutex_lock(&replica->packing);
-    if (!slot->packed[layout]) {
-        const int64_t floats = layout == LS_FOR_FORWARD
-                                   ? device->kernels->packed_floats(slot->most_cols, slot->most_rows)
-                                   : device->kernels->packed_floats(slot->most_rows, slot->most_cols);
-        slot->packed[layout] = ls_arena_take(&replica->memory, floats * (int64_t)sizeof(float));
-        if (slot->packed[layout])
-            pack(device, slot, layout);
+    if (!packed->values) {
+        const int64_t floats = layout == LS_FOR_BACKWARD
+                                   ? device->kernels->packed_floats(slot->most_rows, slot->most_cols)
+                                   : device->kernels->packed_floats(slot->most_cols, slot->most_rows);
+        packed->values = ls_arena_take(&replica->memory, floats * (int64_t)sizeof(float));
     }
-    const float *packed = slot->packed[layout];
+    if (packed->values && !packed->fresh)
+        pack(device, slot, layout);
+    packed->used = packed->fresh;
+    const float *values = packed->values;
     pthread_mutex_unlock(&replica->packing);
-    return packed;
+    return values;
 }
 
 static void derive(const ls_replica *replica, ls_device *device, const ls_shared *shared)
@@ -114,6 +147,10 @@ static void derive(const ls_replica *replica, ls_device *device, const ls_shared
     const float *base = shared->origin == LS_ADDED ? a->value : slot->value;
     if (shared->origin == LS_TRANSPOSED)
         LS_LAUNCH(device, transpose, &(ls_transpose){slot->value, a->value, a->rows, a->cols});
+    else if (shared->origin == LS_SLICED)
+        LS_LAUNCH(device, copy,
+                  &(ls_copy){slot->value, a->value + shared->first_row * a->cols, NULL, slot->rows, a->cols, a->cols,
+                             a->cols});
     else if (shared->origin == LS_SCALED)
         LS_LAUNCH(device, combine, &(ls_combine){slot->value, a->value, NULL, shared->factor, a->rows, a->cols, 0});
     if (shared->b) {
@@ -131,9 +168,14 @@ void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage)
             continue;
         if (shared->a)
             derive(replica, device, shared);
-        for (ls_layout layout = LS_FOR_FORWARD; layout <= LS_FOR_BACKWARD; layout++)
-            if (replica->slots[i].packed[layout])
+        /* What the last step used is packed now, by all threads; the rest when it is next wanted. */
+        for (ls_layout layout = LS_FOR_FORWARD; layout < LS_LAYOUT_COUNT; layout++) {
+            ls_packed *packed = &replica->slots[i].packed[layout];
+            packed->fresh = false;
+            if (packed->used)
                 pack(device, &replica->slots[i], layout);
+            packed->used = false;
+        }
     }
 }
 
@@ -151,10 +193,21 @@ static void add_gradient(const ls_replica *replica, ls_device *device, ls_slot *
     slot->has_gradient = true;
 }
 
+static void add_to_rows(ls_slot *whole, ls_device *device, const ls_slot *part, int64_t first_row)
+{
+    float *rows = whole->gradient + first_row * whole->cols;
+    if (!whole->has_gradient)
+        LS_LAUNCH(device, clear, whole->gradient, ls_slot_size(whole) * (int64_t)sizeof(float));
+    LS_LAUNCH(device, combine, &(ls_combine){rows, part->gradient, rows, 1, part->rows, part->cols, part->cols});
+    whole->has_gradient = true;
+}
+
 void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shared *shared, int stage)
 {
     const ls_slot *slot = ls_slot_of(replica, shared);
-    if (slot->has_gradient && shared->a && shared->a->stage == stage) {
+    if (slot->has_gradient && shared->origin == LS_SLICED && shared->a->stage == stage) {
+        add_to_rows(ls_slot_of(replica, shared->a), device, slot, shared->first_row);
+    } else if (slot->has_gradient && shared->a && !shared->a->constant && shared->a->stage == stage) {
         ls_slot *a = ls_slot_of(replica, shared->a);
         float *room = gradient_room(replica, a);
         if (shared->origin == LS_TRANSPOSED)
@@ -165,7 +218,7 @@ void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shar
                 &(ls_combine){room, slot->gradient, NULL, shared->b ? 1 : shared->factor, slot->rows, slot->cols, 0});
         add_gradient(replica, device, a);
     }
-    if (slot->has_gradient && shared->b && shared->b->stage == stage) {
+    if (slot->has_gradient && shared->b && !shared->b->constant && shared->b->stage == stage) {
         ls_slot *b = ls_slot_of(replica, shared->b);
         float *room = gradient_room(replica, b);
         if (b->rows == slot->rows)

@@ -5,17 +5,38 @@
 #include "backends/device.h"
 #include "ops/model.h"
 
-/* The two ways in which a weight W is the B of a product. */
-typedef enum ls_layout { LS_FOR_FORWARD /* x * transpose(W) */, LS_FOR_BACKWARD /* dy * W */ } ls_layout;
+/* The ways in which a weight W is the B of a product. */
+typedef enum ls_layout {
+    LS_FOR_FORWARD,  /* x * transpose(W) */
+    LS_FOR_BACKWARD, /* dy * W */
+    LS_FOR_RANKING,  /* as the first, for each `block_cols` rows of W in turn */
+    LS_LAYOUT_COUNT
+} ls_layout;
+
+typedef struct ls_packed {
+    float *values;
+    bool fresh, used; /* since the tensor last changed */
+} ls_packed;
+
+/* A global batch. */
+typedef struct ls_batch {
+    ls_split split;
+    int64_t step, samples;
+    uint64_t seed;
+    const int64_t *indices; /* of each position's sample in its split; NULL means the position itself */
+    int64_t terms;          /* what losses and metrics are divided by */
+    int phase;
+    const void *plan;
+} ls_batch;
 
 typedef struct ls_slot {
     int64_t rows, cols; /* in this step */
     int64_t most_rows, most_cols;
     float *value;
     float *partials; /* of a summed result: a row for each grain */
-    float *packed[2];
+    ls_packed packed[LS_LAYOUT_COUNT];
     ls_exact_sum sum;
-    int unit; /* the exponent of the sum's unit: training state */
+
     float *gradient;
     bool has_gradient;
 } ls_slot;
@@ -24,17 +45,21 @@ typedef struct ls_replica {
     const ls_model *model;
     int64_t grain; /* samples */
     ls_slot *slots;
-    float *spare;           /* room for a derived tensor's gradient */
-    uint32_t *largest;      /* of each tensor's sum */
-    int64_t most_values;    /* in one array */
+    float *spare;        /* room for a derived tensor's gradient */
+    int64_t *units;      /* [phases of training][tensors]: the exponent of each sum's unit, which is training state */
+    uint32_t *largest;   /* of each tensor's sum */
+    int64_t most_values; /* in one array */
     ls_arena arena, memory; /* the host's and the device's */
     pthread_mutex_t packing;
 } ls_replica;
 
-int64_t ls_stage_items(const ls_model *model, int stage, int64_t samples);
+/* For a batch with no plan, the most that there can be. */
+int64_t ls_stage_items(const ls_model *model, int stage, const ls_batch *batch);
 int64_t ls_stage_grain(const ls_replica *replica, int stage);
 
 int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain);
+/* The memory that stages' results and states take, with their gradients if `training`. */
+int64_t ls_result_bytes(const ls_model *model, int64_t samples, bool training);
 
 typedef struct ls_replica_spec {
     const ls_model *model;
@@ -57,7 +82,7 @@ static inline int64_t ls_slot_size(const ls_slot *slot)
     return slot->rows * slot->cols;
 }
 
-void ls_replica_resize(ls_replica *replica, int64_t samples);
+void ls_replica_resize(ls_replica *replica, const ls_batch *batch);
 /* Recomputes what is derived or packed from the results of `stage`, or from the weights. */
 void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage);
 /* Packs on first use. Any worker may call it. NULL when out of memory. */

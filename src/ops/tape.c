@@ -50,6 +50,14 @@ bool ls_same_rows(const ls_tensor *a, const ls_tensor *b)
     return memcmp(x.offsets, y.offsets, (size_t)(x.count + 1) * sizeof *x.offsets) == 0;
 }
 
+bool ls_one_row_each(const ls_tensor *x)
+{
+    for (int64_t s = 0; s <= x->rows->samples.count; s++)
+        if (x->rows->samples.offsets[s] != s)
+            return false;
+    return true;
+}
+
 bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t limit)
 {
     return LS_REQUIRE(tape, ids && ids->ids, "%s needs a tensor of ids", op) &&
@@ -57,11 +65,30 @@ bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t
                       ids->lowest_id < 0 ? ids->lowest_id : ids->highest_id, limit - 1);
 }
 
+ls_split ls_split_of(const ls_tape *tape)
+{
+    return tape->pass->batch->split;
+}
+
+int ls_stage_of(const ls_tape *tape)
+{
+    return tape->pass->stage;
+}
+
+/* A phase's results are its own, but what is prepared serves all that follows it. */
+static bool is_finished(const ls_pass *pass, const ls_shared *shared)
+{
+    const ls_model *model = pass->replica->model;
+    const int phase = ls_phase_of(model, shared->stage);
+    return shared->stage < pass->stage &&
+           (phase < 0 || phase == model->preparing || phase == ls_phase_of(model, pass->stage));
+}
+
 ls_slot *ls_tape_slot(ls_tape *tape, const char *op, const ls_shared *shared)
 {
     const bool ready =
         LS_REQUIRE(tape, shared, "%s was given NULL for a shared tensor", op) &&
-        LS_REQUIRE(tape, shared->stage < tape->pass->stage, "%s: stage %d cannot read %s, which is not finished", op,
+        LS_REQUIRE(tape, is_finished(tape->pass, shared), "%s: stage %d cannot read %s, which is not finished", op,
                    tape->pass->stage, shared->name);
     return ready ? ls_slot_of(tape->pass->replica, shared) : NULL;
 }
@@ -104,6 +131,21 @@ float *ls_tape_floats(ls_tape *tape, int64_t count)
     return ls_tape_memory(tape, count, sizeof(float));
 }
 
+const void *ls_tape_upload(ls_tape *tape, const void *host, int64_t count, size_t size)
+{
+    if (!tape->device->runtime)
+        return tape->error.status == LS_OK ? host : NULL;
+    void *copy = ls_tape_memory(tape, count, size);
+    if (copy)
+        ls_upload(tape->device, copy, host, count * (int64_t)size);
+    return copy;
+}
+
+const int64_t *ls_tape_offsets(ls_tape *tape, ls_groups groups)
+{
+    return ls_tape_upload(tape, groups.offsets, groups.count + 1, sizeof *groups.offsets);
+}
+
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count)
 {
     ls_arena_give_back(&tape->memory, floats, count * (int64_t)sizeof(float));
@@ -129,7 +171,7 @@ const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths)
         return NULL;
     by_sample[0] = 0;
     for (int64_t s = 0; s < samples; s++) {
-        const ls_sample sample = ls_tape_sample(tape, s);
+        const ls_sample sample = lengths.of ? ls_tape_sample(tape, s) : (ls_sample){0};
         const int64_t length = lengths.of ? lengths.of(tape->pass->self, &sample) : lengths.each;
         if (!LS_REQUIRE(tape, length >= 0 && length <= INT32_MAX - by_sample[s], "sample %ld cannot have %ld rows",
                         sample.index, length))
@@ -164,7 +206,16 @@ ls_sample ls_tape_sample(const ls_tape *tape, int64_t item)
                        .view = position % stage->views,
                        .position = position,
                        .step = batch->step,
-                       .seed = batch->seed};
+                       .seed = batch->seed,
+                       .stage = tape->pass->stage,
+                       .plan = batch->plan};
+}
+
+ls_address ls_tape_dropout_address(const ls_tape *tape, uint32_t site)
+{
+    const ls_pass *pass = tape->pass;
+    return (ls_address){pass->batch->seed, (uint32_t)pass->batch->step,
+                        ls_site(LS_FOR_DROPOUT, (uint32_t)pass->stage, site), (uint32_t)tape->items.begin};
 }
 
 int64_t ls_tape_first_grain(const ls_tape *tape)

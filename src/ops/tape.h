@@ -4,15 +4,6 @@
 #include "lockstep/ops.h"
 #include "ops/replica.h"
 
-/* A global batch. */
-typedef struct ls_batch {
-    ls_split split;
-    int64_t step, samples;
-    uint64_t seed;
-    const int64_t *indices; /* of each position's sample in its split; NULL means the position itself */
-    int64_t terms;          /* what losses and metrics are divided by */
-} ls_batch;
-
 /* State that outlives a step: a row for each position of the batch. A step reads `now` and writes `next`. */
 typedef struct ls_carried {
     float *now, *next;
@@ -44,7 +35,10 @@ struct ls_tensor {
     float *value, *gradient;
     bool wants_gradient;
     const int32_t *ids; /* in place of a value */
+    const int32_t *host_ids;
     int32_t lowest_id, highest_id;
+    ls_id_lists sorted; /* those ids, once an op has needed them so */
+    int32_t *ranked;    /* the ids that go with ls_rank's scores */
 };
 
 /* Begins an op's record. The backward function runs if `out` is NULL or has received a gradient. */
@@ -109,6 +103,7 @@ void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items);
     (LS_REQUIRE_SAME_ROWS(tape, a, b) &&                                                                               \
      LS_REQUIRE(tape, (a)->cols == (b)->cols, "%s: its tensors have %ld and %ld columns", __func__, (a)->cols,         \
                 (b)->cols))
+bool ls_one_row_each(const ls_tensor *x);
 bool ls_same_rows(const ls_tensor *a, const ls_tensor *b);
 bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t limit);
 /* NULL, with the reason kept, if this stage may not read it. */
@@ -120,6 +115,9 @@ const float *ls_tape_packed(ls_tape *tape, const ls_shared *shared, ls_layout la
 void *ls_tape_take(ls_tape *tape, int64_t count, size_t size);
 void *ls_tape_memory(ls_tape *tape, int64_t count, size_t size);
 float *ls_tape_floats(ls_tape *tape, int64_t count);
+/* The device's copy of an array from ls_tape_take, which on a CPU is that array. */
+const void *ls_tape_upload(ls_tape *tape, const void *host, int64_t count, size_t size);
+const int64_t *ls_tape_offsets(ls_tape *tape, ls_groups groups);
 ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient);
 const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths);
 ls_tensor *ls_tape_input(ls_tape *tape, ls_request request);
@@ -128,6 +126,7 @@ void ls_tape_release(ls_tape *tape, float *floats, int64_t count);
 /* Keeps a copy of the `size` bytes that begin with `node`, if there will be a backward pass through it. */
 void ls_tape_record(ls_tape *tape, const ls_node *node, size_t size);
 ls_sample ls_tape_sample(const ls_tape *tape, int64_t item);
+ls_address ls_tape_dropout_address(const ls_tape *tape, uint32_t site);
 int64_t ls_tape_first_grain(const ls_tape *tape);
 
 static inline int64_t ls_size(const ls_tensor *x)

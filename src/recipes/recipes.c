@@ -1,9 +1,9 @@
 #include "lockstep/recipe.h"
 
-extern const ls_recipe ls_char_lstm;
+extern const ls_recipe ls_char_lstm, ls_bert4rec, ls_kgat;
 
 const ls_recipe *const *ls_recipes(void)
 {
-    static const ls_recipe *const all[] = {&ls_char_lstm, NULL};
+    static const ls_recipe *const all[] = {&ls_char_lstm, &ls_bert4rec, &ls_kgat, NULL};
     return all;
 }

@@ -9,31 +9,23 @@
 
 enum { FIXED_ARRAYS = 5, WORK_PER_SAVING = 200 /* a slow disk spaces the checkpoints out */ };
 
-typedef struct state {
-    ls_mirror mirror;
-    int64_t *units;
-} state;
-
 /* The counts come first: they say whether there are best weights. */
-static ls_status list_state(state *s, ls_trainer *t)
+static ls_status list_state(ls_mirror *mirror, ls_trainer *t)
 {
     const ls_model *model = t->job.model;
-    ls_mirror *mirror = &s->mirror;
-    ls_mirror_open(mirror, ls_engine_device(&t->job.engine), FIXED_ARRAYS + 4 * model->weight_count);
-    s->units = ls_arena_take(&mirror->arena, model->shared_count * (int64_t)sizeof *s->units);
-    if (!s->units)
-        return LS_OUT_OF_MEMORY();
-    for (int i = 0; i < model->shared_count; i++)
-        s->units[i] = t->job.engine.replica.slots[i].unit;
+    ls_mirror_open(mirror, ls_engine_device(&t->job.engine), FIXED_ARRAYS + 4 * model->shared_count);
     const ls_array fixed[FIXED_ARRAYS] = {
         {"counts", LS_I64, 1, {sizeof t->stepped.counts / sizeof(int64_t)}, &t->stepped.counts},
         {"scores", LS_F64, 1, {1 + model->metric_count}, &t->stepped.scores},
-        {"units", LS_I64, 1, {model->shared_count}, s->units},
+        {"units", LS_I64, 1, {(int64_t)model->training_phases * model->shared_count}, t->job.engine.replica.units},
         {"updates", LS_I64, 1, {model->weight_count}, t->optimiser.updates},
         {"carried", LS_F32, 2, {t->carried_samples, model->carried_cols}, t->carried.now},
     };
     for (int i = 0; i < FIXED_ARRAYS; i++)
         ls_mirror_add(mirror, fixed[i], fixed[i].dtype == LS_F32);
+    for (int i = 0; i < model->shared_count; i++)
+        if (model->shared[i]->origin == LS_STATE)
+            ls_mirror_add(mirror, ls_state_array(&t->job, model->shared[i]), true);
     const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", LS_BEST_WEIGHTS};
     float *const *const values[] = {t->current, t->optimiser.first, t->optimiser.second, t->best};
     for (int kind = 0; kind < 4; kind++)
@@ -42,16 +34,9 @@ static ls_status list_state(state *s, ls_trainer *t)
     return ls_mirror_check(mirror);
 }
 
-static int arrays_in_use(const state *s, const ls_trainer *t)
+static int arrays_in_use(const ls_mirror *state, const ls_trainer *t)
 {
-    return s->mirror.count - (t->stepped.counts.best_step ? 0 : t->job.model->weight_count);
-}
-
-static void adopt(const state *s, ls_trainer *t)
-{
-    for (int i = 0; i < t->job.model->shared_count; i++)
-        t->job.engine.replica.slots[i].unit = (int)s->units[i];
-    t->now = t->stepped;
+    return state->count - (t->stepped.counts.best_step ? 0 : t->job.model->weight_count);
 }
 
 static ls_status write_checkpoint(ls_trainer *t)
@@ -60,14 +45,14 @@ static ls_status write_checkpoint(ls_trainer *t)
     if (fsync(fileno(t->log)) != 0)
         return LS_FAIL(LS_FAILED, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
     const int64_t step = t->stepped.counts.step;
-    state s;
-    ls_status status = list_state(&s, t);
+    ls_mirror state;
+    ls_status status = list_state(&state, t);
     if (status == LS_OK)
-        status = ls_mirror_download(&s.mirror, arrays_in_use(&s, t));
+        status = ls_mirror_download(&state, arrays_in_use(&state, t));
     if (status == LS_OK)
-        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, s.mirror.arrays, arrays_in_use(&s, t),
-                                      t->job.assets.texts, true);
-    ls_mirror_close(&s.mirror);
+        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, state.arrays,
+                                      arrays_in_use(&state, t), t->job.assets.texts, true);
+    ls_mirror_close(&state);
     if (status == LS_OK)
         ls_checkpoints_prune(t->run.text, step, ls_integer(t->job.settings, "keep"));
     return status;
@@ -103,32 +88,32 @@ static bool log_ends_with_step(FILE *log, int64_t length, int64_t step)
 }
 
 /* Nothing changes unless the file is whole and the log still reaches as far as it did then. */
-static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, state *s)
+static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, ls_mirror *state)
 {
     ls_standing standing;
-    ls_array counts = s->mirror.arrays[0];
+    ls_array counts = state->arrays[0];
     counts.data = &standing.counts;
     LS_TRY(ls_safetensors_read(file, &counts));
     if (!log_ends_with_step(t->log, standing.counts.log_bytes, standing.counts.step))
         return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut or changed before step %ld", t->run.text,
                        standing.counts.step);
-    for (int i = 0; i < arrays_in_use(s, t); i++)
-        if (ls_safetensors_read(file, &s->mirror.arrays[i]) != LS_OK)
+    for (int i = 0; i < arrays_in_use(state, t); i++)
+        if (ls_safetensors_read(file, &state->arrays[i]) != LS_OK)
             return LS_FAILED;
-    adopt(s, t);
-    return ls_mirror_upload(&s->mirror, arrays_in_use(s, t));
+    t->now = t->stepped;
+    return ls_mirror_upload(state, arrays_in_use(state, t));
 }
 
 ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
 {
     ls_safetensors file;
-    state s = {0};
+    ls_mirror state = {0};
     ls_status status = ls_safetensors_open_checked(&file, ls_checkpoint_path(t->run.text, step).text);
     if (status == LS_OK)
-        status = list_state(&s, t);
+        status = list_state(&state, t);
     if (status == LS_OK)
-        status = read_checkpoint(t, &file, &s);
-    ls_mirror_close(&s.mirror);
+        status = read_checkpoint(t, &file, &state);
+    ls_mirror_close(&state);
     ls_safetensors_close(&file);
     return status;
 }
@@ -136,16 +121,16 @@ ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
 ls_status ls_checkpoint_share(ls_trainer *t)
 {
     const ls_transport *group = t->job.group;
-    state s;
-    const ls_status listed = list_state(&s, t), status = ls_agree(group, listed);
+    ls_mirror state;
+    const ls_status listed = list_state(&state, t), status = ls_agree(group, listed);
     if (listed == LS_OK && status == LS_OK) {
-        for (int i = 0; i < arrays_in_use(&s, t); i++)
-            if (s.mirror.memory[i])
-                ls_link_share(&t->job.engine.link, s.mirror.memory[i], ls_array_bytes(&s.mirror.arrays[i]));
+        for (int i = 0; i < arrays_in_use(&state, t); i++)
+            if (state.memory[i])
+                ls_link_share(&t->job.engine.link, state.memory[i], ls_array_bytes(&state.arrays[i]));
             else
-                group->broadcast(group, s.mirror.arrays[i].data, ls_array_bytes(&s.mirror.arrays[i]), 0);
-        adopt(&s, t);
+                group->broadcast(group, state.arrays[i].data, ls_array_bytes(&state.arrays[i]), 0);
+        t->now = t->stepped;
     }
-    ls_mirror_close(&s.mirror);
+    ls_mirror_close(&state);
     return status;
 }

@@ -26,20 +26,43 @@ static bool abandoned(const attempt *a)
     return a->stopped_by || a->out_of_room;
 }
 
-static int64_t scores_at(const ls_engine *engine, int stage)
+static const ls_phase_stages *phase_of(const ls_engine *engine, const ls_batch *batch)
 {
-    return (int64_t)stage * engine->replica.model->metric_count * engine->most_grains;
+    return &engine->spec.model->phases[batch->phase];
+}
+
+static int64_t grains_of(const ls_engine *engine, const ls_batch *batch, int stage)
+{
+    return ls_ceil_div(ls_stage_items(engine->spec.model, stage, batch), ls_stage_grain(&engine->replica, stage));
+}
+
+/* Training scores only its loss. */
+static int metrics_of(const ls_engine *engine, const ls_batch *batch)
+{
+    return batch->step || batch->phase == engine->spec.model->preparing ? 1 : engine->spec.model->metric_count;
+}
+
+static int64_t scores_before(const ls_engine *engine, const ls_batch *batch, int end)
+{
+    int64_t grains = 0;
+    for (int stage = phase_of(engine, batch)->first; stage < end; stage++)
+        grains += grains_of(engine, batch, stage);
+    return grains * metrics_of(engine, batch);
+}
+
+static int64_t score_bytes(const ls_engine *engine, const ls_batch *batch)
+{
+    return scores_before(engine, batch, phase_of(engine, batch)->end) * (int64_t)sizeof(float);
 }
 
 static ls_pass pass_over(ls_engine *engine, const ls_batch *batch, int stage)
 {
-    const int64_t items = ls_stage_items(engine->replica.model, stage, batch->samples);
     return (ls_pass){&engine->replica,
                      engine->spec.self,
                      batch,
                      .stage = stage,
-                     .scores = engine->scores + scores_at(engine, stage),
-                     .grains = ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)),
+                     .scores = engine->scores + scores_before(engine, batch, stage),
+                     .grains = grains_of(engine, batch, stage),
                      .context = engine};
 }
 
@@ -52,7 +75,8 @@ static int64_t micro_batches(const ls_engine *engine, const ls_pass *pass)
 {
     const ls_range own = own_grains(engine, pass);
     const int64_t grains = own.end - own.begin;
-    return ls_min(grains, ls_round_up(ls_ceil_div(grains, engine->placement.micro_grains), engine->placement.workers));
+    return ls_min(grains, ls_round_up(ls_ceil_div(grains, ls_engine_micro_grains(engine, pass->stage)),
+                                      engine->placement.workers));
 }
 
 static ls_range micro_batch_items(const ls_engine *engine, const ls_pass *pass, int64_t index)
@@ -60,7 +84,7 @@ static ls_range micro_batch_items(const ls_engine *engine, const ls_pass *pass, 
     const ls_range own = own_grains(engine, pass);
     const ls_range grains = ls_share(own.end - own.begin, micro_batches(engine, pass), index);
     const int64_t grain = ls_stage_grain(pass->replica, pass->stage);
-    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch->samples);
+    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch);
     return (ls_range){(own.begin + grains.begin) * grain, ls_min((own.begin + grains.end) * grain, items)};
 }
 
@@ -69,23 +93,25 @@ static void prefetch(ls_engine *engine, ls_sampler *sampler, int64_t step)
 {
     ls_prefetch *ahead = &engine->prefetches[step % 2];
     const ls_batch batch = ls_training_batch(sampler, step);
-    const ls_pass pass = pass_over(engine, &batch, 0);
+    const ls_pass pass = pass_over(engine, &batch, phase_of(engine, &batch)->first);
+    const ls_inputs *inputs = &engine->first_inputs[batch.phase];
     if (ahead->step == step || !micro_batches(engine, &pass))
         return;
     ahead->step = step;
     ahead->tape.error.status = LS_OK;
     ls_tape_begin(&ahead->tape, &pass, micro_batch_items(engine, &pass, 0));
     engine->gpu.queue = LS_INPUT;
-    for (int i = 0; i < engine->first_inputs.count; i++)
-        ls_tape_input(&ahead->tape, engine->first_inputs.requests[i]);
+    for (int i = 0; i < inputs->count; i++)
+        ls_tape_input(&ahead->tape, inputs->requests[i]);
     engine->gpu.queue = LS_COMPUTE;
 }
 
 static const ls_inputs *prefetched(const ls_engine *engine, const ls_pass *pass, ls_range items)
 {
     const ls_prefetch *ahead = &engine->prefetches[pass->batch->step % 2];
-    const bool fits = ahead->step && ahead->step == pass->batch->step && pass->stage == 0 &&
-                      ahead->tape.items.begin == items.begin && ahead->tape.items.end == items.end;
+    const bool fits = ahead->step && ahead->step == pass->batch->step &&
+                      pass->stage == phase_of(engine, pass->batch)->first && ahead->tape.items.begin == items.begin &&
+                      ahead->tape.items.end == items.end;
     return fits ? &ahead->tape.inputs : NULL;
 }
 
@@ -105,15 +131,15 @@ static void run_micro_batch(void *context, int64_t index, int thread)
     const ls_range items = micro_batch_items(engine, pass, index);
     worker->tape.prefetched = prefetched(engine, pass, items);
     ls_tape_run(&worker->tape, pass, items);
-    if (pass->stage == 0 && index == 0)
-        engine->first_inputs = worker->tape.inputs;
+    if (pass->batch->step && pass->stage == phase_of(engine, pass->batch)->first && index == 0)
+        engine->first_inputs[pass->batch->phase] = worker->tape.inputs;
     worker->busy_seconds += ls_now() - start;
 }
 
 static void send_full_buckets(const ls_pass *pass)
 {
     ls_engine *engine = pass->context;
-    ls_sums_send(&engine->sums, &engine->link, pass->stage, false);
+    ls_sums_send(&engine->sums[pass->batch->phase], &engine->link, pass->stage, false);
 }
 
 /* The workers of a process take micro-batches from one queue, so a slow one simply does fewer. */
@@ -127,7 +153,7 @@ static ls_status run_pass(attempt *a, ls_pass pass)
     const double start = ls_now();
     ls_team_run(engine->crew.team, micro_batches(engine, &pass), run_micro_batch, &pass);
     if (overlaps) /* even after a failure, since other ranks may have sent theirs */
-        ls_sums_send(&engine->sums, &engine->link, pass.stage, true);
+        ls_sums_send(&engine->sums[a->batch->phase], &engine->link, pass.stage, true);
 
     ls_status status = LS_OK;
     int64_t flags[3] = {stop_signal(engine)};
@@ -178,12 +204,12 @@ static void collect_results(ls_engine *engine, const ls_pass *pass)
 static ls_status forward(attempt *a)
 {
     ls_engine *engine = a->engine;
-    const int stages = engine->replica.model->stage_count;
-    ls_replica_resize(&engine->replica, a->batch->samples);
-    LS_LAUNCH(ls_engine_device(engine), clear, engine->scores, scores_at(engine, stages) * (int64_t)sizeof(float));
-    for (int stage = 0; stage < stages && !abandoned(a); stage++) {
+    const ls_phase_stages *phase = phase_of(engine, a->batch);
+    ls_replica_resize(&engine->replica, a->batch);
+    LS_LAUNCH(ls_engine_device(engine), clear, engine->scores, score_bytes(engine, a->batch));
+    for (int stage = phase->first; stage < phase->end && !abandoned(a); stage++) {
         ls_pass pass = pass_over(engine, a->batch, stage);
-        pass.backward = a->batch->step && stage == stages - 1;
+        pass.backward = a->batch->step && stage == phase->end - 1;
         LS_TRY(run_pass(a, pass));
         if (!abandoned(a))
             collect_results(engine, &pass);
@@ -196,14 +222,16 @@ static ls_status backward(attempt *a)
 {
     ls_engine *engine = a->engine;
     ls_device *device = ls_engine_device(engine);
-    for (int stage = engine->replica.model->stage_count - 2; !abandoned(a); stage--) {
+    ls_sums *sums = &engine->sums[a->batch->phase];
+    for (int done = sums->phase->end - 1; !abandoned(a); done--) {
+        const int stage = ls_stage_before(sums->phase, done);
         const double start = ls_now();
-        ls_sums_send(&engine->sums, &engine->link, stage + 1, true);
+        ls_sums_send(sums, &engine->link, done, true);
         ls_link_join(&engine->link);
         engine->clocks.communication += ls_now() - start;
-        ls_sums_finish(&engine->sums, device, stage);
+        ls_sums_finish(sums, device, stage);
         if (stage == LS_BEFORE_STAGES) {
-            ls_sums_measure(&engine->sums, device);
+            ls_sums_measure(sums, device);
             break;
         }
         ls_pass pass = pass_over(engine, a->batch, stage);
@@ -214,25 +242,23 @@ static ls_status backward(attempt *a)
 }
 
 /* The one time in a step that the host waits for its device. A failure there shows at the next agreement. */
-static void await_scores(ls_engine *engine)
+static void await_scores(ls_engine *engine, const ls_batch *batch)
 {
     const double start = ls_now();
     ls_device *device = ls_engine_device(engine);
-    ls_download(device, engine->host_scores, engine->scores,
-                scores_at(engine, engine->replica.model->stage_count) * (int64_t)sizeof(float));
+    ls_download(device, engine->host_scores, engine->scores, score_bytes(engine, batch));
     ls_wait(device);
     engine->clocks.compute += ls_now() - start;
 }
 
 static void add_scores(ls_engine *engine, const ls_batch *batch, double *totals)
 {
-    const ls_model *model = engine->replica.model;
     const ls_transport *group = engine->spec.group;
     const double start = ls_now();
-    for (int stage = 0; stage < model->stage_count; stage++) {
-        const int64_t grains = pass_over(engine, batch, stage).grains;
-        for (int metric = 0; metric < (batch->step ? 1 : model->metric_count); metric++) {
-            float *partials = engine->host_scores + scores_at(engine, stage) + metric * grains;
+    for (int stage = phase_of(engine, batch)->first; stage < phase_of(engine, batch)->end; stage++) {
+        const int64_t grains = grains_of(engine, batch, stage);
+        for (int metric = 0; metric < metrics_of(engine, batch); metric++) {
+            float *partials = engine->host_scores + scores_before(engine, batch, stage) + metric * grains;
             group->all_gather(group, partials, ls_engine_bounds(engine, grains, 1, 1));
             for (int64_t g = 0; g < grains; g++)
                 totals[metric] += (double)partials[g];
@@ -252,7 +278,7 @@ ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried
     do {
         a = (attempt){engine, batch, carried};
         LS_TRY(forward(&a));
-        await_scores(engine);
+        await_scores(engine, batch);
         LS_TRY(conclude(&a));
     } while (a.out_of_room && !a.stopped_by);
     *outcome = (ls_outcome){.stopped_by = a.stopped_by};
@@ -261,24 +287,65 @@ ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried
     return LS_OK;
 }
 
+void ls_engine_refresh(ls_engine *engine)
+{
+    ls_replica_refresh(&engine->replica, ls_engine_device(engine), LS_BEFORE_STAGES);
+    engine->prepared = false;
+}
+
+ls_status ls_engine_prepare(ls_engine *engine, int *stopped_by)
+{
+    ls_outcome outcome = {0};
+    const ls_batch batch = ls_preparing_batch(engine->spec.model);
+    if (batch.phase >= 0 && !engine->prepared)
+        LS_TRY(ls_engine_forward(engine, &batch, (ls_carried){0}, &outcome));
+    *stopped_by = outcome.stopped_by;
+    engine->prepared = !outcome.stopped_by;
+    return LS_OK;
+}
+
+ls_status ls_engine_end_epoch(ls_engine *engine)
+{
+    ls_replica *replica = &engine->replica;
+    ls_device *device = ls_engine_device(engine);
+    const bool stoppable = engine->stoppable;
+    bool changed = false;
+    for (int i = 0; i < replica->model->shared_count; i++) {
+        const ls_shared *source = replica->model->shared[i]->source;
+        if (!source)
+            continue;
+        engine->stoppable = false;
+        LS_TRY(ls_engine_prepare(engine, &(int){0}));
+        engine->stoppable = stoppable;
+        const ls_slot *state = &replica->slots[i];
+        LS_LAUNCH(device, copy,
+                  &(ls_copy){state->value, ls_slot_of(replica, source)->value, NULL, 1, ls_slot_size(state)});
+        changed = true;
+    }
+    if (changed)
+        ls_replica_refresh(replica, device, LS_BEFORE_STAGES);
+    return LS_OK;
+}
+
 static ls_status try_gradient(attempt *a, ls_sampler *upcoming, bool *redo)
 {
     ls_engine *engine = a->engine;
-    ls_sums_restart(&engine->sums, ls_engine_device(engine));
-    for (int stage = 0; stage < engine->replica.model->stage_count; stage++) {
+    ls_sums *sums = &engine->sums[a->batch->phase];
+    ls_sums_restart(sums, ls_engine_device(engine));
+    for (int stage = sums->phase->first; stage < sums->phase->end; stage++) {
         const ls_pass pass = pass_over(engine, a->batch, stage);
         const ls_range own = own_grains(engine, &pass);
-        ls_sums_expect(&engine->sums, stage, own.end - own.begin, pass.grains);
+        ls_sums_expect(sums, stage, own.end - own.begin, pass.grains);
     }
     LS_TRY(forward(a));
     LS_TRY(backward(a));
     if (upcoming && engine->spec.card && !abandoned(a))
         prefetch(engine, upcoming, a->batch->step + 1);
-    await_scores(engine);
+    await_scores(engine, a->batch);
     if (abandoned(a))
         return conclude(a);
     const ls_shared *unfit = NULL;
-    LS_TRY(ls_sums_judge(&engine->sums, &engine->link, redo, &unfit));
+    LS_TRY(ls_sums_judge(sums, &engine->link, redo, &unfit));
     return unfit ? LS_DIVERGED(engine, a->batch->step, "the gradient of %s", unfit->name) : LS_OK;
 }
 
@@ -286,9 +353,9 @@ ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carrie
                              ls_outcome *outcome)
 {
     ls_replica *replica = &engine->replica;
-    const int count = replica->model->shared_count;
-    for (int i = 0; i < count; i++)
-        engine->units_before[i] = replica->slots[i].unit;
+    int64_t *units = engine->sums[batch->phase].units;
+    const size_t bytes = (size_t)replica->model->shared_count * sizeof *units;
+    memcpy(engine->units_before, units, bytes);
     *outcome = (ls_outcome){0};
     for (bool again = true; again && !outcome->stopped_by;) {
         /* A redo repeats the same terms, so one for each stage is enough unless the recipe's output varies. */
@@ -301,9 +368,9 @@ ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carrie
         outcome->stopped_by = a.stopped_by;
         again = redo || a.out_of_room;
     }
-    for (int i = 0; outcome->stopped_by && i < count; i++)
-        replica->slots[i].unit = (int)engine->units_before[i];
-    if (!outcome->stopped_by)
+    if (outcome->stopped_by)
+        memcpy(units, engine->units_before, bytes);
+    else
         add_scores(engine, batch, outcome->totals);
     return LS_OK;
 }

@@ -46,19 +46,23 @@ typedef struct ls_engine {
     ls_device gpu;
     ls_device crew; /* a CPU thread for each worker */
     ls_replica replica;
-    ls_sums sums;
+    ls_sums sums[LS_MAX_PHASES];
     ls_link link;
     ls_placement placement;
     ls_worker *workers;
     int64_t *first_worker; /* of each rank, and then the total */
     int64_t *bounds, *units_before;
-    int64_t most_grains;               /* in a stage */
-    float *scores, *host_scores;       /* [stages][metrics][most_grains] */
-    ls_digest *digests, *host_digests; /* of the weights */
-    int64_t reserved;                  /* on the GPU, for the tape */
-    ls_inputs first_inputs;
+    int64_t most_grains;                /* in a stage */
+    float *scores, *host_scores;        /* of a batch: [stages][metrics][grains] */
+    ls_digest *digests, *host_digests;  /* of the weights */
+    int64_t grain_bytes[LS_MAX_STAGES]; /* a tape with one grain of that stage on it */
+    int64_t tape_bytes;                 /* what a micro-batch aims at */
+    int64_t margin;                     /* in eighths, for ragged samples that outgrow the trial's */
+    int64_t reserved;                   /* on the GPU, for the tape */
+    ls_inputs first_inputs[LS_MAX_PHASES];
     ls_prefetch prefetches[2];
     bool stoppable; /* heeds ls_stop_signal */
+    bool prepared;  /* that phase has run since the weights changed */
     bool diverged;
     ls_clocks clocks;
     ls_arena arena, memory;
@@ -75,6 +79,8 @@ ls_status ls_engine_start(ls_engine *engine, ls_placement placement);
 void ls_engine_close(ls_engine *engine);
 /* For work on shared tensors: the GPU, or as many of this process's threads as can act as one. */
 ls_device *ls_engine_device(ls_engine *engine);
+/* The most grains of a stage that a worker holds at once. */
+int64_t ls_engine_micro_grains(const ls_engine *engine, int stage);
 /* Ranks get a stage's grains in proportion to their workers. */
 ls_range ls_engine_share(const ls_engine *engine, int rank, int64_t grains);
 /* The ranks' parts of an array with `cols` floats for each item of a stage. Valid until the next call. */
@@ -86,8 +92,8 @@ ls_status ls_carried_open(ls_carried *carried, ls_arena *memory, const ls_model 
 
 /* trial.c. Between opening and starting: tries the first grain of each stage, which finds a recipe's mistakes before
  * any work, plans the sums, and fills in what the demand says about tapes. */
-ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, const ls_batch *batch, int64_t memory,
-                        ls_demand *demand);
+ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, ls_sampler *sampler, ls_split held_out,
+                        int64_t memory, ls_demand *demand);
 
 /* engine.c */
 typedef struct ls_outcome {
@@ -95,6 +101,13 @@ typedef struct ls_outcome {
     int redone;                    /* times that a unit had to change */
     int stopped_by;                /* a signal; then nothing else is valid, and nothing has changed */
 } ls_outcome;
+
+/* Call when the weights have changed. */
+void ls_engine_refresh(ls_engine *engine);
+/* Runs the phase that prepares, if there is one and its results are out of date. */
+ls_status ls_engine_prepare(ls_engine *engine, int *stopped_by);
+/* Brings each ls_epoch_state up to date. No signal stops it. */
+ls_status ls_engine_end_epoch(ls_engine *engine);
 
 ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome);
 /* Also leaves each weight's gradient in the replica. `upcoming`, unless NULL, will give the next step's batch. */

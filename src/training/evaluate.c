@@ -14,6 +14,7 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
     const int64_t batches = ls_batch_count(&job->sampler, split);
     int64_t terms = 0;
     double last_line = ls_now();
+    LS_TRY(ls_engine_prepare(&job->engine, &out->stopped_by));
     for (int64_t number = 0; number < batches && !out->stopped_by; number++) {
         const ls_batch batch = ls_held_out_batch(&job->sampler, split, number);
         ls_outcome outcome;
@@ -38,7 +39,7 @@ ls_status ls_score_split(ls_job *job, ls_split split, int64_t step, ls_evaluatio
     *out = (ls_evaluation){0};
     ls_arena arena = {job->engine.memory.heap};
     ls_carried carried;
-    const int64_t samples = ls_min(ls_batch_size(&job->sampler, split), job->data.samples[split]);
+    const int64_t samples = ls_largest_batch(&job->sampler, split);
     ls_status status = ls_agree(job->group, ls_carried_open(&carried, &arena, job->model, samples));
     if (status == LS_OK)
         status = score_batches(job, split, carried, out);
@@ -105,8 +106,7 @@ static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_spli
     const int64_t step = ls_max(ls_newest_checkpoint(run), 0);
     /* One rank reads for all, since a run that is under way may replace its files between two readers. */
     LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run) : LS_OK));
-    const ls_batch first = ls_held_out_batch(&job->sampler, split, 0);
-    LS_TRY(ls_job_start(job, &first));
+    LS_TRY(ls_job_start(job, split));
     LS_TRY(ls_weights_share(job));
     ls_say(job->settings, "Data:    %s", job->data.summary);
     ls_say_devices(job);

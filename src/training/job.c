@@ -91,17 +91,17 @@ ls_status ls_job_build(ls_job *job, bool training)
     LS_TRY(settings->recipe->build(job->self, settings, &job->assets, job->model));
     LS_TRY(ls_model_check(job->model));
 
-    job->sampler =
-        (ls_sampler){&job->data, job->self, (uint64_t)ls_integer(settings, "seed"), ls_integer(settings, "batch")};
+    job->sampler = (ls_sampler){&job->data, job->model, job->self, (uint64_t)ls_integer(settings, "seed"),
+                                ls_integer(settings, "batch")};
     int64_t samples = 1;
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++)
-        samples = ls_max(samples, ls_min(ls_batch_size(&job->sampler, split), job->data.samples[split]));
+        samples = ls_max(samples, ls_largest_batch(&job->sampler, split));
     const int64_t suggested = ls_min(job->data.grain > 0 ? job->data.grain : DEFAULT_GRAIN, job->sampler.batch);
     const int64_t carried = (training ? 4 : 2) * samples * job->model->carried_cols * (int64_t)sizeof(float);
-    job->demand =
-        (ls_demand){.grain = ls_is_set(settings, "grain") ? ls_integer(settings, "grain") : suggested,
-                    .data_bytes = job->data.bytes,
-                    .fixed_bytes = job->model->parameters * (training ? TRAINING_BYTES : INFERENCE_BYTES) + carried};
+    job->demand = (ls_demand){.grain = ls_is_set(settings, "grain") ? ls_integer(settings, "grain") : suggested,
+                              .data_bytes = job->data.bytes,
+                              .fixed_bytes = job->model->parameters * (training ? TRAINING_BYTES : INFERENCE_BYTES) +
+                                             carried + ls_result_bytes(job->model, samples, training)};
     job->demand.grains =
         ls_most_grains(job->model, ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
     job->samples = samples;
@@ -127,10 +127,7 @@ static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
                        job->limits.memory / LS_MIB, shares_card ? " for each of the --workers that share a card" : "");
     LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
                                                          shares_card, job->training, job->samples, job->demand.grain}));
-    job->sampler.room = job->samples;
-    job->sampler.indices =
-        ls_arena_take(&job->engine.arena, LS_SAMPLER_BATCHES * job->samples * (int64_t)sizeof(int64_t));
-    return job->sampler.indices ? LS_OK : LS_OUT_OF_MEMORY();
+    return ls_sampler_open(&job->sampler, &job->engine.arena);
 }
 
 ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread)
@@ -148,21 +145,21 @@ ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread)
     return ls_agree(group, open_engine(job, card, card && on_card > 1));
 }
 
-static ls_status choose_placement(ls_job *job, const ls_batch *batch, ls_placement *placement)
+static ls_status choose_placement(ls_job *job, ls_split held_out, ls_placement *placement)
 {
     const int64_t room = job->limits.memory - job->demand.fixed_bytes - job->demand.data_bytes;
-    job->demand.grains = ls_most_grains(job->model, batch->samples, job->demand.grain);
-    LS_TRY(ls_engine_try(&job->engine, job->kernels, batch, room, &job->demand));
+
+    LS_TRY(ls_engine_try(&job->engine, job->kernels, &job->sampler, held_out, room, &job->demand));
     if (!job->engine.spec.card)
         return ls_place(placement, job->settings, job->processes, job->limits, job->demand);
     ls_place_on_card(placement, job->settings, job->limits.memory, job->demand);
     return LS_OK;
 }
 
-ls_status ls_job_start(ls_job *job, const ls_batch *batch)
+ls_status ls_job_start(ls_job *job, ls_split held_out)
 {
     ls_placement placement = {.kernels = job->kernels};
-    LS_TRY(ls_agree(job->group, choose_placement(job, batch, &placement)));
+    LS_TRY(ls_agree(job->group, choose_placement(job, held_out, &placement)));
     return ls_engine_start(&job->engine, placement);
 }
 

@@ -51,8 +51,8 @@ ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *
 
 /* In the task, on a copy of the job: makes room for the weights. ls_job_close follows whatever happens. */
 ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread);
-/* Tries the model on `batch`, chooses a placement and starts the workers. */
-ls_status ls_job_start(ls_job *job, const ls_batch *batch);
+/* Tries the model, on that split too, chooses a placement and starts the workers. */
+ls_status ls_job_start(ls_job *job, ls_split held_out);
 /* The opening lines on where the work runs. */
 void ls_say_devices(const ls_job *job);
 void ls_job_close(ls_job *job);

@@ -101,15 +101,16 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, double rate, 
     ls_download(device, engine->host_digests, engine->digests, bytes);
 }
 
-ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, int64_t step, double *norm)
+ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, const ls_batch *batch, double *norm)
 {
+    const int64_t step = batch->step;
     const ls_shared *unfit = NULL;
-    *norm = ls_sums_norm(&engine->sums, &unfit);
+    *norm = ls_sums_norm(&engine->sums[batch->phase], &unfit);
     if (unfit)
         return LS_DIVERGED(engine, step, "the norm of the gradient of %s", unfit->name);
     const double limit = optimiser->clip / (*norm + 1e-6), clip = optimiser->clip > 0 && limit < 1 ? limit : 1;
     update_all(optimiser, engine, ls_learning_rate(optimiser, step), clip);
-    ls_replica_refresh(&engine->replica, ls_engine_device(engine), LS_BEFORE_STAGES);
+    ls_engine_refresh(engine);
     return LS_OK;
 }
 

@@ -22,7 +22,7 @@ void ls_optimiser_close(ls_optimiser *optimiser);
 double ls_learning_rate(const ls_optimiser *optimiser, int64_t step);
 
 /* Applies the replica's gradients, and gives their norm before clipping. It does not wait for the device. */
-ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, int64_t step, double *norm);
+ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, const ls_batch *batch, double *norm);
 /* Waits for that step, and gives the fingerprint of its new weights. */
 ls_status ls_optimiser_await(ls_engine *engine, int64_t step, uint64_t *fingerprint);
 

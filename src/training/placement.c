@@ -31,10 +31,11 @@ void ls_place_on_card(ls_placement *placement, const ls_settings *settings, int6
     const int64_t room = memory - demand.fixed_bytes;
     placement->workers = placement->threads = 1;
     placement->worker_memory = room;
-    placement->grain_bytes = demand.grain_bytes + demand.grain_bytes / 8;
+    placement->grain_bytes = demand.grain_bytes;
+    placement->micro_batch_given = ls_is_set(settings, "micro-batch");
     placement->input_bytes = demand.input_bytes;
     /* The more rows, the fuller the card. */
-    placement->micro_grains = ls_max(1, room / (placement->grain_bytes + 4 * demand.input_bytes));
+    placement->micro_grains = ls_max(1, room / (demand.grain_bytes + demand.grain_bytes / 8 + 4 * demand.input_bytes));
     if (ls_is_set(settings, "micro-batch"))
         placement->micro_grains =
             ls_min(placement->micro_grains, ls_max(1, ls_integer(settings, "micro-batch") / demand.grain));
@@ -55,6 +56,8 @@ ls_status ls_place(ls_placement *placement, const ls_settings *settings, const l
     placement->threads = (int)(threads ? threads : ls_max(1, limits.cpus / workers));
     placement->spin = workers * placement->threads <= limits.cpus;
     placement->worker_memory = room / busy;
+    placement->grain_bytes = demand.grain_bytes;
+    placement->micro_batch_given = ls_is_set(settings, "micro-batch");
     placement->micro_grains = ls_is_set(settings, "micro-batch")
                                   ? ls_max(1, ls_integer(settings, "micro-batch") / demand.grain)
                                   : choose_micro_grains(busy, room, demand);

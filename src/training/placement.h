@@ -10,7 +10,8 @@ typedef struct ls_placement {
     const ls_kernels *kernels;
     int workers; /* of this rank */
     int threads;
-    int64_t micro_grains;
+    int64_t micro_grains;             /* of the stage that takes most memory */
+    bool micro_batch_given;           /* and then of every stage */
     int64_t worker_memory;            /* the most that one worker's tape may take */
     int64_t grain_bytes, input_bytes; /* as in the demand */
     bool spin;

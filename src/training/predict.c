@@ -2,6 +2,8 @@
 #include "lockstep/run.h"
 #include "training/weights.h"
 
+enum { PREPARED_GRAINS = 16 }; /* at a time; with no trial, a grain counts as one byte */
+
 struct ls_session {
     ls_job job;
     ls_arena arena; /* of the carried state */
@@ -11,13 +13,14 @@ struct ls_session {
     FILE *out;
 };
 
-ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
-                         ls_tensor *(*forward)(ls_tape *tape, const void *self), const void *self, float *out,
-                         int64_t floats)
+typedef ls_tensor *prediction(ls_tape *tape, const void *self);
+
+static ls_status run(ls_session *session, int64_t samples, bool restart, prediction *forward, const void *self,
+                     int64_t count, float *values, int32_t *ids)
 {
     ls_job *job = &session->job;
     if (samples < 1 || samples > INT32_MAX)
-        return LS_FAIL(LS_BAD_INPUT, "ls_session_run cannot take %ld samples", samples);
+        return LS_FAIL(LS_BAD_INPUT, "a prediction cannot take %ld samples", samples);
     if (restart || samples != session->samples) {
         ls_arena_free(&session->arena);
         session->samples = 0;
@@ -25,18 +28,33 @@ ls_status ls_session_run(ls_session *session, int64_t samples, bool restart,
         session->samples = samples;
     }
     const ls_batch batch = {.split = LS_TEST, .samples = samples, .seed = job->sampler.seed};
-    const ls_pass pass = {&job->engine.replica, self, &batch, session->carried, .repeat = true};
+    const ls_pass pass = {&job->engine.replica,    self,          &batch, session->carried,
+                          job->model->stage_count, .repeat = true};
     ls_tape *tape = &job->engine.workers[0].tape;
     tape->error.status = LS_OK;
     ls_tape_begin(tape, &pass, (ls_range){0, samples});
     const ls_tensor *result = forward(tape, self);
-    if (!LS_REQUIRE_VALUES(tape, result) ||
-        !LS_REQUIRE(tape, ls_size(result) == floats, "ls_session_run: the result has %ld values, not %ld",
-                    ls_size(result), floats))
+    if (!LS_REQUIRE(tape, result && result->value && (result->ranked || !ids), "a prediction must return %s",
+                    ids ? "ls_rank's result" : "a tensor of values") ||
+        !LS_REQUIRE(tape, ls_size(result) == count, "a prediction has %ld values, not %ld", ls_size(result), count))
         return ls_first_error_raise(&tape->error);
-    ls_download(tape->device, out, result->value, floats * (int64_t)sizeof(float));
+    ls_download(tape->device, values, result->value, count * (int64_t)sizeof *values);
+    if (ids)
+        ls_download(tape->device, ids, result->ranked, count * (int64_t)sizeof *ids);
     ls_carried_commit(&session->carried);
     return ls_wait(tape->device);
+}
+
+ls_status ls_session_run(ls_session *session, int64_t samples, bool restart, prediction *forward, const void *self,
+                         float *out, int64_t floats)
+{
+    return run(session, samples, restart, forward, self, floats, out, NULL);
+}
+
+ls_status ls_session_rank(ls_session *session, int64_t samples, prediction *forward, const void *self, int64_t k,
+                          int32_t *ids, float *scores)
+{
+    return run(session, samples, false, forward, self, samples * k, scores, ids);
 }
 
 static ls_status predict(ls_session *session)
@@ -45,14 +63,19 @@ static ls_status predict(ls_session *session)
     const ls_settings *settings = job->settings;
     session->arena.heap = job->engine.memory.heap;
     LS_TRY(ls_weights_of_run(job, session->run));
-    /* A prediction is one small batch, so the workers asked for serve as its threads. */
-    const int64_t threads = ls_max(ls_integer(settings, "workers"), 1) * ls_max(ls_integer(settings, "threads"), 1);
+    /* A prediction is one small batch, so the workers asked for serve as its threads. A file is worth all the cores. */
+    const bool asked = ls_is_set(settings, "workers") || ls_is_set(settings, "threads");
+    const int64_t threads = !asked && ls_is_set(settings, "out") ? job->limits.cpus
+                                                                 : ls_max(ls_integer(settings, "workers"), 1) *
+                                                                       ls_max(ls_integer(settings, "threads"), 1);
     LS_TRY(ls_engine_start(&job->engine, (ls_placement){.kernels = job->kernels,
                                                         .workers = 1,
                                                         .threads = (int)ls_min(threads, job->limits.cpus),
                                                         .worker_memory = job->limits.memory - job->demand.fixed_bytes,
                                                         .spin = true}));
-    ls_replica_refresh(&job->engine.replica, ls_engine_device(&job->engine), LS_BEFORE_STAGES);
+    job->engine.tape_bytes = PREPARED_GRAINS;
+    ls_engine_refresh(&job->engine);
+    LS_TRY(ls_engine_prepare(&job->engine, &(int){0}));
     return settings->recipe->predict(job->self, settings, session, session->out);
 }
 

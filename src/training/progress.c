@@ -52,9 +52,7 @@ ls_status ls_progress_open(ls_trainer *t)
     const ls_job *job = &t->job;
     const ls_placement *placement = &job->engine.placement;
     const int64_t workers = job->engine.first_worker[job->group->size];
-    const int64_t micro_batch =
-        ls_min(ls_min(placement->micro_grains, ls_ceil_div(job->demand.grains, workers)) * job->demand.grain,
-               t->carried_samples);
+    const int64_t micro_batch = ls_min(ls_engine_micro_grains(&job->engine, 0) * job->demand.grain, t->carried_samples);
     ls_progress *p = &t->progress;
     p->on_terminal =
         isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");
@@ -157,7 +155,7 @@ void ls_progress_evaluation(ls_trainer *t, const ls_evaluation *evaluation)
            t->now.counts.best_step == step ? "  (best so far)" : "");
 }
 
-void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked)
+void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked, const ls_evaluation *test)
 {
     const ls_settings *settings = t->job.settings;
     const int64_t step = t->now.counts.step;
@@ -177,6 +175,8 @@ void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked)
     if (t->now.counts.best_step)
         ls_say(settings, "Best:    step %ld, %s", t->now.counts.best_step,
                ls_describe_scores(t->job.model, LS_VALID, t->now.scores.best).text);
+    if (test)
+        ls_say(settings, "Test:    %s", ls_describe_scores(t->job.model, LS_TEST, test->scores).text);
     ls_say(settings, "Next:    %s %s %s", ls_shell_word(settings->program).text,
            settings->recipe->predict ? "predict" : "eval", ls_shell_word(t->run.text).text);
 }

@@ -24,7 +24,7 @@ ls_score_name ls_name_score(const ls_model *model, ls_split split, int metric)
 
 json_t *ls_scores_json(json_t *object, const ls_model *model, ls_split split, const double *scores)
 {
-    for (int i = 0; i < model->metric_count; i++)
+    for (int i = ls_first_metric(model); i < model->metric_count; i++)
         json_object_set_new(object, ls_name_score(model, split, i).text, json_real(scores[i]));
     return object;
 }

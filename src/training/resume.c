@@ -158,7 +158,7 @@ static ls_status rewind_log(ls_trainer *t)
     const int64_t length = wanted ? getline(&text, &size, t->log) : 0;
     json_t *line = length > 0 && text[length - 1] == '\n' ? json_loads(text, 0, NULL) : NULL;
     t->has_logged_evaluation = line && json_integer_value(json_object_get(line, "step")) == t->now.counts.step;
-    for (int i = 0; i < t->job.model->metric_count; i++) {
+    for (int i = ls_first_metric(t->job.model); i < t->job.model->metric_count; i++) {
         const json_t *score = json_object_get(line, ls_name_score(t->job.model, LS_VALID, i).text);
         t->has_logged_evaluation = t->has_logged_evaluation && json_is_real(score);
         t->logged_evaluation.scores[i] = json_real_value(score);
@@ -206,6 +206,6 @@ ls_status ls_open_run(ls_trainer *t)
     group->broadcast(group, &t->saved_step, sizeof t->saved_step, 0);
     group->broadcast(group, &t->has_logged_evaluation, sizeof t->has_logged_evaluation, 0);
     group->broadcast(group, &t->logged_evaluation, sizeof t->logged_evaluation, 0);
-    ls_replica_refresh(&t->job.engine.replica, ls_engine_device(&t->job.engine), LS_BEFORE_STAGES);
+    ls_engine_refresh(&t->job.engine);
     return ls_link_await(&t->job.engine.link, LS_OK);
 }

@@ -76,7 +76,7 @@ static ls_status find_best_metric(ls_trainer *t)
     const ls_model *model = t->job.model;
     const char *wanted = ls_text(t->job.settings, "best-metric");
     char known[512] = "";
-    for (t->best_metric = 0; t->best_metric < model->metric_count; t->best_metric++) {
+    for (t->best_metric = ls_first_metric(model); t->best_metric < model->metric_count; t->best_metric++) {
         const char *name = model->metrics[t->best_metric].name;
         if (ls_same_spelling(name, wanted, strlen(wanted)) ||
             ls_same_spelling(ls_name_score(model, LS_VALID, t->best_metric).text, wanted, strlen(wanted)))
@@ -111,7 +111,7 @@ static ls_status count_steps(ls_trainer *t)
 static ls_status allocate(ls_trainer *t)
 {
     const ls_model *model = t->job.model;
-    t->carried_samples = ls_min(t->job.sampler.batch, t->job.data.samples[LS_TRAIN]);
+    t->carried_samples = ls_largest_batch(&t->job.sampler, LS_TRAIN);
     t->memory.heap = t->job.engine.memory.heap;
     LS_TRY(ls_carried_open(&t->carried, &t->memory, model, t->carried_samples));
     t->current = ls_arena_take(&t->arena, model->weight_count * (int64_t)sizeof(float *));
@@ -167,6 +167,8 @@ static ls_status describe_experiment(ls_trainer *t)
 {
     const ls_job *job = &t->job;
     LS_TRY(first_weights(t));
+    if (ls_leads(t))
+        LS_TRY(ls_states_initialise(&t->job));
     json_t *resolved = json_pack("{sI sI sI ss sO?}", "steps", (json_int_t)t->total_steps, "eval-every",
                                  (json_int_t)t->eval_every, "grain", (json_int_t)job->demand.grain, "best-metric",
                                  job->model->metrics[t->best_metric].name, "init-from", t->start);
@@ -181,6 +183,5 @@ ls_status ls_trainer_start(ls_trainer *t, const ls_transport *group, int thread)
     LS_TRY(ls_agree(group, allocate(t)));
     LS_TRY(ls_agree(group, thread ? LS_OK : describe_experiment(t)));
     LS_TRY(ls_agree(group, thread ? LS_OK : ls_agree_on_input(t->job.processes, ls_json_fingerprint(t->record, 0))));
-    const ls_batch first = ls_training_batch(&t->job.sampler, 1);
-    return ls_job_start(&t->job, &first);
+    return ls_job_start(&t->job, t->job.data.samples[LS_VALID] ? LS_VALID : LS_TEST);
 }

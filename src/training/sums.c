@@ -14,11 +14,11 @@ static int64_t norm_chunks(const ls_model *model)
     return model->parameters / LS_NORM_CHUNK + model->weight_count;
 }
 
-ls_status ls_sums_open(ls_sums *sums, ls_replica *replica, const ls_device *device)
+ls_status ls_sums_open(ls_sums *sums, ls_replica *replica, int phase, const ls_device *device)
 {
     const ls_model *model = replica->model;
     const int64_t count = model->shared_count, word = sizeof(int64_t), squares = norm_chunks(model) * sizeof(float);
-    *sums = (ls_sums){replica, .memory = {device->heap}};
+    *sums = (ls_sums){replica, &model->phases[phase], replica->units + phase * count, .memory = {device->heap}};
     ls_arena *arena = &sums->arena;
     sums->squares = ls_arena_take(&sums->memory, squares);
     if (!sums->squares)
@@ -101,7 +101,7 @@ void ls_sums_restart(ls_sums *sums, ls_device *device)
         if (slot->sum.terms)
             LS_LAUNCH(device, clear, slot->sum.units, sum_bytes(slot));
         slot->sum.terms = sums->own_terms[i] = sums->all_terms[i] = 0;
-        slot->sum.scale = ls_power_of_two(-slot->unit);
+        slot->sum.scale = ls_power_of_two(-(int)sums->units[i]);
         slot->has_gradient = false;
     }
     LS_LAUNCH(device, clear, replica->largest, count * (int64_t)sizeof *replica->largest);
@@ -183,16 +183,17 @@ ls_status ls_sums_judge(ls_sums *sums, ls_link *link, bool *redo, const ls_share
         link, sums->uneven ? LS_FAIL(LS_FAILED, "a forward pass must use the same shared tensors each time") : LS_OK,
         largest, model->shared_count));
     /* An earlier stage's terms come from the later ones' sums, so they mean nothing if those have to be redone. */
-    for (int stage = model->stage_count - 2; stage >= LS_BEFORE_STAGES && !*redo; stage--)
+    for (int stage = sums->phase->end - 1; stage >= sums->phase->first && !*redo; stage--)
         for (int i = 0; i < model->shared_count; i++) {
-            if (model->shared[i]->stage != stage)
+            if (model->shared[i]->stage != ls_stage_before(sums->phase, stage))
                 continue;
             if (largest[i] >= LS_INFINITE_BITS) {
                 *unfit = model->shared[i];
                 return LS_OK;
             }
-            const ls_unit_verdict verdict = ls_judge_unit(slots[i].unit, (uint32_t)largest[i], sums->all_terms[i]);
-            slots[i].unit = verdict.next;
+            const ls_unit_verdict verdict =
+                ls_judge_unit((int)sums->units[i], (uint32_t)largest[i], sums->all_terms[i]);
+            sums->units[i] = verdict.next;
             *redo = *redo || verdict.redo;
         }
     return LS_OK;

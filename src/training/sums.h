@@ -11,9 +11,11 @@ typedef struct ls_bucket {
     int stage;      /* whose backward pass finishes them */
 } ls_bucket;
 
-/* A forward pass cannot see its samples, so it always uses the same tensors, and a trial shows which. */
+/* A forward pass cannot see its samples, so a phase always uses the same tensors, and a trial shows which. */
 typedef struct ls_sums {
     ls_replica *replica;
+    const ls_phase_stages *phase;
+    int64_t *units;    /* the replica's, for this phase */
     int64_t *uses;     /* [stages][tensors]: terms for each grain */
     int *order, count; /* the tensors that get terms, as they are finished */
     ls_bucket *buckets;
@@ -28,7 +30,7 @@ typedef struct ls_sums {
 } ls_sums;
 
 /* A zeroed struct may be closed. */
-ls_status ls_sums_open(ls_sums *sums, ls_replica *replica, const ls_device *device);
+ls_status ls_sums_open(ls_sums *sums, ls_replica *replica, int phase, const ls_device *device);
 void ls_sums_close(ls_sums *sums);
 
 /* In the trial, which runs one grain of each stage backward: after each op, and at the end. */

@@ -99,6 +99,9 @@ static ls_status log_step(ls_trainer *t)
     LS_TRY(ls_optimiser_await(&t->job.engine, step, &fingerprint));
     if (ls_leads(t)) {
         json_t *line = new_line(t);
+        const char *phase = t->job.model->phases[t->unlogged.phase].spec.name;
+        if (phase)
+            json_object_set_new(line, "phase", json_string(phase));
         json_object_update_new(line, json_pack("{sf sf sf so}", "loss", t->now.scores.loss, "lr",
                                                ls_learning_rate(&t->optimiser, step), "grad_norm", t->unlogged.norm,
                                                "fingerprint", ls_json_hash(fingerprint)));
@@ -119,7 +122,7 @@ static ls_status commit(ls_trainer *t, const ls_batch *batch, const ls_outcome *
         return LS_DIVERGED(engine, batch->step, "%s", "the loss");
     for (int i = 0; t->now.counts.best_step != t->stepped.counts.best_step && i < model->weight_count; i++)
         LS_LAUNCH(device, copy, &(ls_copy){t->best[i], t->current[i], NULL, 1, ls_weight_size(model->weights[i])});
-    LS_TRY(ls_optimiser_step(&t->optimiser, engine, batch->step, &t->unlogged.norm));
+    LS_TRY(ls_optimiser_step(&t->optimiser, engine, batch, &t->unlogged.norm));
     ls_carried_commit(&t->carried);
     if (batch->step % t->epoch_steps == 0)
         LS_LAUNCH(device, clear, t->carried.now, t->carried_samples * model->carried_cols * (int64_t)sizeof(float));
@@ -127,6 +130,7 @@ static ls_status commit(ls_trainer *t, const ls_batch *batch, const ls_outcome *
     t->now.scores.loss = outcome->totals[0] / (double)ls_max(batch->terms, 1);
     t->unlogged.due = true;
     t->unlogged.redone = outcome->redone;
+    t->unlogged.phase = batch->phase;
     return engine->spec.card ? LS_OK : log_step(t);
 }
 
@@ -179,6 +183,8 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
         LS_TRY(ls_agree(t->job.group, step(t, signal)));
         if (*signal)
             break;
+        if (t->now.counts.step % t->epoch_steps == 0)
+            LS_TRY(ls_engine_end_epoch(&t->job.engine));
         evaluated = !ls_evaluation_due(t);
     }
     LS_TRY(ls_checkpoint_save(t));
@@ -208,11 +214,31 @@ static ls_status explain_divergence(const ls_trainer *t)
     return LS_FAILED;
 }
 
-static ls_status report(ls_result **out, ls_trainer *t, int64_t signal)
+static void use_weights(ls_trainer *t, float *const *values)
+{
+    const ls_model *model = t->job.model;
+    for (int i = 0; i < model->weight_count; i++)
+        ls_slot_of(&t->job.engine.replica, model->weights[i])->value = values[i];
+    ls_engine_refresh(&t->job.engine);
+}
+
+/* With the weights of model.safetensors. The scores stay out of the log, so that a run can still be extended. */
+static ls_status test(ls_trainer *t, ls_evaluation *scores)
+{
+    const int64_t best = t->now.counts.best_step;
+    use_weights(t, best && best != t->now.counts.step ? t->best : t->current);
+    const ls_status status = ls_score_split(&t->job, LS_TEST, t->now.counts.step, scores);
+    use_weights(t, t->current);
+    return status;
+}
+
+static ls_status report(ls_result **out, ls_trainer *t, int64_t signal, const ls_evaluation *tested)
 {
     json_t *metrics = t->now.counts.step ? json_pack("{sf}", "train_loss", t->now.scores.loss) : json_object();
     if (t->now.counts.best_step)
         ls_scores_json(metrics, t->job.model, LS_VALID, t->now.scores.best);
+    if (tested)
+        ls_scores_json(metrics, t->job.model, LS_TEST, tested->scores);
     return ls_result_new(out, &t->job,
                          json_pack("{sI sb sI sI so sf sf}", "steps", (json_int_t)t->now.counts.step, "finished",
                                    is_finished(t) && !signal, "signal", (json_int_t)signal, "best_step",
@@ -244,8 +270,13 @@ static ls_status train(ls_result **out, ls_trainer *t, const ls_transport *group
     if (status != LS_OK)
         return t->job.engine.diverged && !thread ? explain_divergence(t) : status;
     LS_TRY(ls_agree(group, ls_progress_flush(t)));
-    ls_progress_farewell(t, is_finished(t) && !signal, has_work);
-    return thread ? LS_OK : report(out, t, signal);
+    ls_evaluation scores = {0};
+    const bool finished = is_finished(t) && !signal, has_test = finished && t->job.data.samples[LS_TEST];
+    if (has_test)
+        LS_TRY(test(t, &scores));
+    const ls_evaluation *tested = has_test && !scores.stopped_by ? &scores : NULL;
+    ls_progress_farewell(t, finished, has_work, tested);
+    return thread ? LS_OK : report(out, t, signal ? signal : scores.stopped_by, tested);
 }
 
 typedef struct training {

@@ -52,7 +52,7 @@ typedef struct ls_trainer {
     struct {
         bool due;
         double norm;
-        int redone;
+        int redone, phase;
     } unlogged; /* the latest step's line, until a wait for the device brings its fingerprint */
     FILE *log;
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
@@ -98,6 +98,7 @@ void ls_progress_evaluation(ls_trainer *trainer, const ls_evaluation *evaluation
 void ls_progress_clear_bar(ls_trainer *trainer);
 /* Logs the timing of the steps since the last line. */
 ls_status ls_progress_flush(ls_trainer *trainer);
-void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked);
+void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked,
+                          const ls_evaluation *test /* or NULL */);
 double ls_step_seconds(const ls_progress *progress);
 double ls_samples_per_second(const ls_progress *progress);

@@ -53,6 +53,28 @@ ls_status ls_weights_initialise(ls_job *job)
     return status;
 }
 
+ls_array ls_state_array(const ls_job *job, const ls_shared *state)
+{
+    return ls_weight_array(state, "state/", ls_slot_of(&job->engine.replica, state)->value);
+}
+
+ls_status ls_states_initialise(ls_job *job)
+{
+    const ls_model *model = job->model;
+    ls_mirror mirror;
+    ls_mirror_open(&mirror, ls_engine_device(&job->engine), model->shared_count);
+    for (int i = 0; i < model->shared_count; i++) {
+        if (model->shared[i]->origin != LS_STATE)
+            continue;
+        ls_mirror_add(&mirror, ls_state_array(job, model->shared[i]), true);
+        if (mirror.whole)
+            model->shared[i]->first_values(job->self, mirror.arrays[mirror.count - 1].data);
+    }
+    const ls_status status = ls_mirror_upload(&mirror, mirror.count);
+    ls_mirror_close(&mirror);
+    return status;
+}
+
 ls_status ls_weights_hash(ls_job *job, uint64_t *hash)
 {
     ls_mirror mirror;
@@ -71,7 +93,7 @@ ls_status ls_weights_share(ls_job *job)
         const ls_slot *slot = ls_slot_of(&engine->replica, job->model->weights[i]);
         ls_link_share(&engine->link, slot->value, ls_slot_size(slot) * (int64_t)sizeof(float));
     }
-    ls_replica_refresh(&engine->replica, ls_engine_device(engine), LS_BEFORE_STAGES);
+    ls_engine_refresh(engine);
     return ls_link_await(&engine->link, LS_OK);
 }
 

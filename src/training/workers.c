@@ -20,7 +20,8 @@ ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
     const ls_device *device = ls_engine_device(engine);
     LS_TRY(ls_replica_open(&engine->replica, (ls_replica_spec){model, device->heap, spec.samples, spec.grain,
                                                                spec.training, spec.group->size}));
-    LS_TRY(ls_sums_open(&engine->sums, &engine->replica, device));
+    for (int phase = 0; spec.training && phase < model->training_phases; phase++)
+        LS_TRY(ls_sums_open(&engine->sums[phase], &engine->replica, phase, device));
 
     const int64_t scores = model->stage_count * model->metric_count * engine->most_grains * (int64_t)sizeof(float);
     const int64_t digests = model->weight_count * (int64_t)sizeof(ls_digest), word = sizeof(int64_t);
@@ -61,21 +62,35 @@ const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain,
     return engine->bounds;
 }
 
-/* The most grains that a tape holds at once. */
-static int64_t held_grains(const ls_engine *engine)
+int64_t ls_engine_micro_grains(const ls_engine *engine, int stage)
 {
-    const int64_t workers = engine->first_worker[engine->spec.group->size];
-    return ls_min(engine->placement.micro_grains, ls_ceil_div(engine->most_grains, workers));
+    const ls_engine_spec *spec = &engine->spec;
+    const int64_t items = ls_stage_items(spec->model, stage, &(ls_batch){.samples = spec->samples});
+    const int64_t share = ls_ceil_div(ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)),
+                                      engine->first_worker[spec->group->size]);
+    const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
+    return ls_max(1, ls_min(most, engine->tape_bytes / ls_max(engine->grain_bytes[stage], 1)));
+}
+
+/* What the trial says that the fullest tape will take; or with `divisible`, the fullest that has several grains. */
+static int64_t expected_bytes(const ls_engine *engine, bool divisible)
+{
+    int64_t bytes = 0;
+    for (int stage = 0; stage < engine->spec.model->stage_count; stage++) {
+        const int64_t grains = engine->grain_bytes[stage] ? ls_engine_micro_grains(engine, stage) : 0;
+        bytes = ls_max(bytes, divisible && grains == 1 ? 0 : grains * engine->grain_bytes[stage]);
+    }
+    return bytes;
 }
 
 /* A GPU's tape gets its memory between steps. During one, cudaMalloc could wait for an exchange that in turn waits for
  * another card's thread, which the driver's lock then holds up. */
 static bool reserve(ls_engine *engine)
 {
-    const ls_placement *placement = &engine->placement;
     if (!engine->spec.card)
         return true;
-    const int64_t bytes = ls_min(held_grains(engine) * placement->grain_bytes, placement->worker_memory);
+    const int64_t expected = expected_bytes(engine, false);
+    const int64_t bytes = ls_min(expected + expected / 8 * engine->margin, engine->placement.worker_memory);
     engine->reserved = ls_arena_reserve(&engine->workers[0].tape.memory, bytes) ? bytes : 0;
     return engine->reserved;
 }
@@ -83,10 +98,10 @@ static bool reserve(ls_engine *engine)
 /* Gives the samples that it lowered the micro-batch to, or 0 if it cannot. */
 static int64_t lower_micro_batch(ls_engine *engine)
 {
-    while (held_grains(engine) > 1) {
-        engine->placement.micro_grains = ls_ceil_div(held_grains(engine), 2);
+    while (expected_bytes(engine, true)) {
+        engine->tape_bytes = expected_bytes(engine, true) / 2;
         if (reserve(engine))
-            return engine->placement.micro_grains * engine->spec.grain;
+            return ls_engine_micro_grains(engine, 0) * engine->spec.grain;
     }
     return 0;
 }
@@ -120,7 +135,7 @@ ls_status ls_engine_make_room(ls_engine *engine)
         worker->tape.error.status = LS_OK;
     }
     if (short_of_room && engine->spec.card && engine->reserved < placement->worker_memory) {
-        placement->grain_bytes += placement->grain_bytes / 2; /* ragged samples have outgrown the trial's */
+        engine->margin = 2 * engine->margin + 2;
         short_of_room = !reserve(engine);
     }
     return agree_on_room(engine, short_of_room);
@@ -132,6 +147,8 @@ static ls_status start_workers(ls_engine *engine, ls_placement placement)
     if (!engine->workers)
         return LS_OUT_OF_MEMORY();
     engine->placement = placement;
+    engine->tape_bytes = placement.micro_grains * placement.grain_bytes;
+    engine->margin = 1;
     LS_TRY(ls_device_open(&engine->crew, placement.kernels, placement.workers, placement.spin));
     for (ls_worker *worker = engine->workers; worker < engine->workers + placement.workers; worker++) {
         if (!engine->spec.card)
@@ -168,7 +185,7 @@ ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
     for (int i = 0; engine->spec.card && engine->spec.training && i < 2; i++) {
         ls_tape_open(&engine->prefetches[i].tape, &engine->gpu, placement.worker_memory);
         ls_arena_reserve(&engine->prefetches[i].tape.memory,
-                         2 * held_grains(engine) * placement.input_bytes + LS_MIB / 64);
+                         2 * ls_engine_micro_grains(engine, 0) * placement.input_bytes + LS_MIB / 64);
     }
     return LS_OK;
 }
@@ -182,7 +199,8 @@ void ls_engine_close(ls_engine *engine)
     }
     for (int i = 0; i < 2; i++)
         ls_tape_close(&engine->prefetches[i].tape);
-    ls_sums_close(&engine->sums);
+    for (int phase = 0; phase < LS_MAX_PHASES; phase++)
+        ls_sums_close(&engine->sums[phase]);
     ls_replica_close(&engine->replica);
     ls_arena_free(&engine->memory);
     ls_arena_free(&engine->arena);

@@ -8,8 +8,11 @@ enum { SAMPLES = 43, BATCH = 10, HELD_OUT = 13 };
 
 static ls_sampler sampler_of(const ls_dataset *data, uint64_t seed)
 {
-    static int64_t indices[BATCH];
-    return (ls_sampler){data, NULL, seed, BATCH, indices};
+    static const ls_model model = {.phase_count = 1, .training_phases = 1};
+    static ls_arena arena;
+    ls_sampler sampler = {data, &model, NULL, seed, BATCH};
+    assert_ok(ls_sampler_open(&sampler, &arena));
+    return sampler;
 }
 
 typedef struct epoch {
@@ -81,7 +84,7 @@ static void held_out_samples_come_in_order_and_none_is_dropped(void **state)
 {
     const ls_dataset data = {
         .samples = {SAMPLES, HELD_OUT, HELD_OUT}, .batch[LS_TEST] = 4, .drop_last = true, .terms = index_as_terms};
-    const ls_sampler sampler = sampler_of(&data, 5);
+    ls_sampler sampler = sampler_of(&data, 5);
     assert_int_equal(ls_batch_count(&sampler, LS_VALID), 2);
     assert_int_equal(ls_batch_count(&sampler, LS_TEST), 4);
     const ls_batch last = ls_held_out_batch(&sampler, LS_VALID, 1);

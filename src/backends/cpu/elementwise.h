@@ -14,8 +14,15 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 static void copy_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_copy c = *(const ls_copy *)args;
-    for (int64_t r = begin; r < end; r++)
-        memcpy(c.out + r * c.out_stride, c.x + (c.ids ? c.ids[r] : r) * c.x_stride, (size_t)c.cols * sizeof(float));
+    for (int64_t r = begin; r < end; r++) {
+        const int64_t source = c.ids ? c.ids[r] : r;
+        if (source < 0)
+            memset(c.out + r * c.out_stride, 0, (size_t)c.cols * sizeof(float));
+        else if (c.cols == 1) /* a call would cost more than the copy */
+            c.out[r * c.out_stride] = c.x[source * c.x_stride];
+        else
+            memcpy(c.out + r * c.out_stride, c.x + source * c.x_stride, (size_t)c.cols * sizeof(float));
+    }
 }
 
 static void copy(ls_device *device, const ls_copy *c)
@@ -61,6 +68,19 @@ static void combine_part(const void *args, int64_t begin, int64_t end, void *scr
 static void combine(ls_device *device, const ls_combine *c)
 {
     ls_device_split(device, c->rows, c->cols, combine_part, c);
+}
+
+static void multiply_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_multiply_args m = *(const ls_multiply_args *)args;
+    for (int64_t r = begin; r < end; r++)
+        for (int64_t i = 0; i < m.cols; i += LANES)
+            multiply_at(&m, r, i);
+}
+
+static void multiply(ls_device *device, const ls_multiply_args *m)
+{
+    ls_device_split(device, m->rows, m->cols, multiply_part, m);
 }
 
 static void activate_part(const void *args, int64_t begin, int64_t end, void *scratch)

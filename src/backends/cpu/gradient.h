@@ -1,7 +1,6 @@
-/* Gradients of shared tensors. A grain's term goes from registers into whole units, and never exists in memory. */
+/* Gradients of matrices. A grain's term goes from registers into whole units, and never exists in memory. */
 #pragma once
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "backends/cpu/matmul.h"
@@ -12,7 +11,6 @@ enum {
     BLOCK_ROWS = BLOCK_TILES * TILE_ROWS,
     BLOCK_COLS = 256,
     PIECE_ROWS = 256, /* small grains are packed together up to this many rows, which keeps a panel in L1 */
-    ROW_BLOCK = 1024, /* columns of a bias or an embedding that are tallied at a time */
 };
 
 typedef struct gradient_scratch {
@@ -178,58 +176,4 @@ static void weight_gradient(ls_device *device, const ls_weight_gradient *w)
     pack(device, &(ls_pack){w->workspace, w->x, rows, w->inputs, w->inputs, 1});
     ls_device_split(device, ls_ceil_div(w->outputs, TILE_ROWS), rows * w->inputs, weight_gradient_part, w);
     count_terms(w->sum, w->grains.count);
-}
-
-/* Adds one term to row `id` of the sum: the given rows of dy, which `keys` lists if there are ids. */
-static void add_row_term(const ls_row_gradient *r, int64_t id, ls_range rows, ls_range cols, gradient_scratch *scratch)
-{
-    const int64_t width = cols.end - cols.begin, padded = ls_round_up(width, LANES);
-    float *term = memset(scratch->earlier, 0, (size_t)padded * sizeof(float));
-    for (int64_t i = rows.begin; i < rows.end; i++) {
-        const float *dy = r->dy + (r->ids ? (uint32_t)r->workspace[i] : i) * r->cols + cols.begin;
-        for (int64_t c = 0; c < width; c += LANES)
-            vf_store(term + c, vf_load(term + c) + vf_get(dy + c, width - c));
-    }
-    vu largest = vu_set(0);
-    memset(scratch->tally, 0, (size_t)padded * sizeof(tally_cell));
-    for (int64_t c = 0; c < width; c += LANES)
-        tally_add(scratch->tally + c, vf_load(term + c), vf_set(r->sum->scale), &largest);
-    pthread_mutex_lock(&r->sum->lock);
-    tally_merge(r->sum->units + id * r->cols + cols.begin, scratch->tally, width);
-    note_largest(r->sum, largest);
-    pthread_mutex_unlock(&r->sum->lock);
-}
-
-static int compare_keys(const void *a, const void *b)
-{
-    const uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
-}
-
-static void row_gradient_part(const void *args, int64_t begin, int64_t end, void *scratch)
-{
-    const ls_row_gradient *r = args;
-    uint64_t *keys = r->workspace; /* the id above the row, so that sorting brings an id's rows together, in order */
-    for (int64_t g = begin; g < end; g++) {
-        const int64_t first = r->grains.offsets[g], last = r->grains.offsets[g + 1];
-        if (r->ids) {
-            for (int64_t i = first; i < last; i++)
-                keys[i] = (uint64_t)r->ids[i] << 32 | (uint64_t)i;
-            qsort(keys + first, (size_t)(last - first), sizeof *keys, compare_keys);
-        }
-        for (int64_t i = first, next = first; i < last; i = next) {
-            const int64_t id = r->ids ? (int64_t)(keys[i] >> 32) : 0;
-            while (next < last && (!r->ids || (int64_t)(keys[next] >> 32) == id))
-                next++;
-            for (int64_t col = 0; col < r->cols; col += ROW_BLOCK)
-                add_row_term(r, id, (ls_range){i, next}, (ls_range){col, ls_min(col + ROW_BLOCK, r->cols)}, scratch);
-        }
-    }
-}
-
-static void row_gradient(ls_device *device, const ls_row_gradient *r)
-{
-    const int64_t grain_rows = r->grains.offsets[r->grains.count] / r->grains.count;
-    ls_device_split(device, r->grains.count, grain_rows * r->cols, row_gradient_part, r);
-    count_terms(r->sum, r->grains.count);
 }

@@ -2,12 +2,16 @@
  * tile width, and includes this. */
 #pragma once
 
+#include "backends/cpu/attention.h"
 #include "backends/cpu/dropout.h"
 #include "backends/cpu/elementwise.h"
 #include "backends/cpu/gradient.h"
 #include "backends/cpu/lstm.h"
 #include "backends/cpu/matmul.h"
+#include "backends/cpu/mix.h"
+#include "backends/cpu/rank.h"
 #include "backends/cpu/reduce.h"
+#include "backends/cpu/row_gradient.h"
 #include "backends/cpu/update.h"
 
 const ls_kernels LS_TABLE = {
@@ -32,4 +36,14 @@ const ls_kernels LS_TABLE = {
     .squares = squares,
     .settle = settle,
     .update = update,
+    .mix = mix,
+    .multiply = multiply,
+    .dot = dot,
+    .log_sum_exp = log_sum_exp,
+    .layer_norm = layer_norm,
+    .attention = attention,
+    .top_k = top_k,
+    .score_ranking = score_ranking,
+    .block_rows = 192,
+    .block_cols = 256,
 };

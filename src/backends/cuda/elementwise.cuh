@@ -13,7 +13,8 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 struct copy_cell : ls_copy {
     __device__ void operator()(int64_t row, int64_t col) const
     {
-        out[row * out_stride + col] = x[(ids ? ids[row] : row) * x_stride + col];
+        const int64_t source = ids ? ids[row] : row;
+        out[row * out_stride + col] = source < 0 ? 0 : x[source * x_stride + col];
     }
 };
 
@@ -49,6 +50,15 @@ struct combine_cell : ls_combine {
 static void combine(ls_device *device, const ls_combine *c)
 {
     for_each_cell(device, c->rows, c->cols, combine_cell{*c});
+}
+
+struct multiply_cell : ls_multiply_args {
+    __device__ void operator()(int64_t row, int64_t col) const { multiply_at(this, row, col); }
+};
+
+static void multiply(ls_device *device, const ls_multiply_args *m)
+{
+    for_each_cell(device, m->rows, m->cols, multiply_cell{*m});
 }
 
 struct activate_cell : ls_activate_args {

@@ -1,4 +1,4 @@
-/* Gradients of shared tensors. A thread rounds each grain's term into a tally in its registers, and adds that to the
+/* Gradients of matrices. A thread rounds each grain's term into a tally in its registers, and adds that to the
  * sum once, after all its grains. Whole numbers below 2^53 add exactly, so the order of the atomics cannot matter. */
 #pragma once
 
@@ -171,85 +171,4 @@ static void weight_gradient(ls_device *device, const ls_weight_gradient *w)
             weight_gradient_with<small_gradient, true>(device, w, grains);
     });
     w->sum->terms += w->grains.count;
-}
-
-/* Within a grain, the rows of one id form a list. The first of them adds the list up. */
-struct row_link {
-    int32_t next; /* or -1 */
-    int32_t is_first;
-};
-
-struct link_rows {
-    row_link *links;
-    const int32_t *ids;
-    group_run grains;
-
-    __device__ void operator()(int64_t index, int64_t) const
-    {
-        const int64_t row = grains.first_row + index, grain = grains.group_of(row);
-        const int64_t begin = grains.begin(grain), end = grains.begin(grain + 1);
-        const int32_t id = ids[row];
-        int64_t before = row - 1, after = row + 1;
-        while (before >= begin && ids[before] != id)
-            before--;
-        while (after < end && ids[after] != id)
-            after++;
-        links[row] = {after < end ? (int32_t)after : -1, before < begin};
-    }
-};
-
-/* A warp makes one term of WIDTH columns: for a grain, or with ids for the list that a row begins. That is one
- * double for all the rows that it reads, so here doubles cost nothing. */
-struct row_terms {
-    enum { EACH = 4, WIDTH = EACH * WARP };
-    sum_args sum;
-    const float *dy;
-    const int32_t *ids;
-    const row_link *links;
-    int64_t cols;
-    group_run grains;
-
-    __device__ void operator()(int64_t index, int64_t lane) const
-    {
-        const int64_t col = lane / WARP * WIDTH + lane % WARP,
-                      first = ids ? grains.first_row + index : grains.begin(index);
-        if (ids && !links[first].is_first)
-            return;
-        float terms[EACH] = {};
-        const auto add = [&](int64_t row) {
-            UNROLLED
-            for (int i = 0; i < EACH; i++)
-                terms[i] += col + i * WARP < cols ? dy[row * cols + col + i * WARP] : 0;
-        };
-        if (ids) {
-            for (int64_t row = first; row >= 0; row = links[row].next)
-                add(row);
-        } else {
-            for (int64_t row = first, end = grains.begin(index + 1); row < end; row++)
-                add(row);
-        }
-        uint32_t largest = 0;
-        UNROLLED
-        for (int i = 0; i < EACH; i++) {
-            largest = vu_max(largest, vf_magnitude_bits(terms[i]));
-            if (col + i * WARP < cols)
-                atomicAdd(sum.units + (ids ? ids[first] * cols : 0) + col + i * WARP,
-                          (double)vf_round(terms[i] * sum.scale));
-        }
-        note_largest(sum.largest, largest);
-    }
-};
-
-static void row_gradient(ls_device *device, const ls_row_gradient *r)
-{
-    static_assert(sizeof(row_link) == sizeof *r->workspace);
-    auto *links = reinterpret_cast<row_link *>(r->workspace);
-    for_each_run(device, r->grains, [&](const group_run &grains) {
-        if (r->ids)
-            for_each_cell(device, grains.rows, 1, link_rows{links, r->ids, grains});
-        for_each_cell(
-            device, r->ids ? grains.rows : grains.count, ls_ceil_div(r->cols, row_terms::WIDTH) * WARP,
-            row_terms{{r->sum->units, r->sum->largest, r->sum->scale}, r->dy, r->ids, links, r->cols, grains});
-    });
-    r->sum->terms += r->grains.count;
 }

@@ -1,8 +1,11 @@
 /* The CUDA kernel table. The same source also compiles as plain C++, over the stand-in of tests/stand_in. */
+#include "backends/cuda/attention.cuh"
 #include "backends/cuda/elementwise.cuh"
 #include "backends/cuda/gradient.cuh"
 #include "backends/cuda/matmul.cuh"
+#include "backends/cuda/rank.cuh"
 #include "backends/cuda/reduce.cuh"
+#include "backends/cuda/row_gradient.cuh"
 
 const ls_kernels *ls_cuda_kernels(void)
 {
@@ -28,6 +31,16 @@ const ls_kernels *ls_cuda_kernels(void)
         .squares = squares,
         .settle = settle,
         .update = update,
+        .mix = mix,
+        .multiply = multiply,
+        .dot = dot,
+        .log_sum_exp = log_sum_exp,
+        .layer_norm = layer_norm,
+        .attention = attention,
+        .top_k = top_k,
+        .score_ranking = score_ranking,
+        .block_rows = 2048,
+        .block_cols = 8192,
     };
     return &table;
 }

@@ -1,9 +1,7 @@
 /* Kernels that sum along a row, where a warp's threads are the 32 lanes, or down a group of rows. */
 #pragma once
 
-#include "backends/cuda/launch.cuh"
-
-static_assert(WARP == (int)LS_SUM_LANES);
+#include "backends/cuda/row_sum.cuh"
 
 struct softmax_row : ls_softmax_args {
     __device__ void operator()(int64_t row, int64_t lane) const
@@ -43,10 +41,7 @@ static void softmax_loss(ls_device *device, const ls_softmax_args *a)
 struct squares_run : ls_squares {
     __device__ void operator()(int64_t index, int64_t lane) const
     {
-        float total = 0;
-        for (int64_t i = index * run + lane, end = min(index * run + run, count); i < end; i += WARP)
-            total = vf_fma(x[i], x[i], total);
-        total = warp_sum(total);
+        const float total = row_dot(x + index * run, x + index * run, min(run, count - index * run));
         if (lane == 0)
             out[index] = total;
     }
@@ -55,6 +50,67 @@ struct squares_run : ls_squares {
 static void squares(ls_device *device, const ls_squares *a)
 {
     for_each_warp(device, ls_ceil_div(a->count, a->run), squares_run{*a});
+}
+
+struct dot_warp : ls_dot_args {
+    __device__ void operator()(int64_t row, int64_t) const { dot_row(this, row); }
+};
+
+static void dot(ls_device *device, const ls_dot_args *d)
+{
+    for_each_warp(device, d->rows, dot_warp{*d});
+}
+
+struct norm_warp : ls_norm_args {
+    __device__ void operator()(int64_t row, int64_t) const
+    {
+        if (for_weight)
+            layer_norm_backward_row(this, row);
+        else
+            layer_norm_row(this, row);
+    }
+};
+
+static void layer_norm(ls_device *device, const ls_norm_args *a)
+{
+    for_each_warp(device, a->rows, norm_warp{*a});
+}
+
+struct log_sum_exp_warp {
+    float *out;
+    const float *x;
+    group_run groups;
+
+    __device__ void operator()(int64_t group, int64_t) const
+    {
+        const float total = log_sum_exp_row(x + groups.begin(group), groups.begin(group + 1) - groups.begin(group));
+        if (ONCE)
+            out[groups.first + group] = total;
+    }
+};
+
+static void log_sum_exp(ls_device *device, const ls_fold *f)
+{
+    for_each_run(device, f->groups, [&](const group_run &groups) {
+        for_each_warp(device, groups.count, log_sum_exp_warp{f->out, f->x, groups});
+    });
+}
+
+struct mix_cell : ls_mix_args {
+    __device__ void operator()(int64_t row, int64_t col) const
+    {
+        float sum = 0;
+        for (int64_t e = offsets ? offsets[row] : row, end = offsets ? offsets[row + 1] : row + 1; e < end; e++)
+            for (int64_t i = 0; i < depth; i++)
+                sum = vf_fma(factors ? factors[e * depth + i] : 1, table[ids[e] * id_stride + i * depth_stride + col],
+                             sum);
+        out[row * cols + col] = sum;
+    }
+};
+
+static void mix(ls_device *device, const ls_mix_args *m)
+{
+    for_each_cell(device, m->rows, m->cols, mix_cell{*m});
 }
 
 struct fold_cell {

@@ -1,0 +1,107 @@
+/* Ranking all items for each sample, and the metrics of a ranking. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "numerics/elementary.h"
+#include "ops/tape.h"
+
+enum { MOST_RANKS = 4096 };
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
+}
+
+/* Its offsets are NULL once the tape has failed. */
+static ls_id_lists sorted_lists(ls_tape *tape, ls_tensor *ids)
+{
+    int32_t *sorted = ids->sorted.offsets ? NULL : ls_tape_take(tape, ids->rows->count, sizeof *sorted);
+    if (sorted) {
+        const ls_groups samples = ids->rows->samples;
+        memcpy(sorted, ids->host_ids, (size_t)ids->rows->count * sizeof *sorted);
+        for (int64_t s = 0; s < samples.count; s++)
+            qsort(sorted + samples.offsets[s], (size_t)(samples.offsets[s + 1] - samples.offsets[s]), sizeof *sorted,
+                  ascending);
+        ids->sorted.ids = ls_tape_upload(tape, sorted, ids->rows->count, sizeof *sorted);
+        ids->sorted.offsets = ls_tape_offsets(tape, samples);
+    }
+    return ids->sorted;
+}
+
+static ls_id_lists empty_lists(ls_tape *tape, int64_t rows)
+{
+    int64_t *offsets = ls_tape_take(tape, rows + 1, sizeof *offsets);
+    if (offsets)
+        memset(offsets, 0, (size_t)(rows + 1) * sizeof *offsets);
+    return (ls_id_lists){NULL, ls_tape_offsets(tape, (ls_groups){offsets, rows})};
+}
+
+ls_tensor *ls_rank(ls_tape *tape, ls_tensor *x, ls_rank_spec spec)
+{
+    const ls_slot *items = ls_tape_slot(tape, __func__, spec.items.weight);
+    const ls_slot *bias = spec.items.bias ? ls_tape_slot(tape, __func__, spec.items.bias) : NULL;
+    if (!items || !LS_REQUIRE_VALUES(tape, x) ||
+        (spec.listed && !ls_require_ids(tape, __func__, spec.listed, items->rows)) ||
+        !LS_REQUIRE(tape, ls_one_row_each(x) && x->cols == items->cols && (!bias || ls_slot_size(bias) == items->rows),
+                    "ls_rank needs one row of %ld values for each sample, and a bias for each item or none",
+                    items->cols) ||
+        !LS_REQUIRE(tape, spec.k >= 1 && spec.k <= MOST_RANKS, "a ranking holds from 1 to %d items, not %ld",
+                    MOST_RANKS, spec.k))
+        return NULL;
+    const ls_kernels *kernels = tape->device->kernels;
+    const int64_t rows = x->rows->count, block_rows = ls_min(kernels->block_rows, rows);
+    const int64_t block_cols = ls_min(kernels->block_cols, items->rows);
+    const ls_id_lists listed = spec.listed ? sorted_lists(tape, spec.listed) : empty_lists(tape, rows);
+    const float *packed = ls_tape_packed(tape, spec.items.weight, LS_FOR_RANKING);
+    float *scores = ls_tape_floats(tape, block_rows * block_cols);
+    int32_t *ranked = ls_tape_memory(tape, rows * spec.k, sizeof *ranked);
+    ls_tensor *y = ls_tape_tensor(tape, x->rows, spec.k, false);
+    if (!y)
+        return NULL;
+    y->ranked = ranked;
+    for (int64_t first = 0; first < items->rows; first += block_cols)
+        for (int64_t row = 0; row < rows; row += block_rows) {
+            const int64_t height = ls_min(block_rows, rows - row), width = ls_min(block_cols, items->rows - first);
+            LS_LAUNCH(tape->device, matmul,
+                      &(ls_matmul){scores, x->value + row * x->cols, packed + kernels->packed_floats(x->cols, first),
+                                   bias ? bias->value + first : NULL, height, width, x->cols});
+            LS_LAUNCH(tape->device, top_k,
+                      &(ls_top_k){y->value + row * spec.k,
+                                  ranked + row * spec.k,
+                                  scores,
+                                  {listed.ids, listed.offsets + row},
+                                  height,
+                                  width,
+                                  first,
+                                  spec.k,
+                                  spec.only_listed});
+        }
+    ls_tape_release(tape, scores, block_rows * block_cols);
+    return y;
+}
+
+void ls_measure_ranking(ls_tape *tape, ls_tensor *ranking, ls_tensor *relevant, ls_ranking_metric kind, int64_t k,
+                        int metric)
+{
+    if (!LS_REQUIRE(tape, ranking && ranking->ranked && k >= 1 && k <= ranking->cols,
+                    "ls_measure_ranking needs a result of ls_rank with k items or more") ||
+        !ls_require_ids(tape, __func__, relevant, INT32_MAX))
+        return;
+    float *discounts = ls_tape_take(tape, k, sizeof *discounts);
+    for (int64_t i = 0; discounts && i < k; i++)
+        discounts[i] = vf_log(2) / vf_log((float)(i + 2));
+    ls_ranking_args args = {NULL,
+                            ranking->ranked,
+                            ls_tape_upload(tape, discounts, k, sizeof *discounts),
+                            sorted_lists(tape, relevant),
+                            ranking->rows->count,
+                            ranking->cols,
+                            k,
+                            kind};
+    ls_tensor *terms = ls_tape_tensor(tape, ranking->rows, 1, false);
+    if (!terms)
+        return;
+    args.out = terms->value;
+    LS_LAUNCH(tape->device, score_ranking, &args);
+    ls_measure(tape, terms, metric);
+}

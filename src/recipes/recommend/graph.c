@@ -1,0 +1,115 @@
+#include "recipes/recommend/graph.h"
+
+#include <stdlib.h>
+
+/* Edges in the order of their heads. Each is its tail above its relation. */
+typedef struct edge_list {
+    int64_t *next; /* where each node's next edge goes */
+    uint64_t *edges;
+} edge_list;
+
+/* Without room for the edges, only counts them. */
+static void add_edge(edge_list *list, int64_t head, int64_t tail, int64_t relation)
+{
+    const int64_t place = list->next[head]++;
+    if (list->edges)
+        list->edges[place] = (uint64_t)tail << 32 | (uint64_t)relation;
+}
+
+static void add_edges(edge_list *list, const rec_catalogue *c)
+{
+    const int64_t users = c->sizes.users, liking = c->sizes.relations - 1;
+    for (int64_t user = 0; user < users; user++) {
+        const ls_range rows = rec_rows(c, user, LS_TRAIN, LS_TRAIN);
+        for (int64_t row = rows.begin; row < rows.end; row++) {
+            add_edge(list, user, users + c->item[row], liking);
+            add_edge(list, users + c->item[row], user, liking);
+        }
+    }
+    for (const rec_triple *t = c->triples; t < c->triples + c->triple_count; t++)
+        add_edge(list, users + t->head, users + t->tail, t->relation);
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static void make_pairs(rec_graph *g, const edge_list *list)
+{
+    for (int64_t node = 0, edge = 0; node < g->nodes; node++) {
+        const int64_t first = edge, end = list->next[node];
+        qsort(list->edges + first, (size_t)(end - first), sizeof *list->edges, ascending);
+        g->first_pair[node] = g->entity_pair[node] = (int32_t)g->pairs;
+        for (; edge < end; edge++) {
+            const int32_t tail = (int32_t)(list->edges[edge] >> 32);
+            g->relation[edge] = (int32_t)list->edges[edge];
+            if (edge > first && tail == g->tail[g->pairs - 1])
+                continue;
+            g->head[g->pairs] = (int32_t)node;
+            g->tail[g->pairs] = tail;
+            g->first_edge[g->pairs++] = (int32_t)edge;
+            g->entity_pair[node] += tail < g->users;
+        }
+    }
+    g->first_pair[g->nodes] = (int32_t)g->pairs;
+    g->first_edge[g->pairs] = (int32_t)list->next[g->nodes - 1];
+}
+
+static ls_status build(rec_graph *g, const rec_catalogue *c, ls_arena *arena, ls_arena *scratch)
+{
+    edge_list list = {ls_arena_zeroed(scratch, g->nodes * (int64_t)sizeof(int64_t))};
+    if (!list.next)
+        return LS_OUT_OF_MEMORY();
+    add_edges(&list, c);
+    int64_t edges = 0;
+    for (int64_t node = 0; node < g->nodes; node++) {
+        edges += list.next[node];
+        list.next[node] = edges - list.next[node];
+    }
+    if (edges >= INT32_MAX || g->nodes >= INT32_MAX)
+        return LS_FAIL(LS_BAD_INPUT, "the graph has %ld nodes and %ld edges; each must be below 2^31", g->nodes, edges);
+    list.edges = ls_arena_take(scratch, edges * (int64_t)sizeof *list.edges);
+    int32_t **const arrays[] = {&g->first_pair, &g->entity_pair, &g->head, &g->tail, &g->first_edge, &g->relation};
+    for (size_t i = 0; i < LS_COUNT(arrays); i++) {
+        *arrays[i] = ls_arena_take(arena, ((i < 2 ? g->nodes : edges) + 1) * (int64_t)sizeof(int32_t));
+        if (!*arrays[i] || !list.edges)
+            return LS_OUT_OF_MEMORY();
+    }
+    add_edges(&list, c);
+    make_pairs(g, &list);
+    return LS_OK;
+}
+
+ls_status rec_graph_build(rec_graph *graph, const rec_catalogue *c, ls_arena *arena)
+{
+    *graph = (rec_graph){c->sizes.users, c->sizes.users + c->sizes.entities};
+    ls_arena scratch = {0};
+    const ls_status status = build(graph, c, arena, &scratch);
+    ls_arena_free(&scratch);
+    return status;
+}
+
+bool rec_graph_joins(const rec_graph *graph, int64_t head, int64_t tail)
+{
+    int64_t pair = graph->first_pair[head], left = graph->first_pair[head + 1] - pair;
+    for (; left > 1; left -= left / 2)
+        pair += graph->tail[pair + left / 2] <= tail ? left / 2 : 0;
+    return left && graph->tail[pair] == tail;
+}
+
+void rec_graph_even_weights(const rec_graph *g, int32_t *counts, float *weights)
+{
+    for (int64_t node = 0; node < g->nodes; node++) {
+        const int64_t first = g->first_edge[g->first_pair[node]], end = g->first_edge[g->first_pair[node + 1]];
+        for (int64_t edge = first; edge < end; edge++)
+            counts[g->relation[edge]]++;
+        for (int64_t pair = g->first_pair[node]; pair < g->first_pair[node + 1]; pair++) {
+            weights[pair] = 0;
+            for (int64_t edge = g->first_edge[pair]; edge < g->first_edge[pair + 1]; edge++)
+                weights[pair] += 1 / (float)counts[g->relation[edge]];
+        }
+        for (int64_t edge = first; edge < end; edge++)
+            counts[g->relation[edge]] = 0;
+    }
+}
