@@ -10,9 +10,9 @@ if(LOCKSTEP_STAND_IN)
     set_target_properties(simulated-cards PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
     target_compile_options(simulated-cards PRIVATE -fno-strict-aliasing) # kernels read floats as float4
     target_compile_definitions(simulated-cards PRIVATE LS_PCI_FOLDER="pci") # where a test can put a card
-    add_dependencies(simulated-cards stand-in-nccl)
     add_executable(lockstep-simulated ${PROJECT_SOURCE_DIR}/src/cli/main.c)
     target_link_libraries(lockstep-simulated PRIVATE engine kernels simulated-cards)
+    add_dependencies(lockstep-simulated stand-in-nccl)
 endif()
 
 add_executable(lockstep-no-nvcc ${PROJECT_SOURCE_DIR}/src/cli/main.c ${PROJECT_SOURCE_DIR}/src/backends/no_cuda.c)

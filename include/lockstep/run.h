@@ -5,7 +5,8 @@
 #include "lockstep/recipe.h"
 
 /* The whole `lockstep` command line over a NULL-ended list of recipes; returns the exit code. It handles SIGINT,
- * SIGTERM, SIGHUP and SIGUSR1 while it trains, and joins the other ranks under mpirun. */
+ * SIGTERM, SIGHUP and SIGUSR1 while it trains, and joins the other ranks under mpirun. If a GPU's driver hangs beyond
+ * recall, it ends the process. */
 LS_API int ls_main(int argc, char **argv, const ls_recipe *const *recipes);
 
 /* The common settings and the recipe's own, at their defaults. */

@@ -1,10 +1,12 @@
 /* The commands, each a thin door onto the library. */
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "cli/cli.h"
 #include "collectives/group.h"
+#include "collectives/watchdog.h"
 #include "training/run_folder.h"
 
 typedef struct call {
@@ -213,8 +215,14 @@ static ls_status dispatch(call *c)
     return asks_for_help ? explain(c, chosen) : chosen->run(c);
 }
 
+static void end_stuck_process(void)
+{
+    _exit(LS_FAILED);
+}
+
 int ls_main(int argc, char **argv, const ls_recipe *const *recipes)
 {
+    ls_when_stuck = end_stuck_process;
     call c = {argv[0], recipes, .count = argc - 1, .words = argv + 1, .configs = json_object()};
     ls_status status = dispatch(&c);
     if (status == LS_OK && fflush(stdout) != 0)

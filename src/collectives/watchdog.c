@@ -6,9 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/common.h"
+
+void (*ls_when_stuck)(void);
 
 struct ls_watchdog {
     pthread_t thread;
@@ -29,9 +30,10 @@ static void *keep_watch(void *context)
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec++;
         if (pthread_cond_timedwait(&dog->dismissal, &dog->lock, &until) == ETIMEDOUT && dog->seconds_left-- <= 0) {
-            fprintf(stderr, "%s: %s. The driver or NCCL does not return, so the process ends here\n",
-                    program_invocation_short_name, dog->cause);
-            _exit(LS_FAILED);
+            fprintf(stderr, "%s: %s. The driver or NCCL does not return\n", program_invocation_short_name, dog->cause);
+            dog->seconds_left = INFINITY;
+            if (ls_when_stuck)
+                ls_when_stuck();
         }
     }
     pthread_mutex_unlock(&dog->lock);

@@ -4,10 +4,13 @@
 
 typedef struct ls_watchdog ls_watchdog;
 
+/* Only the program may exit, so it is the program that sets this. */
+extern void (*ls_when_stuck)(void);
+
 /* NULL if no thread can be started. The other calls take that, and do nothing. */
 ls_watchdog *ls_watchdog_new(void);
 void ls_watchdog_free(ls_watchdog *dog);
 
-/* Unless another call comes within `seconds`, the process prints `cause` and exits 1. */
+/* Unless another call comes within `seconds`, the watchdog prints `cause` and calls ls_when_stuck. */
 void ls_watchdog_set(ls_watchdog *dog, double seconds, const char *cause);
 void ls_watchdog_rest(ls_watchdog *dog);

@@ -269,7 +269,8 @@ static void add_scores(ls_engine *engine, const ls_batch *batch, double *totals)
 
 static ls_status conclude(const attempt *a)
 {
-    return a->out_of_room ? ls_engine_make_room(a->engine) : ls_link_await(&a->engine->link, LS_OK);
+    LS_TRY(ls_link_await(&a->engine->link, LS_OK));
+    return a->out_of_room ? ls_engine_make_room(a->engine) : LS_OK;
 }
 
 ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome)

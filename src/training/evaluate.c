@@ -37,13 +37,9 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
 ls_status ls_score_split(ls_job *job, ls_split split, int64_t step, ls_evaluation *out)
 {
     *out = (ls_evaluation){0};
-    ls_arena arena = {job->engine.memory.heap};
-    ls_carried carried;
-    const int64_t samples = ls_largest_batch(&job->sampler, split);
-    ls_status status = ls_agree(job->group, ls_carried_open(&carried, &arena, job->model, samples));
-    if (status == LS_OK)
-        status = score_batches(job, split, carried, out);
-    ls_arena_free(&arena);
+    const int64_t carried = ls_largest_batch(&job->sampler, split) * job->model->carried_cols;
+    LS_LAUNCH(ls_engine_device(&job->engine), clear, job->held_out_state.now, carried * (int64_t)sizeof(float));
+    ls_status status = score_batches(job, split, job->held_out_state, out);
     for (int i = 0; status == LS_OK && !out->stopped_by && i < job->model->metric_count; i++)
         if (!isfinite(out->scores[i]))
             status = LS_DIVERGED(&job->engine, step, "%s", ls_name_score(job->model, split, i).text);

@@ -121,12 +121,16 @@ static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
     const int64_t needed = job->demand.fixed_bytes + job->demand.data_bytes;
     if (needed >= job->limits.memory)
         return LS_FAIL(LS_BAD_INPUT,
-                       "%sa model of %ld parameters need%s over %ld MiB of memory, and there are %ld%s; make "
+                       "%sa model of %ld parameters need%s %ld MiB of memory, and there are %ld%s; make "
                        "the model smaller, or raise --memory",
-                       card ? "" : "the data and ", job->model->parameters, card ? "s" : "", needed / LS_MIB,
-                       job->limits.memory / LS_MIB, shares_card ? " for each of the --workers that share a card" : "");
+                       card ? "" : "the data and ", job->model->parameters, card ? "s" : "",
+                       ls_ceil_div(needed, LS_MIB), job->limits.memory / LS_MIB,
+                       shares_card ? " for each of the --workers that share a card" : "");
     LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
                                                          shares_card, job->training, job->samples, job->demand.grain}));
+    const int64_t held_out =
+        ls_max(ls_largest_batch(&job->sampler, LS_VALID), ls_largest_batch(&job->sampler, LS_TEST));
+    LS_TRY(ls_carried_open(&job->held_out_state, &job->engine.memory, job->model, held_out));
     return ls_sampler_open(&job->sampler, &job->engine.arena);
 }
 

@@ -32,6 +32,7 @@ typedef struct ls_job {
     const ls_transport *group;
     int thread; /* among the ranks of this process */
     ls_sampler sampler;
+    ls_carried held_out_state;
     ls_limits limits;
     ls_demand demand;
     ls_engine engine;

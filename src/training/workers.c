@@ -116,7 +116,7 @@ static ls_status agree_on_room(ls_engine *engine, bool short_of_room)
                     "one grain of %ld sample%s does not fit in the memory that a worker has%s; lower --grain (which "
                     "changes the result) or --workers, or raise --memory",
                     engine->spec.grain, ls_plural(engine->spec.grain),
-                    engine->spec.card ? " on its GPU, where `nvidia-smi` shows other jobs" : "");
+                    engine->spec.card ? " on its GPU (`nvidia-smi` shows any other jobs there)" : "");
     int64_t words[2] = {lowered};
     LS_TRY(ls_link_agree(&engine->link, status, words, 1));
     if (words[0])

@@ -63,6 +63,8 @@ class SameBytes(CardTest):
             (machine("ok"), [], [0, 0], THROUGH_HOST, "share a card"),
             (machine("ok,ok,ok,ok"), [], [0, 1, 2, 3], "4 workers in 2 MPI ranks", OVER_NCCL),
             (machine("ok,ok,ok,ok", fault="no-init"), [], [0, 1, 2, 3], THROUGH_HOST),
+            (machine("ok,old"), [], [0], "Notice from rank 1: cuda:1", "some workers are CPUs"),
+            (machine("old,ok"), ["--workers", 4], [1], "Devices: cpu"),
         ]
         self.check(cases[: 1 if SLOW_BUILD else None], ranks=2)
 
@@ -87,7 +89,8 @@ class SameBytes(CardTest):
     @needs_mpi
     @full_speed_only
     def test_stages_over_mpi(self):
-        self.check_stages([(machine(), [], OVER_NCCL), (machine("ok"), [], THROUGH_HOST)], ranks=2)
+        routes = [(machine(), OVER_NCCL), (machine("ok"), THROUGH_HOST), (machine("ok,old"), THROUGH_HOST)]
+        self.check_stages([(env, [], route) for env, route in routes], ranks=2)
 
     def test_a_run_moves_between_the_cpu_and_cards(self):
         pauses = [1, 2, 3, 4] if SLOW_BUILD else [5, 12, 13, 17]

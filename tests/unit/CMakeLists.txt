@@ -54,6 +54,7 @@ function(add_simulated_test name test environment)
     if(NOT TARGET simulated-${name})
         add_executable(simulated-${name})
         target_link_libraries(simulated-${name} PRIVATE unit-${name}-cases unit-support engine kernels simulated-cards)
+        add_dependencies(simulated-${name} stand-in-nccl)
     endif()
     add_test(NAME simulated-${test} COMMAND simulated-${name} ${ARGN})
     set_tests_properties(simulated-${test} PROPERTIES TIMEOUT 900

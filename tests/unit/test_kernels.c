@@ -174,7 +174,7 @@ static void row_gradient_case(ls_device *device, shape s)
     const int64_t rows = rows_of(grains);
     ls_exact_sum sum = begun_sum(s.rows * s.cols);
     const int32_t *ids = s.rows > 1 ? draw_ids(rows, s.rows) : NULL;
-    uint64_t *keys = ids ? workspace(rows * (int64_t)sizeof *keys) : NULL;
+    int32_t *keys = ids ? workspace(4 * rows * (int64_t)sizeof *keys) : NULL;
     LS_LAUNCH(device, row_gradient, &(ls_row_gradient){&sum, input(rows * s.cols, 1), ids, s.cols, grains, keys});
     observe_sum(&sum);
 }
@@ -325,7 +325,7 @@ static void many_groups_case(ls_device *device, shape s)
     LS_LAUNCH(device, fold, &(ls_fold){output(s.rows, 1), x, 1, groups});
     LS_LAUNCH(device, spread, &(ls_fold){output(rows, 1), x, 1, groups});
     LS_LAUNCH(device, dropout, &(ls_dropout_args){output(rows, 1), x, 1, groups, {.seed = 1}, 0.5F});
-    LS_LAUNCH(device, row_gradient, &(ls_row_gradient){&sum, x, draw_ids(rows, 3), 1, groups, workspace(8 * rows)});
+    LS_LAUNCH(device, row_gradient, &(ls_row_gradient){&sum, x, draw_ids(rows, 3), 1, groups, workspace(16 * rows)});
 }
 
 static void groups_past_the_limits_of_a_launch(void **state)
