@@ -37,7 +37,7 @@ ls_status rec_translate_placement(ls_settings *settings)
     wanted = wanted & present ? wanted & present : present;
     const int count = __builtin_popcountll(wanted);
     if (processes > ls_max(count, 1))
-        ls_say(settings, "Notice: %s asks for more than the %d GPU%s to be had. The result is the same on %s.",
+        ls_say(settings, "Notice: %s, but %d GPU%s can be used. The result is the same on %s.",
                ls_settings_entry(settings, "nproc")->origin, count, ls_plural(count), count ? "fewer" : "the CPU");
     char device[8 + 3 * LS_MAX_CARDS] = "cuda";
     int taken = 0;
