@@ -25,6 +25,8 @@ ls_status ls_predict_to(const char *path, const char *run, const ls_settings *se
 /* help.c */
 void ls_print_recipes(const ls_recipe *const *recipes);
 void ls_print_settings(const ls_settings *settings, unsigned command);
+/* What the recipe adds to the `common` settings. */
+ls_status ls_print_own_settings(const ls_recipe *recipe, const ls_settings *common, unsigned command);
 
 /* devices.c */
 ls_status ls_print_devices(bool json);

@@ -186,6 +186,8 @@ static ls_status explain(call *c, const command *chosen)
     if (!name && chosen->run == train)
         ls_print_recipes(c->recipes);
     ls_print_settings(c->settings, chosen->settings);
+    for (const ls_recipe *const *each = c->recipes; *each && !c->settings->recipe && chosen->run != train; each++)
+        LS_TRY(ls_print_own_settings(*each, c->settings, chosen->settings));
     return LS_OK;
 }
 

@@ -88,3 +88,21 @@ void ls_print_settings(const ls_settings *settings, unsigned command)
     print_upstream(settings, command);
     puts("\nDefaults are in brackets. --a-b V, --a_b=V and -a_b V are the same flag.");
 }
+
+ls_status ls_print_own_settings(const ls_recipe *recipe, const ls_settings *common, unsigned command)
+{
+    ls_settings *settings;
+    LS_TRY(ls_settings_new(&settings, recipe));
+    bool headed = false;
+    for (const ls_entry *entry = settings->entries + common->count; entry < settings->entries + settings->count;
+         entry++) {
+        if (entry->row.kind == LS_UPSTREAM || !(entry->row.commands & command))
+            continue;
+        if (!headed)
+            printf("\nFor a run of %s:\n", recipe->name);
+        headed = true;
+        print_entry(entry);
+    }
+    ls_settings_free(settings);
+    return LS_OK;
+}

@@ -64,7 +64,7 @@ static void print_value(const json_t *value, FILE *out)
     else if (json_is_string(value))
         fputs(json_string_value(value), out);
     else
-        json_dumpf(value, out, JSON_ENCODE_ANY | LS_JSON_DIGITS);
+        json_dumpf(value, out, JSON_ENCODE_ANY | JSON_SORT_KEYS | LS_JSON_DIGITS);
 }
 
 static int compare(const json_t *a, const json_t *b, const char *prefix, const char *key, FILE *out)

@@ -103,7 +103,8 @@ class Flags(ProgramTest):
         text = self.call("train", "char-lstm", "--help").stdout
         for name in [*experiment(self.train("run", "--steps", 1)), "workers", "stop-after", "n-seqs"]:
             self.assertIn(f"--{name}", text)
-        self.assertIn("--temperature", self.call("predict", "--help").stdout)
+        for name in ["--temperature", "--all-users"]:
+            self.assertIn(name, self.call("predict", "--help").stdout)
         self.assertIn("lockstep diff RUN RUN", self.call("--help").stdout)
 
     def test_output(self):
