@@ -31,12 +31,12 @@ LS_INLINE float4 load_quad(const float *p)
     return *reinterpret_cast<const float4 *>(p);
 }
 
-LS_INLINE void store_quad(float *p, float4 quad)
+LS_INLINE void store_quad(float *p, const float4 &quad)
 {
     *reinterpret_cast<float4 *>(p) = quad;
 }
 
-LS_INLINE void unpack(float *out, float4 quad)
+LS_INLINE void unpack(float *out, const float4 &quad)
 {
     out[0] = quad.x;
     out[1] = quad.y;
