@@ -112,12 +112,13 @@ typedef struct ls_multiply_args {
     int64_t rows, cols, b_cols;
 } ls_multiply_args;
 
-/* out = f(x); with dy, out = dy * f'(x). */
+/* out = f(x); with dy, out = dy * f'(x). Without dy, `slope` gets f'(x) if it is given. */
 typedef struct ls_activate_args {
     float *out;
     const float *x, *dy;
     int64_t count;
     ls_activation function;
+    float *slope;
 } ls_activate_args;
 
 /* out = x * (1 / (1 - probability)), or +0 where the element's draw is below the probability. Sample s has the

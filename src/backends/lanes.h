@@ -23,6 +23,8 @@ LS_INLINE void multiply_at(const ls_multiply_args *m, int64_t row, int64_t col)
 LS_INLINE void activate_at(const ls_activate_args *a, int64_t i, int64_t left)
 {
     const vf x = vf_get(a->x + i, left);
+    if (a->slope)
+        vf_put(a->slope + i, vf_slope(a->function, x), left);
     vf_put(a->out + i, a->dy ? vf_get(a->dy + i, left) * vf_slope(a->function, x) : vf_activate(a->function, x), left);
 }
 

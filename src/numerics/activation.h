@@ -15,9 +15,21 @@ LS_INLINE vf tanh_slope(vf y)
     return vf_fma(-y, y, vf_set(1));
 }
 
+#define ROOT_HALF 0x1.6a09e6p-1F
+
+LS_INLINE vf cdf_from_erf(vf erf)
+{
+    return vf_fma(erf, vf_set(0.5F), vf_set(0.5F));
+}
+
 LS_INLINE vf normal_cdf(vf x)
 {
-    return vf_fma(vf_erf(x * 0x1.6a09e6p-1F), vf_set(0.5F), vf_set(0.5F));
+    return cdf_from_erf(vf_erf(x * ROOT_HALF));
+}
+
+LS_INLINE vf gelu_slope(vf x, vf cdf)
+{
+    return vf_fma(x * 0x1.988454p-2F, vf_exp(x * x * -0.5F), cdf);
 }
 
 #define LEAK 0.01F
@@ -68,7 +80,7 @@ LS_INLINE vf vf_slope(ls_activation function, vf x)
         return vf_select(vf_less(vf_set(SMALLEST_NORM * SMALLEST_NORM), x), vf_activate(LS_INVERSE_ROOT, x) * -0.5F / x,
                          vf_set(0));
     default:
-        return vf_fma(x * 0x1.988454p-2F, vf_exp(x * x * -0.5F), normal_cdf(x));
+        return gelu_slope(x, normal_cdf(x));
     }
 }
 

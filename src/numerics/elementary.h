@@ -81,15 +81,26 @@ LS_INLINE vf vf_log(vf x)
     return vf_fma(n, vf_set(LN2_HIGH), f - (half_square - tail)) + x * 0.0F; /* the last term keeps NaN */
 }
 
+/* log(erfc |x|) from 1 to 4. */
+LS_INLINE vf log_erfc(vf x)
+{
+    const float c[] = {-1.849605560e+00F, -2.638962030e+00F, -8.431955576e-01F, -4.106943682e-02F,
+                       8.822152391e-03F,  -5.498839892e-04F, -5.280373152e-04F, 1.487262780e-04F};
+    return vf_polynomial(vf_min(vf_set(4), vf_abs(x)) - 1.0F, c, 8);
+}
+
+/* `tail` is vf_exp(log_erfc(x)), which a CPU works out in loops of their own. */
+LS_INLINE vf erf_from_tail(vf x, vf tail)
+{
+    const float c[] = {1.283791661e-01F, -3.761262894e-01F, 1.128361821e-01F, -2.685512602e-02F,
+                       5.190733820e-03F, -8.030761383e-04F, 7.920368080e-05F};
+    const vf a = vf_min(vf_set(4), vf_abs(x)), floored = vf_max(vf_set(0x1p-20F), a);
+    const vf near_zero = vf_fma(a, vf_polynomial(floored * floored, c, 7), a);
+    return vf_with_sign(vf_select(vf_less(a, vf_set(1)), near_zero, vf_set(1) - tail), x);
+}
+
 /* All floats. */
 LS_INLINE vf vf_erf(vf x)
 {
-    const float near[] = {1.283791661e-01F, -3.761262894e-01F, 1.128361821e-01F, -2.685512602e-02F,
-                          5.190733820e-03F, -8.030761383e-04F, 7.920368080e-05F};
-    const float log_erfc[] = {-1.849605560e+00F, -2.638962030e+00F, -8.431955576e-01F, -4.106943682e-02F,
-                              8.822152391e-03F,  -5.498839892e-04F, -5.280373152e-04F, 1.487262780e-04F};
-    const vf a = vf_min(vf_set(4), vf_abs(x)), floored = vf_max(vf_set(0x1p-20F), a);
-    const vf near_zero = vf_fma(a, vf_polynomial(floored * floored, near, 7), a);
-    const vf beyond = vf_set(1) - vf_exp(vf_polynomial(a - 1.0F, log_erfc, 8));
-    return vf_with_sign(vf_select(vf_less(a, vf_set(1)), near_zero, beyond), x);
+    return erf_from_tail(x, vf_exp(log_erfc(x)));
 }

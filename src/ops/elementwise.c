@@ -6,6 +6,7 @@ typedef struct elementwise_node {
     ls_tensor *other;
     float factor;
     ls_activation function;
+    float *slope;
     ls_dropout_args dropout;
 } elementwise_node;
 
@@ -27,19 +28,29 @@ static void scale(ls_tape *tape, const ls_tensor *shape, float *out, const float
 
 static void activate_backward(ls_tape *tape, ls_node *node)
 {
+    const elementwise_node *op = (elementwise_node *)node;
     float *d = ls_take_gradient(node->out);
-    LS_LAUNCH(tape->device, activate,
-              &(ls_activate_args){d, node->x->value, d, ls_size(node->x), ((elementwise_node *)node)->function});
+    if (op->slope)
+        LS_LAUNCH(tape->device, multiply,
+                  &(ls_multiply_args){d, d, op->slope, node->x->rows->count, node->x->cols, node->x->cols});
+    else
+        LS_LAUNCH(tape->device, activate, &(ls_activate_args){d, node->x->value, d, ls_size(node->x), op->function});
+    ls_tape_release(tape, op->slope, ls_size(node->x));
     ls_give_gradient(tape, node->x, d);
 }
 
 ls_tensor *ls_activate(ls_tape *tape, ls_tensor *x, ls_activation activation)
 {
-    ls_tensor *y = LS_REQUIRE_VALUES(tape, x) ? like(tape, x) : NULL;
+    if (!LS_REQUIRE_VALUES(tape, x))
+        return NULL;
+    /* GELU's slope shares most of its work with the value, so it is worth keeping. */
+    const bool keeps_slope = activation == LS_GELU && x->wants_gradient && tape->pass->backward;
+    float *slope = keeps_slope ? ls_tape_floats(tape, ls_size(x)) : NULL;
+    ls_tensor *y = like(tape, x);
     if (!y)
         return NULL;
-    LS_LAUNCH(tape->device, activate, &(ls_activate_args){y->value, x->value, NULL, ls_size(x), activation});
-    return record(tape, (elementwise_node){{activate_backward, y, x, NULL}, .function = activation});
+    LS_LAUNCH(tape->device, activate, &(ls_activate_args){y->value, x->value, NULL, ls_size(x), activation, slope});
+    return record(tape, (elementwise_node){{activate_backward, y, x, NULL}, .function = activation, .slope = slope});
 }
 
 static void add_backward(ls_tape *tape, ls_node *node)

@@ -83,9 +83,35 @@ static void multiply(ls_device *device, const ls_multiply_args *m)
     ls_device_split(device, m->rows, m->cols, multiply_part, m);
 }
 
+enum { GELU_RUN = 256 };
+
+/* Short loops over a run in L1 overlap better than one long dependent chain for each element. */
+static void gelu_run(const ls_activate_args *a, int64_t first)
+{
+    const float *x = a->x + first;
+    _Alignas(64) float work[GELU_RUN];
+    for (int64_t i = 0; i < GELU_RUN; i += LANES)
+        vf_store(work + i, log_erfc(vf_load(x + i) * ROOT_HALF));
+    for (int64_t i = 0; i < GELU_RUN; i += LANES) {
+        __builtin_prefetch(x + GELU_RUN + i, 0, 3);
+        __builtin_prefetch(a->out + first + i, 1, 3);
+        vf_store(work + i, vf_exp(vf_load(work + i)));
+    }
+    for (int64_t i = 0; i < GELU_RUN; i += LANES)
+        vf_store(work + i, cdf_from_erf(erf_from_tail(vf_load(x + i) * ROOT_HALF, vf_load(work + i))));
+    for (int64_t i = 0; i < GELU_RUN; i += LANES) {
+        const vf value = vf_load(x + i), cdf = vf_load(work + i);
+        vf_store(a->out + first + i, value * cdf);
+        if (a->slope)
+            vf_store(a->slope + first + i, gelu_slope(value, cdf));
+    }
+}
+
 static void activate_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_activate_args a = *(const ls_activate_args *)args;
+    for (; a.function == LS_GELU && !a.dy && begin + GELU_RUN <= end; begin += GELU_RUN)
+        gelu_run(&a, begin);
     for (int64_t i = begin; i < end; i += LANES)
         activate_at(&a, i, end - i);
 }

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/gradient.h"
 
-enum { ROW_BLOCK = 1024, MOST_WAITING = 256 };
+enum { ROW_BLOCK = 1024, MOST_WAITING = 256, CHAINS = 8, STRIP_ROWS = 32 };
 
 /* Rounded terms wait in the scratch, so that many share one turn at the lock. */
 typedef struct waiting_terms {
@@ -32,35 +32,67 @@ static void add_term(waiting_terms *w, const float *term, int64_t place, int64_t
         merge_terms(w);
     for (int64_t c = 0; c < ls_min(width, 128); c += 8)
         __builtin_prefetch(w->sum->units + place + c, 1, 2);
-    tally_cell *tally = memset(w->scratch->tally + w->cells, 0, (size_t)padded * sizeof *tally);
+    tally_cell *tally = w->scratch->tally + w->cells;
     const vf scale = vf_set(w->sum->scale);
     vu largest = w->largest;
-    for (int64_t c = 0; c < width; c += LANES)
+    for (int64_t c = 0; c < width; c += LANES) {
+        memset(tally + c, 0, LANES * sizeof *tally);
         tally_add(tally + c, vf_load(term + c), scale, &largest);
+    }
     w->largest = largest;
     w->places[w->count] = place;
     w->widths[w->count++] = width;
     w->cells += padded;
 }
 
-/* The term of the rows from `first` on: along `next` if there are ids, or else up to `end`. */
+/* Some rows of dy: along `next` if there are ids, or else in a run. */
+typedef struct row_list {
+    int64_t first, end;
+    const int32_t *next;
+    const float *factors; /* of one run of the term, or NULL */
+    bool continues;       /* the term holds earlier rows */
+} row_list;
+
+LS_INLINE void chain_rows(const ls_row_gradient *r, row_list rows, float *term, const float *dy, int vectors,
+                          int64_t left)
+{
+    vf sums[CHAINS];
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++)
+        sums[v] = rows.continues ? vf_load(term + v * LANES) : vf_set(0);
+    for (int64_t row = rows.first; row < rows.end; row = rows.next ? rows.next[row] : row + 1) {
+        const float *values = dy + (r->sources ? r->sources[row] : row) * r->cols;
+        const vf factor = vf_set(rows.factors ? rows.factors[row * r->depth] : 1);
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++)
+            sums[v] = vf_fma(factor, vf_get(values + v * LANES, left), sums[v]);
+    }
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++)
+        vf_store(term + v * LANES, sums[v]);
+}
+
+static void chain_columns(const ls_row_gradient *r, row_list rows, float *term, const float *dy, int64_t width)
+{
+    int64_t c = 0;
+    for (; c + CHAINS * LANES <= width; c += CHAINS * LANES)
+        chain_rows(r, rows, term + c, dy + c, CHAINS, LANES);
+    for (; c < width; c += LANES)
+        chain_rows(r, rows, term + c, dy + c, 1, width - c);
+}
+
+/* A run of rows goes in strips, so that wide rows are still read in about the order of memory. */
 static void add_rows(const ls_row_gradient *r, waiting_terms *w, int64_t first, const int32_t *next, int64_t end)
 {
-    const int64_t depth = r->factors ? r->depth : 1, id = r->ids ? r->ids[first] : 0;
-    for (int64_t i = 0; i < depth; i++)
+    const int64_t depth = r->factors ? r->depth : 1, id = r->ids ? r->ids[first] : 0, strip = next ? end : STRIP_ROWS;
+    float *term = w->scratch->earlier;
+    for (int64_t i = 0; i < depth && first < end; i++)
         for (int64_t col = 0; col < r->cols; col += ROW_BLOCK) {
             const int64_t width = ls_min(ROW_BLOCK, r->cols - col);
-            float *term = memset(w->scratch->earlier, 0, (size_t)ls_round_up(width, LANES) * sizeof(float));
-            for (int64_t row = first; row < end; row = next ? next[row] : row + 1) {
-                const float *dy = r->dy + (r->sources ? r->sources[row] : row) * r->cols + col;
-                const vf factor = vf_set(r->factors ? r->factors[row * depth + i] : 1);
-                int64_t c = 0;
-#pragma GCC unroll 4
-                for (; c + LANES <= width; c += LANES)
-                    vf_store(term + c, vf_fma(factor, vf_load(dy + c), vf_load(term + c)));
-                if (c < width)
-                    vf_store(term + c, vf_fma(factor, vf_get(dy + c, width - c), vf_load(term + c)));
-            }
+            for (int64_t row = first; row < end; row += strip)
+                chain_columns(
+                    r, (row_list){row, ls_min(row + strip, end), next, r->factors ? r->factors + i : NULL, row > first},
+                    term, r->dy + col, width);
             add_term(w, term, (id * depth + i) * r->cols + col, width);
         }
 }

@@ -12,7 +12,7 @@ static const ls_setting table[] = {
     {"epochs", .tiny = "1"},
     {"lr", .tiny = "0.01"},
     {"grain", .tiny = "2", .help = "samples in the smallest share of a batch; auto is 800 / --max-item-list-length"},
-    {"max-item-list-length", LS_INTEGER, .fallback = "50", .tiny = "10", .min = 2, .max = 1024, .aliases = "seq-len",
+    {"max-item-list-length", LS_INTEGER, .fallback = "50", .tiny = "10", .min = 2, .max = 1024, 
      .help = "the latest items that a sample holds"},
     {"n-layers", LS_INTEGER, .fallback = "2", .min = 1, .max = BERT_MAX_LAYERS, .help = "Transformer layers"},
     {"n-heads", LS_INTEGER, .fallback = "2", .min = 1, .max = 1024, .help = "attention heads"},
