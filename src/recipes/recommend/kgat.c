@@ -21,9 +21,8 @@ static const ls_setting table[] = {
     {"aggregator-type", LS_CHOICE, .fallback = "bi", .choices = "bi|gcn|graphsage", .help = "how a node joins its neighbours' sum"},
     {0},
 };
-// clang-format on
 
-// clang-format off
+
 static const int32_t *places_of(const ls_sample *sample) { return ((const kgat_plan *)sample->plan)->triples[sample->position]; }
 static void fill_user(const void *self, const ls_sample *sample, int32_t *id) { *id = places_of(sample)[0]; }
 static void fill_item(const void *self, const ls_sample *sample, int32_t *id) { *id = places_of(sample)[1]; }
@@ -66,11 +65,11 @@ static void first_attention(const void *self, float *weights)
 static ls_status read_settings(kgat *k, const ls_settings *settings)
 {
     const json_t *layers = ls_structure(settings, "layers");
-    k->depth = json_is_array(layers) ? (int)ls_min((int64_t)json_array_size(layers), KGAT_MAX_LAYERS + 1) : 1;
+    k->depth = (int)ls_min((int64_t)json_array_size(layers), KGAT_MAX_LAYERS + 1);
     k->widths[0] = ls_integer(settings, "embedding-size");
     bool fits = k->depth >= 1 && k->depth <= KGAT_MAX_LAYERS;
     for (int i = 0; fits && i < k->depth; i++) {
-        k->widths[i + 1] = json_integer_value(json_is_array(layers) ? json_array_get(layers, (size_t)i) : layers);
+        k->widths[i + 1] = json_integer_value(json_array_get(layers, (size_t)i));
         fits = k->widths[i + 1] >= 1 && k->widths[i + 1] <= WIDEST;
     }
     k->aggregator = ls_text_is(settings, "aggregator-type", "bi")    ? KGAT_BI
@@ -161,6 +160,9 @@ static ls_status load(void *self, const ls_settings *settings, ls_assets *assets
 
 static ls_status translate(ls_settings *settings)
 {
+    json_t *layers = ls_structure(settings, "layers");
+    if (json_is_integer(layers))
+        LS_TRY(ls_rewrite(settings, "layers", json_pack("[O]", layers)));
     return rec_translate(settings, REC_KNOWLEDGE);
 }
 

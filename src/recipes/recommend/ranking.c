@@ -105,7 +105,7 @@ static void evaluate(ls_tape *tape, const void *self)
 
 ls_status rec_add_evaluation(recommender *r, const ls_settings *settings, ls_model *model, int64_t grain)
 {
-    static const char *const names[] = {"recall", "mrr", "ndcg", "hit", "precision"};
+
     for (ls_split split = LS_VALID; split <= LS_TEST; split++)
         LS_TRY(rec_read_scoring(&r->scoring[split], settings, r->kind, split));
     const rec_scoring *scoring = &r->scoring[LS_VALID];
@@ -115,7 +115,7 @@ ls_status rec_add_evaluation(recommender *r, const ls_settings *settings, ls_mod
     for (ls_ranking_metric kind = LS_RECALL; kind <= LS_PRECISION; kind++)
         for (int i = 0; scoring->metrics[kind] && i < scoring->k_count; i++) {
             char name[32];
-            snprintf(name, sizeof name, "%s@%d", names[kind], scoring->ks[i]);
+            snprintf(name, sizeof name, "%s@%d", rec_metric_names[kind], scoring->ks[i]);
             r->metrics[kind][i] = ls_metric(model, name, true);
         }
     ls_phase(model, (ls_phase_spec){LS_EVALUATING});

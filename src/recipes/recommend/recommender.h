@@ -18,7 +18,7 @@ typedef struct recommender {
     rec_sizes sizes;
     int64_t *first_sample[3]; /* of each user in each split, and then the total */
     rec_scoring scoring[3];
-    int metrics[LS_PRECISION + 1][LS_COUNT(((rec_scoring *)0)->ks)];
+    int metrics[REC_METRICS][REC_MAX_KS];
     ls_dense items; /* an item's score is its column of this layer's output */
     /* One row for each sample, whose query is rec_query_of's. */
     ls_tensor *(*encode)(ls_tape *tape, const void *self);

@@ -10,7 +10,7 @@ extern const ls_setting rec_settings[];
 ls_status rec_translate(ls_settings *settings, rec_kind kind);
 
 enum { REC_MAX_KS = 6 };
-typedef enum rec_metric { REC_RECALL, REC_MRR, REC_NDCG, REC_HIT, REC_PRECISION, REC_METRICS } rec_metric;
+enum { REC_METRICS = LS_PRECISION + 1 };
 /* A metric's full name is like recall@10. */
 extern const char *const rec_metric_names[REC_METRICS];
 

@@ -147,7 +147,7 @@ ls_status rec_translate_evaluation(ls_settings *settings, rec_kind kind)
     int failed = 0, best_metric = -1, best_k = s.ks[0];
     for (int i = 0; i < REC_METRICS; i++) {
         failed |= s.metrics[i] && json_array_append_new(metrics, json_string(rec_metric_names[i]));
-        best_metric = s.metrics[i] && (best_metric < 0 || i == REC_MRR) ? i : best_metric;
+        best_metric = s.metrics[i] && (best_metric < 0 || i == LS_MRR) ? i : best_metric;
     }
     for (int i = 0; i < s.k_count; i++) {
         failed |= json_array_append_new(ks, json_integer(s.ks[i]));
@@ -155,7 +155,7 @@ ls_status rec_translate_evaluation(ls_settings *settings, rec_kind kind)
     }
     if (failed)
         return LS_OUT_OF_MEMORY();
-    if (ls_is_given(settings, "best-metric") || best_metric < 0 || (best_metric == REC_MRR && best_k == 10))
+    if (ls_is_given(settings, "best-metric") || best_metric < 0 || (best_metric == LS_MRR && best_k == 10))
         return LS_OK;
     ls_say(settings, "Notice: mrr@10 is not computed, so %s@%d picks the best weights; --best-metric names another.",
            rec_metric_names[best_metric], best_k);
