@@ -1,5 +1,6 @@
 add_library(unit-support OBJECT support.c)
 target_link_libraries(unit-support PUBLIC internals PkgConfig::CMOCKA)
+target_include_directories(unit-support PUBLIC .)
 
 # test_NAME.c and any further sources become the test unit-NAME, which keeps to the CPU.
 function(add_unit_test name)

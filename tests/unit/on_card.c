@@ -94,6 +94,14 @@ ON_CARD(softmax_loss, ls_softmax_args)
 ON_CARD(squares, ls_squares)
 ON_CARD(settle, ls_settle)
 ON_CARD(update, ls_update)
+ON_CARD(mix, ls_mix_args)
+ON_CARD(multiply, ls_multiply_args)
+ON_CARD(dot, ls_dot_args)
+ON_CARD(log_sum_exp, ls_fold)
+ON_CARD(layer_norm, ls_norm_args)
+ON_CARD(attention, ls_attention_args)
+ON_CARD(top_k, ls_top_k)
+ON_CARD(score_ranking, ls_ranking_args)
 
 static void clear(ls_device *device, void *out, int64_t bytes)
 {
@@ -105,10 +113,11 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 
 ls_device on_card(ls_device *card)
 {
-    static ls_kernels table = {"cuda",       0,      NULL,   pack,         matmul,        weight_gradient,
-                               row_gradient, clear,  copy,   transpose,    combine,       activate,
-                               dropout,      fold,   spread, lstm_forward, lstm_backward, softmax_loss,
-                               squares,      settle, update};
+    static ls_kernels table = {"cuda",       0,          NULL,      pack,         matmul,        weight_gradient,
+                               row_gradient, clear,      copy,      transpose,    combine,       activate,
+                               dropout,      fold,       spread,    lstm_forward, lstm_backward, softmax_loss,
+                               squares,      settle,     update,    mix,          multiply,      dot,
+                               log_sum_exp,  layer_norm, attention, top_k,        score_ranking};
     table.packed_floats = card->kernels->packed_floats;
     return (ls_device){&table, .watcher = card};
 }
