@@ -70,7 +70,8 @@ void check_gradient(const ls_recipe *recipe, const char *experiment, double (*lo
     assert_near(logged(&moved, 1, "grad_norm") / whole, 1, 1e-4);
     for (int t = 0; t < before.count; t++) {
         const double error = errors[t] / fmax(norms[t], 1e-3 * whole);
-        print_message("%-18s norm %.1e, relative error %.1e\n", before.tensors[t].name, norms[t], error);
+        if (norms[t] > 0 || error != 0)
+            print_message("%-18s norm %.1e, relative error %.1e\n", before.tensors[t].name, norms[t], error);
         assert_true(error < 1e-4);
     }
 }

@@ -1,8 +1,9 @@
 /* The elementary functions against MPFR. The op suite shows that other vector widths give the same bits. */
 #include <float.h>
+#include <math.h>
 #include <mpfr.h>
 
-#include "numerics/elementary.h"
+#include "numerics/activation.h"
 #include "numerics/scalars.h"
 #include "support.h"
 
@@ -176,6 +177,75 @@ static void power_within_two_ulp(void **state)
     judge("power", w);
 }
 
+/* In double, which has 29 bits to spare. */
+static double true_activation(ls_activation f, bool slope, double x)
+{
+    const double sigmoid = 1 / (1 + exp(-x));
+    switch (f) {
+    case LS_SWISH:
+        return slope ? sigmoid * (1 + x / (1 + exp(x))) : x * sigmoid;
+    case LS_LEAKY_RELU:
+        return (slope ? 1 : x) * (x > 0 ? 1 : 0.01);
+    case LS_SOFTPLUS:
+        return slope ? sigmoid : log1p(exp(x));
+    case LS_EXP:
+        return exp(x);
+    default:
+        return slope ? -0.5 / (x * sqrt(x)) : 1 / sqrt(x);
+    }
+}
+
+/* Where terms cancel or are added to 1, a result below `floor` is held to the last place of that. */
+static void activations_and_slopes_within_their_bounds(void **state)
+{
+    static const struct {
+        const char *name;
+        ls_activation function;
+        bool slope;
+        float low, high, floor, most_ulp;
+    } bounds[] = {
+        {"swish", LS_SWISH, false, -80, FLT_MAX, 0, 4},
+        {"swish'", LS_SWISH, true, -FLT_MAX, FLT_MAX, 1, 10},
+        {"leaky", LS_LEAKY_RELU, false, -FLT_MAX, FLT_MAX, 0, 1},
+        {"leaky'", LS_LEAKY_RELU, true, -FLT_MAX, FLT_MAX, 0, 1},
+        {"softplus", LS_SOFTPLUS, false, -FLT_MAX, 700, 1, 2},
+        {"softplus'", LS_SOFTPLUS, true, -80, FLT_MAX, 0, 2},
+        {"exp", LS_EXP, false, -80, 88, 0, 2},
+        {"exp'", LS_EXP, true, -80, 88, 0, 2},
+        {"1/root", LS_INVERSE_ROOT, false, 2e-24F, FLT_MAX, 0, 2},
+        {"1/root'", LS_INVERSE_ROOT, true, 2e-24F, FLT_MAX, 0, 3},
+    };
+    FOR_EACH (b, bounds) {
+        worst w = {0};
+        seed_draws(1);
+        for (int i = 0; i < 8 * DRAWS; i++) {
+            const float x = i % 2 ? draw_between(-20, 20) : vf_from_bits(draw_bits());
+            if (!(x >= b->low && x <= b->high))
+                continue;
+            const double wanted = true_activation(b->function, b->slope, x),
+                         shift = fabs(wanted) < b->floor ? b->floor - wanted : 0;
+            mpfr_set_d(exact, shift != 0 ? b->floor : wanted, MPFR_RNDN);
+            compare(&w, (b->slope ? vf_slope(b->function, x) : vf_activate(b->function, x)) + shift, x);
+        }
+        print_message("%-9s worst %.3g ulp, at %.9g\n", b->name, w.ulp, w.at);
+        assert_true(w.ulp <= b->most_ulp);
+    }
+}
+
+static void activations_at_their_ends(void **state)
+{
+    static const float tiny[] = {1e-25F, 0, -1};
+    FOR_EACH (x, tiny) {
+        assert_near(vf_activate(LS_INVERSE_ROOT, *x) / 1e12, 1, 1e-6);
+        assert_same_bits(vf_slope(LS_INVERSE_ROOT, *x), 0);
+    }
+    assert_same_bits(vf_activate(LS_SOFTPLUS, FLT_MAX), FLT_MAX);
+    assert_same_bits(vf_activate(LS_SOFTPLUS, -FLT_MAX), 0);
+    assert_same_bits(vf_slope(LS_LEAKY_RELU, 0), 0.01F); /* as in PyTorch */
+    for (ls_activation f = LS_RELU; f <= LS_INVERSE_ROOT; f++)
+        assert_true(isnan(vf_activate(f, NAN)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +255,8 @@ int main(void)
         cmocka_unit_test(nan_passes_through),
         cmocka_unit_test(cosine_within_two_ulp),
         cmocka_unit_test(power_within_two_ulp),
+        cmocka_unit_test(activations_and_slopes_within_their_bounds),
+        cmocka_unit_test(activations_at_their_ends),
     };
     return cmocka_run_group_tests(tests, open_numbers, close_numbers);
 }

@@ -1,0 +1,321 @@
+/* One small model for each op on ragged samples, beside the same model in double. */
+#include <math.h>
+
+#include "gradient_check.h"
+
+enum { SAMPLES = 8, LONGEST = 5, IDS = 7, WIDTH = 6, HEADS = 2, OUTPUTS = 4, SITE = 3 };
+#define DROPOUT 0.25F
+#define EPSILON 0.01F
+
+/* A grain is two samples, and one of the grains has no rows at all. */
+static int64_t length(const void *self, const ls_sample *sample)
+{
+    static const int64_t lengths[SAMPLES] = {3, 1, 0, 0, LONGEST, 0, 2, 4};
+    return lengths[sample->index];
+}
+
+static int32_t id_at(int64_t sample, int64_t row)
+{
+    return (int32_t)((sample + row * row * 3) % IDS);
+}
+
+static float share_at(int64_t sample, int64_t row)
+{
+    return (float)(sample - 3 * row + 1) / 8;
+}
+
+static void fill_ids(const void *self, const ls_sample *sample, int32_t *ids)
+{
+    for (int64_t row = 0; row < length(self, sample); row++)
+        ids[row] = id_at(sample->index, row);
+}
+
+static void fill_shares(const void *self, const ls_sample *sample, float *shares)
+{
+    for (int64_t row = 0; row < length(self, sample); row++)
+        shares[row] = share_at(sample->index, row);
+}
+
+static int64_t odd_rows(const void *self, const ls_sample *sample)
+{
+    return length(self, sample) / 2;
+}
+
+static void fill_odd_rows(const void *self, const ls_sample *sample, int32_t *places)
+{
+    for (int32_t i = 0; i < odd_rows(self, sample); i++)
+        places[i] = 2 * i + 1;
+}
+
+typedef enum op {
+    BAG,
+    WEIGHTED_BAG,
+    TRANSFORM,
+    NORM,
+    FRESH_NORM,
+    ATTENTION,
+    ATTENTION_TO_ITSELF,
+    TAKE,
+    MULTIPLY,
+    MULTIPLY_BY_COLUMN,
+    SQUARE,
+    SUBTRACT,
+    SUBTRACT_ITSELF,
+    DOT,
+    DOT_ITSELF,
+    CONCAT,
+    CONCAT_ITSELF,
+    LOG_SUM_EXP,
+    SHARED_ROWS,
+    SWISH,
+    LEAKY_RELU,
+    SOFTPLUS,
+    EXP,
+    INVERSE_ROOT,
+    OPS
+} op;
+
+static op tested;
+
+static int64_t result_cols(void)
+{
+    static const int64_t cols[OPS] = {[TRANSFORM] = OUTPUTS,      [DOT] = 1,          [DOT_ITSELF] = 1,
+                                      [LOG_SUM_EXP] = 1,          [INVERSE_ROOT] = 1, [CONCAT] = WIDTH + 1,
+                                      [CONCAT_ITSELF] = 2 * WIDTH};
+    return cols[tested] ? cols[tested] : WIDTH;
+}
+
+typedef struct tables {
+    const ls_shared *x, *y, *column, *matrices, *early_rows, *late_rows;
+    ls_dense norm, probe;
+} tables;
+
+static ls_tensor *apply(ls_tape *tape, const tables *t)
+{
+    const ls_lengths rows = {.of = length};
+    ls_tensor *ids = ls_ids(tape, rows, fill_ids), *odd = ls_ids(tape, (ls_lengths){.of = odd_rows}, fill_odd_rows);
+    ls_tensor *x = ls_embedding(tape, ids, t->x), *y = ls_embedding(tape, ids, t->y);
+    ls_tensor *column = ls_embedding(tape, ids, t->column);
+    switch (tested) {
+    case BAG:
+        return ls_embedding_bag(tape, ids, t->x, NULL);
+    case WEIGHTED_BAG:
+        return ls_embedding_bag(tape, ids, t->x, ls_input(tape, rows, 1, fill_shares));
+    case TRANSFORM:
+        return ls_transform(tape, x, ids, t->matrices);
+    case NORM:
+    case FRESH_NORM:
+        return ls_layer_norm(tape, x, t->norm, EPSILON);
+    case ATTENTION:
+        return ls_attention(tape, ls_take(tape, y, odd), x, y, (ls_attention_spec){HEADS, DROPOUT, SITE});
+    case ATTENTION_TO_ITSELF:
+        return ls_attention(tape, x, x, x, (ls_attention_spec){HEADS});
+    case TAKE:
+        return ls_take(tape, x, odd);
+    case MULTIPLY:
+        return ls_multiply(tape, x, y);
+    case MULTIPLY_BY_COLUMN:
+        return ls_multiply(tape, x, column);
+    case SQUARE:
+        return ls_multiply(tape, x, x);
+    case SUBTRACT:
+        return ls_subtract(tape, x, y);
+    case SUBTRACT_ITSELF:
+        return ls_add(tape, ls_subtract(tape, x, x), y);
+    case DOT:
+        return ls_dot(tape, x, y);
+    case DOT_ITSELF:
+        return ls_dot(tape, x, x);
+    case CONCAT:
+        return ls_concat(tape, column, x);
+    case CONCAT_ITSELF:
+        return ls_concat(tape, x, x);
+    case LOG_SUM_EXP:
+        return ls_log_sum_exp(tape, column);
+    case SHARED_ROWS:
+        return ls_multiply(tape, ls_add(tape, ls_embedding(tape, ids, t->early_rows), y),
+                           ls_embedding(tape, ids, t->late_rows));
+    case SWISH:
+        return ls_activate(tape, x, LS_SWISH);
+    case LEAKY_RELU:
+        return ls_activate(tape, x, LS_LEAKY_RELU);
+    case SOFTPLUS:
+        return ls_activate(tape, x, LS_SOFTPLUS);
+    case EXP:
+        return ls_activate(tape, x, LS_EXP);
+    default:
+        return ls_activate(tape, ls_dot(tape, x, x), LS_INVERSE_ROOT);
+    }
+}
+
+/* The tanh gives each row a gradient of its own. */
+static void forward(ls_tape *tape, const void *self)
+{
+    const tables *t = self;
+    ls_loss(tape, ls_activate(tape, ls_linear(tape, apply(tape, t), t->probe), LS_TANH));
+}
+
+static ls_status load(void *self, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
+{
+    *data = (ls_dataset){.samples = {SAMPLES}, .grain = 2, .in_order = true};
+    return LS_OK;
+}
+
+static ls_status build(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model)
+{
+    tables *t = self;
+    const ls_init init = {LS_UNIFORM, 1};
+    t->x = ls_weight(model, "x", IDS, WIDTH, init);
+    t->y = ls_weight(model, "y", IDS + 3, WIDTH, init);
+    t->early_rows = ls_shared_rows(model, t->y, 1, IDS);
+    t->late_rows = ls_shared_rows(model, ls_shared_rows(model, t->y, 2, IDS + 1), 1, IDS);
+    t->column = ls_weight(model, "column", IDS, 1, init);
+    t->matrices = ls_weight(model, "matrices", IDS, WIDTH * OUTPUTS, init);
+    if (tested == FRESH_NORM)
+        t->norm = ls_norm_layer(model, "norm", WIDTH);
+    else
+        t->norm = (ls_dense){ls_vector(model, "norm.weight", WIDTH, init), ls_vector(model, "norm.bias", WIDTH, init)};
+    t->probe.weight = ls_weight(model, "probe", 1, result_cols(), (ls_init){LS_UNIFORM, 0.5F});
+    ls_stage(model, (ls_stage_spec){forward});
+    return LS_OK;
+}
+
+static double dot(const double *a, const double *b, int64_t count)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+static double normalised(const double *x, int64_t col)
+{
+    double mean = 0;
+    for (int i = 0; i < WIDTH; i++)
+        mean += x[i] / WIDTH;
+    return (x[col] - mean) / sqrt(dot(x, x, WIDTH) / WIDTH - mean * mean + EPSILON);
+}
+
+static double attended(const weights *w, int64_t sample, int64_t row, int64_t col)
+{
+    const int64_t width = WIDTH / HEADS, head = col / width;
+    const bool plain = tested == ATTENTION_TO_ITSELF;
+    const double *keys = weight_named(w, "x"), *values = weight_named(w, plain ? "x" : "y");
+    const double *query = values + id_at(sample, plain ? row : 2 * row + 1) * WIDTH + head * width;
+    const ls_address address = {0, 1, ls_site(LS_FOR_DROPOUT, 0, SITE), (uint32_t)sample};
+    double sum = 0, total = 0;
+    for (int64_t j = 0; j < length(NULL, &(ls_sample){.index = sample}); j++) {
+        const double e = exp(dot(query, keys + id_at(sample, j) * WIDTH + head * width, width) / sqrt((double)width));
+        const double draw = philox_word(address, (uint32_t)(16 * (row * HEADS + head) + j), 0) * 0x1p-32;
+        sum += e * values[id_at(sample, j) * WIDTH + col] * (plain ? 1 : draw < DROPOUT ? 0 : 1 / (1.0 - DROPOUT));
+        total += e;
+    }
+    return sum / total;
+}
+
+/* One element of what `apply` gives. */
+static double element(const weights *w, int64_t sample, int64_t row, int64_t col)
+{
+    const int64_t id = id_at(sample, tested == TAKE ? 2 * row + 1 : row),
+                  rows = length(NULL, &(ls_sample){.index = sample});
+    const double *x = weight_named(w, "x") + id * WIDTH, *y = weight_named(w, "y") + id * WIDTH;
+    const double *column = weight_named(w, "column");
+    double sum = 0;
+    switch (tested) {
+    case BAG:
+    case WEIGHTED_BAG:
+        for (int64_t r = 0; r < rows; r++)
+            sum += weight_named(w, "x")[id_at(sample, r) * WIDTH + col] * (tested == BAG ? 1 : share_at(sample, r));
+        return sum;
+    case TRANSFORM:
+        for (int64_t i = 0; i < WIDTH; i++)
+            sum += x[i] * weight_named(w, "matrices")[(id * WIDTH + i) * OUTPUTS + col];
+        return sum;
+    case NORM:
+    case FRESH_NORM:
+        return normalised(x, col) * weight_named(w, "norm.weight")[col] + weight_named(w, "norm.bias")[col];
+    case ATTENTION:
+    case ATTENTION_TO_ITSELF:
+        return attended(w, sample, row, col);
+    case TAKE:
+    case CONCAT_ITSELF:
+        return x[col % WIDTH];
+    case MULTIPLY:
+        return x[col] * y[col];
+    case MULTIPLY_BY_COLUMN:
+        return x[col] * column[id];
+    case SQUARE:
+        return x[col] * x[col];
+    case SUBTRACT:
+        return x[col] - y[col];
+    case SUBTRACT_ITSELF:
+        return y[col];
+    case DOT:
+        return dot(x, y, WIDTH);
+    case DOT_ITSELF:
+        return dot(x, x, WIDTH);
+    case CONCAT:
+        return col ? x[col - 1] : column[id];
+    case LOG_SUM_EXP:
+        for (int64_t r = 0; r < rows; r++)
+            sum += exp(column[id_at(sample, r)]);
+        return rows ? log(sum) : 0;
+    case SHARED_ROWS:
+        return (y[WIDTH + col] + y[col]) * y[3 * WIDTH + col];
+    case SWISH:
+        return x[col] / (1 + exp(-x[col]));
+    case LEAKY_RELU:
+        return fmax(x[col], 0.01 * x[col]);
+    case SOFTPLUS:
+        return log1p(exp(x[col]));
+    case EXP:
+        return exp(x[col]);
+    default:
+        return 1 / sqrt(dot(x, x, WIDTH));
+    }
+}
+
+static double loss(const weights *w)
+{
+    const bool pools = tested == BAG || tested == WEIGHTED_BAG || tested == LOG_SUM_EXP;
+    double total = 0;
+    for (ls_sample s = {0}; s.index < SAMPLES; s.index++) {
+        const int64_t rows = pools ? 1 : tested == TAKE || tested == ATTENTION ? odd_rows(NULL, &s) : length(NULL, &s);
+        for (int64_t row = 0; row < rows; row++) {
+            double reading = 0;
+            for (int64_t col = 0; col < result_cols(); col++)
+                reading += element(w, s.index, row, col) * weight_named(w, "probe")[col];
+            total += tanh(reading);
+        }
+    }
+    return total / SAMPLES;
+}
+
+static const ls_recipe recipe = {"one-op", "", (const ls_setting[]){{0}}, sizeof(tables), load, build};
+
+static void gradient_of_each_op(void **state)
+{
+    for (tested = 0; tested < OPS; tested++) {
+        print_message("Op %d\n", tested);
+        check_gradient(&recipe, "", loss);
+    }
+}
+
+static void a_new_norm_layer_is_ones_and_zeros(void **state)
+{
+    static weights w;
+    tested = FRESH_NORM;
+    const finished_run run = train(&recipe, "steps=1 lr=0");
+    read_weights(&w, &run);
+    for (int i = 0; i < WIDTH; i++)
+        assert_true(weight_named(&w, "norm.weight")[i] == 1 && weight_named(&w, "norm.bias")[i] == 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gradient_of_each_op),
+        cmocka_unit_test(a_new_norm_layer_is_ones_and_zeros),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
