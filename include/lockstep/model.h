@@ -98,8 +98,8 @@ LS_API void ls_phase(ls_model *model, ls_phase_spec spec);
 LS_API const ls_shared *ls_gathered(ls_model *model, int64_t cols);
 LS_API const ls_shared *ls_summed(ls_model *model, int64_t cols);
 
-/* A constant for training: what `first` writes, and from the end of each epoch the value then of a preparing stage's
- * result. Checkpoints hold it. */
+/* A constant for training alone: what `first` writes, and from the end of each epoch the value then of a preparing
+ * stage's result. Checkpoints hold it. */
 LS_API const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shared *result,
                                        void (*first)(const void *self, float *values));
 

@@ -111,8 +111,13 @@ static int64_t fixed_rows(const ls_model *model, const ls_shared *a)
 
 static ls_shared derived(ls_origin origin, const ls_shared *a)
 {
-    return (ls_shared){
-        .origin = origin, .stage = a->stage, .rows = a->rows, .cols = a->cols, .constant = a->constant, .a = a};
+    return (ls_shared){.origin = origin,
+                       .stage = a->stage,
+                       .rows = a->rows,
+                       .cols = a->cols,
+                       .constant = a->constant,
+                       .from_state = a->from_state,
+                       .a = a};
 }
 
 const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row)
@@ -158,13 +163,17 @@ const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shar
 {
     if (!usable(model, __func__, name && result && first))
         return NULL;
-    if (result->origin < LS_GATHERED || !result->constant)
+    if (result->origin < LS_GATHERED || ls_phase_of(model, result->stage) != model->preparing)
         LS_MODEL_FAIL(model, "ls_epoch_state needs the result of a stage that prepares");
+    for (int i = 0; i < model->shared_count; i++)
+        if (model->shared[i]->origin == LS_STATE && strcmp(model->shared[i]->name, name) == 0)
+            LS_MODEL_FAIL(model, "two states are named %s", name);
     const ls_shared description = {.origin = LS_STATE,
                                    .stage = LS_BEFORE_STAGES,
                                    .rows = fixed_rows(model, result),
                                    .cols = result->cols,
                                    .constant = true,
+                                   .from_state = true,
                                    .source = result,
                                    .first_values = first};
     return declare(model, description, name, "");
@@ -180,6 +189,7 @@ const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_sha
     description.b = b;
     description.stage = (int)ls_max(a->stage, b->stage);
     description.constant = a->constant && b->constant;
+    description.from_state = a->from_state || b->from_state;
     return declare(model, description, a->name, " (with an addend)");
 }
 

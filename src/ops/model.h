@@ -32,7 +32,8 @@ struct ls_shared {
     int stage;          /* the last stage that it depends on */
     int64_t rows, cols; /* -1 - s stands for the item count of stage s, which a short batch lowers */
     bool is_vector;
-    bool constant; /* it gets no gradient */
+    bool constant;   /* it gets no gradient */
+    bool from_state; /* so only training has its value */
     ls_init init;
     const ls_shared *a, *b;
     float factor;

@@ -89,7 +89,9 @@ ls_slot *ls_tape_slot(ls_tape *tape, const char *op, const ls_shared *shared)
     const bool ready =
         LS_REQUIRE(tape, shared, "%s was given NULL for a shared tensor", op) &&
         LS_REQUIRE(tape, is_finished(tape->pass, shared), "%s: stage %d cannot read %s, which is not finished", op,
-                   tape->pass->stage, shared->name);
+                   tape->pass->stage, shared->name) &&
+        LS_REQUIRE(tape, !shared->from_state || tape->pass->batch->step,
+                   "%s: only training can read %s, which comes from ls_epoch_state", op, shared->name);
     return ready ? ls_slot_of(tape->pass->replica, shared) : NULL;
 }
 

@@ -53,7 +53,7 @@ static ls_status try_phases(ls_engine *engine, ls_tape *tape, ls_arena *state, l
     }
     if (model->preparing >= 0)
         LS_TRY(try_phase(engine, tape, state, ls_preparing_batch(model), demand));
-    const bool tried = engine->spec.training && model->evaluating == 0;
+    const bool tried = engine->spec.training && model->evaluating == 0 && model->preparing < 0;
     if (!tried && sampler->data->samples[held_out])
         LS_TRY(try_phase(engine, tape, state, ls_held_out_batch(sampler, held_out, 0), demand));
     demand->grains = ls_max(demand->grains, 1);
