@@ -1,4 +1,6 @@
 /* A recipe's mistakes are refused in words, and where possible before the run's folder exists. */
+#include <string.h>
+
 #include "support.h"
 
 enum { WIDTH = 4, SAMPLES = 8 };
@@ -136,12 +138,224 @@ static void a_workers_later_error_reaches_the_caller(void **state)
     assert_error_mentions(messages[ID_TOO_HIGH]);
 }
 
+/* The mistakes that take one line. Each run makes the one whose turn it is, and notes the words that it expects. */
+static struct {
+    int turn;
+    const char *words;
+} slip;
+
+enum { WITH_OPS = 0, WITH_PHASES = 1000, WITH_RESULTS = 2000 };
+
+#define SLIP(expected, ...) (slip.turn == turn++ ? (slip.words = (expected), (void)(__VA_ARGS__)) : (void)0)
+
+typedef struct careless {
+    const ls_shared *table, *narrow, *first_rows, *prepared, *state, *from_state;
+    ls_dense norm;
+    int metric;
+} careless;
+
+static void fill_zeros(const void *self, const ls_sample *sample, int32_t *ids)
+{
+    ids[0] = ids[1] = 0;
+}
+
+static void fill_last(const void *self, const ls_sample *sample, int32_t *id)
+{
+    *id = WIDTH - 1;
+}
+
+static void fill_1025(const void *self, const ls_sample *sample, int32_t *ids)
+{
+    memset(ids, 0, 1025 * sizeof *ids);
+}
+
+static int64_t no_rows(const void *self, const ls_sample *sample)
+{
+    return 0;
+}
+
+static void fill_nothing(const void *self, const ls_sample *sample, float *rows) {}
+
+static void first_state(const void *self, float *values)
+{
+    memset(values, 0, WIDTH * WIDTH * sizeof *values);
+}
+
+static int64_t count_one(const void *plan, int stage)
+{
+    return 1;
+}
+
+static int64_t plan_nothing(const void *self, const ls_sample *first, const int64_t *indices, int64_t count, void *plan)
+{
+    return count;
+}
+
+static ls_tensor *last_row(ls_tape *tape, const ls_shared *table)
+{
+    return ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = 1}, fill_last), table);
+}
+
+static void slip_with_ops(ls_tape *tape, const void *self)
+{
+    const careless *c = self;
+    ls_tensor *ids = ls_ids(tape, (ls_lengths){.each = 2}, fill_zeros),
+              *id = ls_ids(tape, (ls_lengths){.each = 1}, fill_last);
+    ls_tensor *x = ls_embedding(tape, ids, c->table), *thin = ls_embedding(tape, ids, c->narrow),
+              *one = last_row(tape, c->table);
+    ls_tensor *many = ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = 1025}, fill_1025), c->table);
+    ls_tensor *none = ls_input(tape, (ls_lengths){.of = no_rows}, WIDTH, fill_nothing);
+    ls_tensor *ranking = ls_rank(tape, one, (ls_rank_spec){{c->table}, 2});
+    const ls_attention_spec one_head = {1};
+    int turn = WITH_OPS;
+    SLIP("ls_embedding_bag needs a tensor of ids", ls_embedding_bag(tape, x, c->table, NULL));
+    SLIP("ls_embedding_bag was given NULL", ls_embedding_bag(tape, ids, NULL, NULL));
+    SLIP("the id 3 is outside 0 to 1", ls_embedding_bag(tape, id, c->narrow, NULL));
+    SLIP("differ in the rows", ls_embedding_bag(tape, id, c->table, x));
+    SLIP("one column that needs no gradient", ls_embedding_bag(tape, ids, c->table, ls_dot(tape, x, x)));
+    SLIP("ls_transform needs a tensor of ids", ls_transform(tape, x, NULL, c->table));
+    SLIP("differ in the rows", ls_transform(tape, x, id, c->table));
+    SLIP("no matrix of 3 rows", ls_transform(tape, thin, ids, c->table));
+    SLIP("ls_layer_norm was given NULL", ls_layer_norm(tape, x, (ls_dense){c->norm.weight}, 1));
+    SLIP("a weight and a bias of 3 values", ls_layer_norm(tape, thin, c->norm, 1));
+    SLIP("an epsilon above 0", ls_layer_norm(tape, x, c->norm, 0));
+    SLIP("ls_attention needs a tensor of values", ls_attention(tape, x, NULL, x, one_head));
+    SLIP("differ in the rows", ls_attention(tape, x, x, one, one_head));
+    SLIP("tensors of one width", ls_attention(tape, thin, x, x, one_head));
+    SLIP("the heads divide", ls_attention(tape, x, x, x, (ls_attention_spec){0}));
+    SLIP("the heads divide", ls_attention(tape, x, x, x, (ls_attention_spec){3}));
+    SLIP("a probability in [0, 1)", ls_attention(tape, x, x, x, (ls_attention_spec){1, 1}));
+    SLIP("2 queries and 1025 keys", ls_attention(tape, x, many, many, one_head));
+    SLIP("1025 queries and 2 keys", ls_attention(tape, many, x, x, one_head));
+    SLIP("2 queries and 0 keys", ls_attention(tape, x, none, none, one_head));
+    SLIP("no ls_activation", ls_activate(tape, x, (ls_activation)(LS_INVERSE_ROOT + 1)));
+    SLIP("ls_subtract: its tensors have 4 and 3 columns", ls_subtract(tape, x, thin));
+    SLIP("ls_multiply: its tensors have 4 and 3 columns", ls_multiply(tape, x, thin));
+    SLIP("differ in the rows", ls_multiply(tape, x, ls_dot(tape, one, one)));
+    SLIP("ls_dot: its tensors have 4 and 3 columns", ls_dot(tape, x, thin));
+    SLIP("ls_concat: its tensors differ in the rows", ls_concat(tape, x, one));
+    SLIP("ls_log_sum_exp needs one column, not 4", ls_log_sum_exp(tape, x));
+    SLIP("ls_take needs a tensor of ids", ls_take(tape, x, x));
+    SLIP("must ascend", ls_take(tape, x, ids));
+    SLIP("among its 2 rows", ls_take(tape, x, id));
+    SLIP("ls_loss needs one column, not 4", ls_loss(tape, x));
+    SLIP("ls_loss needs a tensor of values", ls_loss(tape, NULL));
+    SLIP("ls_rank was given NULL", ls_rank(tape, one, (ls_rank_spec){.k = 1}));
+    SLIP("one row of 4 values for each sample", ls_rank(tape, x, (ls_rank_spec){{c->table}, 1}));
+    SLIP("a bias for each item", ls_rank(tape, one, (ls_rank_spec){{c->table, c->narrow}, 1}));
+    SLIP("from 1 to 4096 items, not 0", ls_rank(tape, one, (ls_rank_spec){{c->table}}));
+    SLIP("ls_rank needs a tensor of ids", ls_rank(tape, one, (ls_rank_spec){{c->table}, 1, x}));
+    SLIP("needs a result of ls_rank", ls_measure_ranking(tape, one, ids, LS_HIT, 1, c->metric));
+    SLIP("with k items or more", ls_measure_ranking(tape, ranking, ids, LS_HIT, 3, c->metric));
+    SLIP("needs a tensor of ids", ls_measure_ranking(tape, ranking, NULL, LS_HIT, 1, c->metric));
+    SLIP("no ls_ranking_metric",
+         ls_measure_ranking(tape, ranking, ids, (ls_ranking_metric)(LS_PRECISION + 1), 1, c->metric));
+    SLIP("9 is not a number from ls_metric", ls_measure_ranking(tape, ranking, ids, LS_HIT, 1, 9));
+    SLIP("stage 0 cannot read stage 1's", last_row(tape, c->prepared));
+    ls_loss(tape, ls_dot(tape, one, last_row(tape, c->from_state)));
+    ls_emit(tape, one, c->first_rows);
+}
+
+static void slip_in_preparing(ls_tape *tape, const void *self)
+{
+    const careless *c = self;
+    int turn = WITH_RESULTS;
+    SLIP("stage 1 cannot read stage 0's", last_row(tape, c->first_rows));
+    SLIP("only training can read held", last_row(tape, c->state));
+    ls_emit(tape, last_row(tape, c->table), c->prepared);
+}
+
+static void slip_in_evaluating(ls_tape *tape, const void *self)
+{
+    const careless *c = self;
+    int turn = WITH_RESULTS + 2;
+    SLIP("only training can read table (with an addend)", last_row(tape, c->from_state));
+    ls_tensor *x = last_row(tape, c->prepared);
+    ls_measure(tape, ls_dot(tape, x, x), c->metric);
+}
+
+static ls_status load_with_validation(void *self, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
+{
+    *data = (ls_dataset){.samples = {SAMPLES, SAMPLES}, .grain = 2};
+    return LS_OK;
+}
+
+static ls_status slip_with_phases(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model)
+{
+    careless *c = self;
+    const ls_stage_spec preparing = {slip_in_preparing, .items = WIDTH};
+    int turn = WITH_PHASES;
+    c->table = ls_weight(model, "table", WIDTH, WIDTH, (ls_init){LS_UNIFORM, 1});
+    c->narrow = ls_weight(model, "narrow", 2, WIDTH - 1, (ls_init){LS_UNIFORM, 1});
+    c->norm = ls_norm_layer(model, "norm", WIDTH);
+    SLIP("other.weight would be 1 x 0", ls_norm_layer(model, "other", 0));
+    SLIP("was given NULL", ls_dense_with(model, NULL, 1, 1, (ls_init){0}, (ls_init){0}));
+    SLIP("ls_shared_rows was given NULL", ls_shared_rows(model, NULL, 0, 1));
+    SLIP("the rows 3 to 4", ls_shared_rows(model, c->table, 3, 2));
+    SLIP("the rows -1 to 0", ls_shared_rows(model, c->table, -1, 2));
+    SLIP("those of training, then", ls_phase(model, (ls_phase_spec){LS_PREPARING}));
+    SLIP("no negative size", ls_phase(model, (ls_phase_spec){.samples = -1}));
+    SLIP("a phase with a plan", ls_stage(model, (ls_stage_spec){slip_with_ops, .items = 1, .count = count_one}));
+    ls_stage(model, (ls_stage_spec){slip_with_ops});
+    c->first_rows = ls_gathered(model, WIDTH);
+    SLIP("does not always have the rows", ls_shared_rows(model, c->first_rows, 0, 1));
+    SLIP("a stage that prepares", ls_epoch_state(model, "early", c->first_rows, first_state));
+    SLIP("each ls_phase needs an ls_stage", ls_phase(model, (ls_phase_spec){LS_TRAINING}));
+    SLIP("no plan for a phase that prepares", ls_phase(model, (ls_phase_spec){LS_PREPARING, .plan = plan_nothing}));
+    ls_phase(model, (ls_phase_spec){LS_PREPARING});
+    SLIP("a stage that prepares needs `items`", ls_stage(model, (ls_stage_spec){slip_in_preparing}));
+    ls_stage(model, preparing);
+    c->prepared = ls_gathered(model, WIDTH);
+    c->state = ls_epoch_state(model, "held", c->prepared, first_state);
+    c->from_state = ls_shared_add(model, c->table, c->state);
+    SLIP("ls_epoch_state was given NULL", ls_epoch_state(model, "other", c->prepared, NULL));
+    SLIP("a stage that prepares", ls_epoch_state(model, "other", c->table, first_state));
+    SLIP("two states are named held", ls_epoch_state(model, "held", c->prepared, first_state));
+    SLIP("those of training, then", ls_phase(model, (ls_phase_spec){LS_TRAINING}));
+    SLIP("those of training, then", ls_phase(model, (ls_phase_spec){LS_PREPARING}));
+    if (slip.turn == turn++) {
+        slip.words = "only training can read"; /* since the first phase then evaluates */
+        c->metric = ls_metric(model, "score", true);
+        return LS_OK;
+    }
+    ls_phase(model, (ls_phase_spec){LS_EVALUATING});
+    ls_stage(model, (ls_stage_spec){slip_in_evaluating});
+    SLIP("a stage that prepares", ls_epoch_state(model, "late", ls_summed(model, WIDTH), first_state));
+    if (slip.turn == turn)
+        slip.words = "needs an ls_metric";
+    else
+        c->metric = ls_metric(model, "score", true);
+    return LS_OK;
+}
+
+/* Each list ends with a run that makes no mistake, and must succeed. */
+static void slips_are_refused_before_any_work(void **state)
+{
+    static const ls_setting no_settings[] = {{0}};
+    static const ls_recipe recipe = {"careless",      "", no_settings, sizeof(careless), load_with_validation,
+                                     slip_with_phases};
+    for (int first = WITH_OPS; first <= WITH_RESULTS; first += WITH_PHASES)
+        for (slip.turn = first;; slip.turn++) {
+            slip.words = NULL;
+            const finished_run run = try_training(&recipe, scratch_path(), "epochs=1 workers=1 best-metric=score");
+            if (!slip.words) {
+                assert_ok(run.status);
+                assert_true(slip.turn > first);
+                break;
+            }
+            if (run.status != LS_BAD_INPUT || ls_exists(run.folder.text))
+                fail_msg("mistake %d was not refused in time with \"%s\"", slip.turn, slip.words);
+            assert_error_mentions(slip.words);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_recipe_is_otherwise_sound),
         cmocka_unit_test(mistakes_are_refused_before_any_work),
         cmocka_unit_test(a_workers_later_error_reaches_the_caller),
+        cmocka_unit_test(slips_are_refused_before_any_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
