@@ -85,6 +85,7 @@ void ls_measure_ranking(ls_tape *tape, ls_tensor *ranking, ls_tensor *relevant, 
 {
     if (!LS_REQUIRE(tape, ranking && ranking->ranked && k >= 1 && k <= ranking->cols,
                     "ls_measure_ranking needs a result of ls_rank with k items or more") ||
+        !LS_REQUIRE(tape, (unsigned)kind <= LS_PRECISION, "%d is no ls_ranking_metric", kind) ||
         !ls_require_ids(tape, __func__, relevant, INT32_MAX))
         return;
     float *discounts = ls_tape_take(tape, k, sizeof *discounts);
