@@ -59,6 +59,10 @@ static void activate_case(ls_device *device, shape s)
     memcpy(x, edges, (size_t)ls_min(count, LS_COUNT(edges)) * sizeof *x);
     LS_LAUNCH(device, activate, &(ls_activate_args){output(count, 1), x, NULL, count, (ls_activation)s.variant});
     LS_LAUNCH(device, activate, &(ls_activate_args){dy, x, dy, count, (ls_activation)s.variant});
+    if (s.variant == LS_GELU) {
+        float *slope = output(count, 1);
+        LS_LAUNCH(device, activate, &(ls_activate_args){output(count, 1), x, NULL, count, LS_GELU, slope});
+    }
 }
 
 static void activations_and_their_slopes(void **state)

@@ -94,9 +94,12 @@ static ls_device portable(const ls_device *device)
 static void activate(ls_device *device, const ls_activate_args *a)
 {
     ls_device alone = portable(device);
-    for (int64_t i = 0; i < a->count; i++)
+    for (int64_t i = 0; i < a->count; i++) {
+        if (a->slope)
+            LS_LAUNCH(&alone, activate, &(ls_activate_args){a->slope + i, a->x + i, &(float){1}, 1, a->function});
         LS_LAUNCH(&alone, activate,
                   &(ls_activate_args){a->out + i, a->x + i, a->dy ? a->dy + i : NULL, 1, a->function});
+    }
 }
 
 static void each_stream(ls_device device, const ls_lstm_cell *a, void (*kernel)(ls_device *, const ls_lstm_cell *))
