@@ -72,7 +72,7 @@ class Twin:
             assert triples == self.catalogue.triples, "the triples differ"
 
     def impose_order(self, dataset):
-        """RecBole's times are float32, and its shuffle is another. So each row's time becomes its place in our order."""
+        """RecBole's times are float32, and its shuffle differs, so each row's time becomes its place in our order."""
         rows = [row for split in (TRAIN, VALID, TEST) for row in self.catalogue.rows(split)]
         assert len(rows) < 1 << 24, "float32 cannot order this many rows"
         theirs = list(zip(dataset.inter_feat["user_id"].tolist(), dataset.inter_feat["item_id"].tolist()))

@@ -6,6 +6,7 @@ A change that moves them raises LS_NUMERICS_VERSION.
 import hashlib
 import json
 
+from shop import ShopTest
 from support import ProgramTest
 
 NUMERICS_VERSION = 1
@@ -16,6 +17,20 @@ STORED = {
     ),
     "--steps 8 --optimizer sgd --momentum 0.9 --lr 0.5 --schedule linear --seed 7 --layers 3": "0e236ee00e80062f",
 }
+BERT4REC = {
+    "--steps 16": "d1b82d30122e61f3",
+    "--steps 4 --loss-type bpr --hidden-act swish --hidden-size 21 --n-heads 3"
+    " --eval-args {'order':'TO','mode':'pop5'}": ("27b0d24f3a12bc67"),
+}
+KGAT = {
+    "--steps 19": "c7de84b7dcafccb1",
+    "--steps 4 --batch 300 --aggregator-type gcn --layers [17] --reg-weight 0.1 --eval-args {'mode':'uni5'}": (
+        "dbf86ee03e636ab3"
+    ),
+    "--steps 4 --batch 300 --aggregator-type graphsage --layers [5,4,3] --kg-reverse-r --topk [1,20]": (
+        "392507b2d38e7bcf"
+    ),
+}
 
 
 def digest(run):
@@ -24,10 +39,10 @@ def digest(run):
     ]
 
 
-class Fingerprints(ProgramTest):
-    def test_char_lstm(self):
+class Checks:
+    def check(self, cases):
         fastest = self.result("devices")["cpu"]["isa"][-1]
-        for number, (flags, stored) in enumerate(STORED.items()):
+        for number, (flags, stored) in enumerate(cases.items()):
             for isa, workers, threads in [("portable", 2, 1), (fastest, 3, 2)]:
                 with self.subTest(flags=flags, isa=isa):
                     placement = ["--isa", isa, "--workers", workers, "--threads", threads]
@@ -35,7 +50,22 @@ class Fingerprints(ProgramTest):
                     self.assertEqual(json.loads((run / "run.json").read_text())["numerics_version"], NUMERICS_VERSION)
                     self.assertEqual(digest(run), stored)
 
+
+class Fingerprints(Checks, ProgramTest):
+    def test_char_lstm(self):
+        self.check(STORED)
+
     def test_sampling(self):
         self.train("run", "--steps", 50)
         suggestions = self.call("predict", "run", "--prompt", "the ", "--max-length", 20, "--json").stdout
         self.assertEqual(hashlib.sha256(suggestions.encode()).hexdigest()[:16], "7d59e10a2514bc99")
+
+
+class Recommenders(Checks, ShopTest):
+    def test_bert4rec(self):
+        self.recipe = "bert4rec"
+        self.check(BERT4REC)
+
+    def test_kgat(self):
+        self.recipe = "kgat"
+        self.check(KGAT)

@@ -77,7 +77,7 @@ class Memory(CardTest):
     @full_speed_only
     def test_a_card_with_less_than_it_reported(self):
         self.train("quarter", *self.FLAGS, "--micro-batch", 16, "--stop-after", 0, env=machine("ok"))
-        room = self.counts[0]["peak"] 
+        room = self.counts[0]["peak"]
         run = self.train("run", *self.FLAGS, env=machine(f"taken={CARD_BYTES - room}"))
         self.assert_said("memory ran out, so the micro-batch is now")
         self.assert_same_run(self.on_cpu(*self.FLAGS), run)

@@ -130,7 +130,7 @@ class Resuming(ProgramTest):
     def test_a_stored_run_of_each_format_opens_and_resumes(self):
         flags = [*STEPS, "--hidden", 4]  # each was made with these, and --stop-after 50
         direct = log(self.train("direct", *flags))
-        for stored in (Path(__file__).parent / "stored").iterdir():
+        for stored in (Path(__file__).parent / "stored").glob("format-*"):
             run = shutil.copytree(stored, self.folder / stored.name)
             self.assertAlmostEqual(
                 self.result("eval", run, "--data", self.text)["metrics"]["valid_loss"],
