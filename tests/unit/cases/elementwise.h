@@ -59,10 +59,8 @@ static void activate_case(ls_device *device, shape s)
     memcpy(x, edges, (size_t)ls_min(count, LS_COUNT(edges)) * sizeof *x);
     LS_LAUNCH(device, activate, &(ls_activate_args){output(count, 1), x, NULL, count, (ls_activation)s.variant});
     LS_LAUNCH(device, activate, &(ls_activate_args){dy, x, dy, count, (ls_activation)s.variant});
-    if (s.variant == LS_GELU) {
-        float *slope = output(count, 1);
-        LS_LAUNCH(device, activate, &(ls_activate_args){output(count, 1), x, NULL, count, LS_GELU, slope});
-    }
+    float *slope = output(count, 1);
+    LS_LAUNCH(device, activate, &(ls_activate_args){output(count, 1), x, NULL, count, (ls_activation)s.variant, slope});
 }
 
 static void activations_and_their_slopes(void **state)
