@@ -11,7 +11,7 @@
 #include "base/machine.h"
 #include "cublas.h"
 
-enum { ROUNDS = 7, ROWS = 768 * 64, SAMPLE = 4096 };
+enum { ROUNDS = 7, ROWS = 768 * 64, ITEMS = 2048 * 50, SAMPLE = 4096 };
 #define TARGET 0.85
 #define ROUND_SECONDS 0.03
 #define SCALE 0x1p30F
@@ -23,7 +23,7 @@ typedef struct shape {
     int grain_rows;        /* for a weight gradient */
 } shape;
 
-/* The 3 x 256 LSTM with all 768 streams of 64 characters in one micro-batch. */
+/* Whole batches as one micro-batch: first the 3 x 256 LSTM's, with 768 streams of 64 characters. */
 static const shape shapes[] = {
     {"input", ROWS, 1024, 256, BLAS_TRANSPOSED},
     {"input, backward", ROWS, 256, 1024, BLAS_AS_IS},
@@ -34,6 +34,12 @@ static const shape shapes[] = {
     {"weight gradient, grains of 256", 1024, 256, ROWS, BLAS_AS_IS, 256},
     {"weight gradient, grains of 64", 1024, 256, ROWS, BLAS_AS_IS, 64},
     {"output's weight gradient, grains of 256", 65, 256, ROWS, BLAS_AS_IS, 256},
+    {"BERT4Rec's attention layers", ITEMS, 64, 64, BLAS_TRANSPOSED},
+    {"BERT4Rec's feed-forward", ITEMS, 256, 64, BLAS_TRANSPOSED},
+    {"BERT4Rec's feed-forward, backward", ITEMS, 64, 256, BLAS_AS_IS},
+    {"BERT4Rec's scores", ITEMS / 5, 1683, 64, BLAS_TRANSPOSED},
+    {"BERT4Rec's weight gradient, grains of 800", 256, 64, ITEMS, BLAS_AS_IS, 800},
+    {"a block of KGAT's ranking", 2048, 8192, 128, BLAS_TRANSPOSED},
 };
 
 typedef struct operands {

@@ -1,9 +1,8 @@
 """The benchmark: lockstep beside PyTorch, OpenBLAS and MKL, in one run. Prints the tables of docs/performance.md.
 
-python bench/run.py BUILD [PART...]      the parts are products, steps, exactness and size
+python bench/run.py BUILD [PART...]      the parts: products, steps, exactness, size, recommenders, evaluation
 """
 
-import json
 import os
 import random
 import statistics
@@ -13,9 +12,10 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-PEER = Path(os.environ.get("LOCKSTEP_SHARED", "../shared")) / "peers/time_pytorch.py"
+from recommenders import Recommenders
+from support import PEER, pytorch, side_by_side, table
+
 HIDDEN, LAYERS, BATCH, WINDOW, VOCABULARY = 256, 3, 768, 64, 65
 SIZES = f"--hidden {HIDDEN} --layers {LAYERS} --batch {BATCH} --seq-len {WINDOW}".split()
 # Forward and both gradients, of every product but the first layer's input, which is a look-up.
@@ -24,27 +24,11 @@ MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_
 ROUNDS, FEW_ROUNDS = 9, 3
 MIB = 1 << 20
 
-Figures = dict[str, Any]
-
-
-def side_by_side(*commands: list[str], env: dict[str, str] | None = None) -> list[Figures]:
-    running = [subprocess.Popen(command, stdout=subprocess.PIPE, env=env) for command in commands]
-    outputs = [process.communicate()[0] for process in running]
-    if any(process.returncode for process in running):
-        sys.exit(f"failed: {' '.join(commands[0])}")
-    return [json.loads(output.splitlines()[-1]) for output in outputs]
-
 
 def seconds(command: list[str]) -> float:
     start = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - start
-
-
-def table(heading: str, rows: list[str]) -> None:
-    print(
-        f"\n| {heading} |\n|{'---|' * (heading.count('|') + 1)}", *(f"| {row} |" for row in rows), sep="\n", flush=True
-    )
 
 
 class Bench:
@@ -67,7 +51,13 @@ class Bench:
     def training(self, flags: str, data: Path | None = None, program: str = "lockstep") -> list[str]:
         self.runs += 1
         paths = ["--data", str(data or self.text), "--out", str(self.scratch / str(self.runs))]
-        return [str(self.build / program), "train", "char-lstm", *paths, "--json", "--quiet", *flags.split()]
+        return [
+            str(self.build / program),
+            "train",
+            "char-lstm",
+            *paths,
+            *f"--json --quiet --device cpu {flags}".split(),
+        ]
 
     def big(self, flags: str, data: Path | None = None, program: str = "lockstep") -> list[str]:
         return self.training(flags, data, program) + SIZES
@@ -100,9 +90,8 @@ class Bench:
         if not PEER.exists():
             print(f"\nPyTorch is skipped: there is no {PEER}.")
             return entries
-        peer = [sys.executable, "-B", "-W", "ignore", str(PEER), "char-lstm"]
-        entries["PyTorch, 2 threads"] = lambda: [[*peer, "--threads", "2"]]
-        entries["PyTorch, 2 processes"] = lambda: [["timeout", "600", *peer, "--processes", "2"]]
+        entries["PyTorch, 2 threads"] = lambda: [pytorch("char-lstm", "--threads 2")]
+        entries["PyTorch, 2 processes"] = lambda: [pytorch("char-lstm", "--processes 2")]
         return entries
 
     def steps(self) -> None:
@@ -120,8 +109,8 @@ class Bench:
             share = f"{STEP_FLOPS / median[name] / (2e9 * self.peak):.0%}" if self.peak else "-"
             rows.append(f"{name} | {median[name]:.2f} | {min(found):.2f} to {max(found):.2f} | {share}")
         table("Placement | Seconds a step | Range | Share of the FMA peak", rows)
-        ours, pytorch = median["2 workers"], [value for name, value in median.items() if "PyTorch" in name]
-        ratios = [f"The PyTorch ratio | {min(pytorch) / ours:.2f}"] if pytorch else []
+        ours, peers = median["2 workers"], [value for name, value in median.items() if "PyTorch" in name]
+        ratios = [f"The PyTorch ratio | {min(peers) / ours:.2f}"] if peers else []
         pairs = zip(times["two independent 1-thread runs"], times["2 workers"])
         ratios.append(f"2 workers over two independent runs | {statistics.median(a / b for a, b in pairs):.1%}")
         table("Ratio | Value", ratios)
@@ -162,6 +151,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(sys.argv[1]).resolve(), Path(scratch))
         parts = {"products": bench.products, "steps": bench.steps, "exactness": bench.exactness, "size": bench.size}
+        recommenders = Recommenders(bench.build, bench.scratch)
+        parts |= {"recommenders": lambda: recommenders.steps(bench.peak), "evaluation": recommenders.evaluation}
         for name in sys.argv[2:] or parts:
             parts[name]()
 

@@ -52,7 +52,7 @@ LS_INLINE float ranking_score(const ls_ranking_args *a, int64_t row)
     const int64_t first = a->relevant.offsets[row], end = a->relevant.offsets[row + 1];
     float wanted = 0, hits = 0, reciprocal = 0, gain = 0, ideal = 0;
     for (int64_t i = first; i < end; i++)
-        wanted += i == first || a->relevant.ids[i] != a->relevant.ids[i - 1];
+        wanted += i == first || a->relevant.ids[i] != a->relevant.ids[i - 1] ? 1.0F : 0.0F;
     for (int64_t i = 0; i < a->k; i++) {
         ideal += (float)i < wanted ? a->discounts[i] : 0;
         if (!is_listed(&a->relevant, row, a->ranked[row * a->stride + i]))

@@ -18,7 +18,7 @@ FORBIDDEN = {
     # Doubles are allowed: the exact sums add whole numbers.
     "float-atomic": r"(atom|red)\..*\.b?f(16|32)",
 }
-HOT = ["matmul_kernel", "weight_gradient_kernel", "lstm_forward", "lstm_backward"]
+HOT = ["matmul_kernel", "weight_gradient_kernel", "lstm_forward", "lstm_backward", "attention", "norm_warp", "mix_cell"]
 
 
 def dump(cuobjdump: str, option: str, file: str) -> str:

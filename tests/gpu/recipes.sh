@@ -2,6 +2,8 @@
 # Each line: recipe, its data, its workload in time_pytorch.py, and the flags of that workload's sizes.
 recipes='
 char-lstm|write_text|char-lstm|--hidden 256 --layers 3 --batch 768 --seq-len 64 --val-frac 0.02
+bert4rec|write_histories|bert4rec|--batch 2048 --ft-ratio 0
+kgat|write_graph|kgat|--batch 2048
 '
 
 # Words over 65 characters, counting the space and the line's end.
@@ -18,4 +20,39 @@ write_text() {
             printf "%s%s", next_word, rand() < 0.1 ? "\n" : " "
         }
     }' >"$1"
+}
+
+# write_interactions FILE USERS ROWS_OF_EACH ITEMS
+write_interactions() {
+    awk -v users="$2" -v rows="$3" -v items="$4" 'BEGIN {
+        srand(1)
+        print "user_id:token\titem_id:token\ttimestamp:float"
+        for (n = 0; n < users * rows; n++)
+            printf "%d\t%d\t%d\n", n % users, n < items ? n : rand() * rand() * items, n
+    }' >"$1"
+}
+
+# Long histories, so that nearly every sample is as full as the peer's.
+write_histories() {
+    mkdir "$1"
+    set -- "$1" 50 2000 1682
+    [ -z "$small" ] || set -- "$1" 7 20 30
+    write_interactions "$1/shop.inter" "$2" "$3" "$4"
+}
+
+# The sizes of MovieLens 100K and its graph. An epoch has 42 steps of interactions, the phase that the peer has.
+write_graph() {
+    mkdir "$1"
+    set -- "$1" 943 110 1598 33000 91000
+    [ -z "$small" ] || set -- "$1" 7 20 60 40 150
+    write_interactions "$1/shop.inter" "$2" "$3" "$4"
+    awk -v folder="$1" -v items="$4" -v others="$5" -v triples="$6" 'BEGIN {
+        srand(1)
+        print "item_id:token\tentity_id:token" >(folder "/shop.link")
+        print "head_id:token\trelation_id:token\ttail_id:token" >(folder "/shop.kg")
+        for (n = 0; n < items; n++)
+            printf "%d\te%d\n", n, n >(folder "/shop.link")
+        for (n = 0; n < triples; n++)
+            printf "e%d\tr%d\tt%d\n", n % items, rand() * 24, n % others >(folder "/shop.kg")
+    }'
 }
