@@ -239,7 +239,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < LS_COUNT(shapes); i++) {
         shape s = shapes[i];
         if (small)
-            s = (shape){s.name,     s.rows % 61 + 1, s.cols % 59 + 1, s.grain_rows ? 512 : s.depth,
+            s = (shape){s.name,     s.rows % 61 + 1, s.cols % 59 + 1, s.grain_rows ? 2 * s.grain_rows : s.depth,
                         s.b_layout, s.grain_rows};
         time_shape(s);
     }

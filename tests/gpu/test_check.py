@@ -40,8 +40,8 @@ class Check(unittest.TestCase):
             self.assertIn(words, report)
         self.assertIn("| cuda:1 | identical |", report)
         self.assertIn("resumed with --device cuda | identical |", report)
-        for count in (2, 3):
-            self.assertRegex(report, rf"\| char-lstm \| {count} \| [\d.]+ \| [\d.]+ \| identical \| over NCCL")
+        for recipe, count in [("char-lstm", 2), ("char-lstm", 3), ("bert4rec", 3), ("kgat", 3)]:
+            self.assertRegex(report, rf"\| {recipe} \| {count} \| [\d.]+ \| [\d.]+ \| identical \| over NCCL")
 
     def test_other_bytes_fail(self):
         self.replace("unit-kernels", 'echo "shown $CUDA_VISIBLE_DEVICES"; exit 1')
