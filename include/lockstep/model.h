@@ -64,7 +64,7 @@ typedef struct ls_stage_spec {
     int64_t views; /* items for each sample of the batch; 0 means 1 */
     int64_t items; /* or a fixed number of items that does not depend on the batch, such as a graph's nodes */
     int64_t grain; /* items in a grain; 0 means the views of --grain samples */
-    /* With `items` as the most, how many there are in a batch with this plan. */
+    /* With `items` as the most, how many there are in a batch with this plan: 1 at least. */
     int64_t (*count)(const void *plan, int stage);
 } ls_stage_spec;
 
@@ -83,8 +83,8 @@ typedef struct ls_phase_spec {
     ls_role role;
     const char *name; /* for the log */
     int64_t samples;  /* in an epoch of training; 0 means the training split's */
-    /* Optional: works out once for a batch what its stages have in common, into `plan_bytes` that hold an earlier plan
-     * or zeros. `first` is the batch's first sample. Returns its count of loss terms. */
+    /* Optional: works out once for a batch what its stages have in common, into `plan_bytes` that may hold anything.
+     * `first` is the batch's first sample. Returns its count of loss terms. */
     int64_t (*plan)(const void *self, const struct ls_sample *first, const int64_t *indices, int64_t count, void *plan);
     int64_t plan_bytes;
 } ls_phase_spec;

@@ -227,7 +227,7 @@ typedef struct ls_top_k {
 typedef struct ls_ranking_args {
     float *out;
     const int32_t *ranked;
-    const float *discounts; /* for NDCG */
+    const float *discounts; /* k of them, whatever the kind */
     ls_id_lists relevant;
     int64_t rows, stride, k;
     ls_ranking_metric kind;

@@ -50,6 +50,8 @@ ls_tensor *ls_tape_input(ls_tape *tape, ls_request request)
     const ls_inputs *ahead = tape->prefetched;
     const bool ready = ahead && number < ahead->count && same_request(&ahead->requests[number], &request);
     ls_tensor *x = ready ? ahead->tensors[number] : load(tape, &request);
+    if (ready) /* an earlier attempt's were on its own tape */
+        x->sorted = (ls_id_lists){0};
     if (x && number < LS_MAX_PREFETCHED) {
         tape->inputs.requests[number] = request;
         tape->inputs.tensors[tape->inputs.count++] = x;

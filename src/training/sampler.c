@@ -73,7 +73,7 @@ static void make_batch(const ls_sampler *sampler, ls_batch_room *room, int64_t n
     }
     for (; !phase->plan && sample.position < batch->samples; sample.position++) {
         sample.index = room->indices[sample.position];
-        batch->terms += data->terms ? data->terms(sampler->self, &sample) : 1;
+        batch->terms += data->terms && !phase->samples ? data->terms(sampler->self, &sample) : 1;
     }
 }
 

@@ -60,6 +60,21 @@ class Bert4Rec(Checks, ShopTest, CardTest):
         ["--loss-type", "bpr", "--eval-args", {"split": {"LS": "valid_and_test"}, "order": "TO", "mode": "uni9"}]
     ]
 
+    @full_speed_only
+    def test_running_out_in_mid_step_lowers_the_micro_batch(self):
+        """With this seed the sample that is measured is a short one, so at first too many seem to fit."""
+        histories = [(user, 4 if user else 100) for user in range(100)]
+        rows = [f"{user},{(user + time) % 20},{time}" for user, length in histories for time in range(length)]
+        data = self.write("uneven.csv", "\n".join(["user,item,time", *rows]))
+        flags = ["--max-item-list-length", 40, "--batch", 32, "--grain", 1, "--seed", 3, "--stop-after", 2]
+        reference = self.on_cpu(*flags, data=data)
+        for number, placement in enumerate([["cpu", "--workers", 1], ["cuda:0"], ["cuda:0,1"]]):
+            with self.subTest(placement):
+                run = self.train(f"run{number}", *flags, "--memory", "1MiB", "--device", *placement, data=data)
+                opening, notice, _ = self.last.stderr.partition("memory ran out, so the micro-batch is now")
+                self.assertTrue(notice and "Steps:" in opening, self.last.stderr)
+                self.assert_same_run(reference, run)
+
 
 class Kgat(Checks, ShopTest, CardTest):
     """An epoch is one step on interactions and two on triples."""
