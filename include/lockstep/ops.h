@@ -17,7 +17,7 @@ typedef struct ls_sample {
     int64_t position; /* among the stage's items in the global batch */
     int64_t step;     /* from 1; 0 in evaluation */
     uint64_t seed;
-    int stage;        /* as ls_stage numbered it */
+    int64_t stage;    /* as ls_stage numbered it */
     const void *plan; /* the batch's, if its phase makes one */
 } ls_sample;
 

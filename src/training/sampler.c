@@ -82,7 +82,7 @@ ls_batch ls_training_batch(ls_sampler *sampler, int64_t step)
     ls_batch_room *room = &sampler->training[step % 2];
     if (room->batch.step == step)
         return room->batch;
-    const int64_t per_epoch = ls_batch_count(sampler, LS_TRAIN);
+    const int64_t per_epoch = ls_max(ls_batch_count(sampler, LS_TRAIN), 1);
     int64_t number = (step - 1) % per_epoch;
     room->batch = (ls_batch){LS_TRAIN, step};
     while (number >= ls_phase_steps(sampler, room->batch.phase))

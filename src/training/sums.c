@@ -17,7 +17,8 @@ static int64_t norm_chunks(const ls_model *model)
 ls_status ls_sums_open(ls_sums *sums, ls_replica *replica, int phase, const ls_device *device)
 {
     const ls_model *model = replica->model;
-    const int64_t count = model->shared_count, word = sizeof(int64_t), squares = norm_chunks(model) * sizeof(float);
+    const int64_t count = model->shared_count, word = sizeof(int64_t),
+                  squares = norm_chunks(model) * (int64_t)sizeof(float);
     *sums = (ls_sums){replica, &model->phases[phase], replica->units + phase * count, .memory = {device->heap}};
     ls_arena *arena = &sums->arena;
     sums->squares = ls_arena_take(&sums->memory, squares);

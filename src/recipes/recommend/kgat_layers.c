@@ -71,7 +71,7 @@ static void write_pairs(ls_range pairs, int32_t *ids)
 static void write_tails(const kgat *k, const ls_sample *sample, bool to_users, int32_t *ids)
 {
     const ls_range pairs = pairs_of(k, sample, to_users);
-    const bool embeddings = layer_of(k, sample->stage) == 1;
+    const bool embeddings = layer_of(k, (int)sample->stage) == 1;
     const int32_t *place = sample->plan && !embeddings ? ((const kgat_plan *)sample->plan)->place : NULL;
     const int32_t offset = embeddings && !to_users ? (int32_t)k->graph.users : 0;
     for (const int32_t *tail = k->graph.tail + pairs.begin; tail < k->graph.tail + pairs.end; tail++)

@@ -108,7 +108,7 @@ static ls_status add_items(recommender *r, const ls_settings *settings, rec_quer
         seen[i] = query->seen[i];
     query->seen = seen;
     const char *separators = strchr(given, ',') ? ",[]" : " \t[]";
-    for (char *token = strtok_r(strcpy(text, given), separators, &rest); token;
+    for (char *token = strtok_r(memcpy(text, given, (size_t)length), separators, &rest); token;
          token = strtok_r(NULL, separators, &rest)) {
         token += strspn(token, " ");
         for (char *end = token + strlen(token); end > token && end[-1] == ' ';)
