@@ -30,6 +30,34 @@ ls_path ls_path_parent(const char *path)
     return concatenate(dirname(copy.text), "", "");
 }
 
+ls_path ls_data_name(const char *data)
+{
+    static const char *const plain[] = {"input", "data", "train", "ratings", "u"};
+    ls_path real;
+    if (!data || !realpath(data, real.text))
+        return (ls_path){""};
+    const bool is_file = !ls_is_folder(real.text);
+    char *name = strrchr(real.text, '/') + 1, *dot = strrchr(name, '.');
+    if (is_file && dot && dot > name)
+        *dot = '\0';
+    for (size_t i = 0; is_file && name > real.text + 1 && i < LS_COUNT(plain); i++) {
+        if (strcasecmp(name, plain[i]) == 0) {
+            name[-1] = '\0';
+            name = strrchr(real.text, '/') + 1;
+            break;
+        }
+    }
+    return concatenate(name, "", "");
+}
+
+ls_path ls_run_path(const char *parent, const char *recipe, const char *data)
+{
+    const ls_path name = ls_data_name(data);
+    ls_path folder;
+    snprintf(folder.text, sizeof folder.text, "%s/%s%s%.200s", parent, recipe, *name.text ? "-" : "", name.text);
+    return folder;
+}
+
 bool ls_same_file(const char *a, const char *b)
 {
     struct stat x, y;

@@ -14,6 +14,10 @@ typedef struct ls_path {
 /* A path that is too long comes out empty, which every file operation then refuses. */
 ls_path ls_path_join(const char *folder, const char *name);
 ls_path ls_path_parent(const char *path);
+/* What a user would call the data at this path; empty if it is NULL or not there. */
+ls_path ls_data_name(const char *data);
+/* PARENT/RECIPE-DATA, for a run whose folder was not named. */
+ls_path ls_run_path(const char *parent, const char *recipe, const char *data);
 bool ls_same_file(const char *a, const char *b);
 bool ls_exists(const char *path);
 bool ls_is_folder(const char *path);

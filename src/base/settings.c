@@ -98,26 +98,32 @@ static int distance_to_list(const char *typed, const char *list)
 ls_status ls_settings_find(ls_entry **out, ls_settings *settings, unsigned commands, const char *spelling,
                            const char *origin)
 {
-    const ls_entry *nearest = settings->entries;
+    const ls_entry *nearest = settings->entries, *elsewhere = NULL;
     int64_t least = INT32_MAX;
     for (ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
         const int64_t apart = ls_min(
             distance_to_list(spelling, entry->row.name),
             ls_min(distance_to_list(spelling, entry->row.aliases), distance_to_list(spelling, entry->more_aliases)));
         const bool taken = entry->row.commands & commands;
-        if (apart == 0) {
+        if (apart == 0 && !elsewhere) {
             *out = entry;
-            const unsigned of = entry->row.commands;
-            return taken ? LS_OK
-                         : LS_FAIL(LS_BAD_INPUT, "%s does not apply here; it is a setting of `%s`", origin,
-                                   of & LS_FOR_TRAIN  ? "train"
-                                   : of & LS_FOR_EVAL ? "eval"
-                                                      : "predict");
+            if (taken)
+                return LS_OK;
+            elsewhere = entry;
         }
         if (taken && apart < least) {
             least = apart;
             nearest = entry;
         }
+    }
+    if (elsewhere) {
+        const unsigned of = elsewhere->row.commands;
+        const bool close = least <= 2; /* one letter */
+        return LS_FAIL(LS_BAD_INPUT, "%s does not apply here; it is a setting of `%s`%s%s%s", origin,
+                       of & LS_FOR_TRAIN  ? "train"
+                       : of & LS_FOR_EVAL ? "eval"
+                                          : "predict",
+                       close ? ". Did you mean --" : "", close ? nearest->row.name : "", close ? "?" : "");
     }
     return LS_FAIL(LS_BAD_INPUT, "unknown setting %s; did you mean --%s? --help lists them all", origin,
                    nearest->row.name);

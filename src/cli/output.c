@@ -1,4 +1,5 @@
 /* Where `predict --out` writes. */
+#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,16 +45,76 @@ static ls_status predict_to_device(const char *path, const char *run, const ls_s
     return status;
 }
 
+/* At any depth, but not inside a run's folder, which readers pass over. */
+static bool lies_in(const char *folder, const char *path)
+{
+    ls_path real;
+    if (!realpath(path, real.text))
+        return false;
+    for (char *slash; (slash = strrchr(real.text, '/'));) {
+        *slash = '\0';
+        if (ls_same_file(folder, real.text))
+            return true;
+        if (ls_exists(ls_path_join(real.text, LS_RUN_MARKER).text))
+            break;
+    }
+    return false;
+}
+
+/* A folder's files may be links to elsewhere. */
+static bool is_linked_from(const char *folder, const char *path)
+{
+    bool found = false;
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    for (const struct dirent *entry; !found && (entry = readdir(listing));)
+        found = ls_same_file(ls_path_join(folder, entry->d_name).text, path);
+    closedir(listing);
+    return found;
+}
+
+/* The file itself, or an atomic file that is read beside it. */
+static bool is_read_with(const char *file, const char *path)
+{
+    static const char *const endings[] = {"kg", "link", "user", "item"};
+    const char *dot = strrchr(basename(file), '.');
+    const int stem = (int)(dot ? (size_t)(dot - file) : strlen(file));
+    for (size_t i = 0; i < LS_COUNT(endings); i++) {
+        ls_path beside;
+        snprintf(beside.text, sizeof beside.text, "%.*s.%s", stem, file, endings[i]);
+        if (ls_same_file(beside.text, path))
+            return true;
+    }
+    return ls_same_file(file, path);
+}
+
+static ls_status spare_data(const char *data, const char *path)
+{
+    if (ls_is_folder(data) && (lies_in(data, path) || is_linked_from(data, path)))
+        return LS_FAIL(
+            LS_BAD_INPUT,
+            "--out %s would overwrite a file of the data folder %s; choose another name, or remove the file first",
+            path, data);
+    if (!ls_is_folder(data) && is_read_with(data, path))
+        return LS_FAIL(LS_BAD_INPUT, "--out %s would overwrite an input; choose another name", path);
+    return LS_OK;
+}
+
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings)
 {
     const char *data = ls_text(settings, "data");
     struct stat info;
-    ls_path target;
+    ls_path target, source;
     if (ls_same_file(path, "/dev/stdout"))
         return ls_predict(run, settings, stdout);
     if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
         return predict_to_device(path, run, settings);
-    if (ls_run_owns(run, path) || (data && ls_same_file(data, path)))
+    if (ls_run_owns(run, path))
         return LS_FAIL(LS_BAD_INPUT, "--out %s would overwrite an input; choose another name", path);
+    if (data)
+        LS_TRY(spare_data(data, path));
+    if (ls_run_source(&source, run))
+        LS_TRY(spare_data(source.text, path));
     return predict_to_file(realpath(path, target.text) ? target.text : path, run, settings);
 }

@@ -139,6 +139,12 @@ static const char *shown_separator(const ls_table *t)
 
 static ls_status refuse_header(const ls_table *t, const ls_column *missing)
 {
+    if (t->cell_count == 1 && t->separator_origin && *t->separator_origin)
+        return LS_TABLE_FAIL(
+            t,
+            "no columns in \"%.200s\" with \"%s\", nor when it is split at a tab, comma, semicolon, |, :: or space. "
+            "Change that setting to the file's separator",
+            t->cells[0], t->separator_origin);
     if (t->cell_count == 1)
         return LS_TABLE_FAIL(
             t,

@@ -27,6 +27,7 @@ typedef struct ls_table {
     const char *separator; /* optional: tried before tab, comma, semicolon, |, :: and spaces */
     /* Optional: for a file with no header, the titles, joined by commas, that its first row implies; or NULL. */
     const char *(*implied_header)(const struct ls_table *table);
+    const char *separator_origin; /* optional: how the user gave a separator, for messages */
     /* Filled in by the table. */
     bool headless;
     int64_t line; /* where the present row starts */

@@ -12,21 +12,7 @@
 /* runs/RECIPE-DATASET, where a file with a name that says nothing takes its folder's. */
 static ls_path default_folder(const ls_settings *settings)
 {
-    ls_path data = {""}, folder;
-    size_t length;
-    char *name = data.text;
-    if (ls_is_set(settings, "data") && realpath(ls_text(settings, "data"), data.text)) {
-        const bool is_file = !ls_is_folder(data.text);
-        name = strrchr(data.text, '/') + 1;
-        if (is_file && strrchr(name, '.') > name)
-            *strrchr(name, '.') = '\0';
-        if (is_file && name > data.text + 1 && ls_find_in_list("input|data|train|ratings|u", name, &length)) {
-            name[-1] = '\0';
-            name = strrchr(data.text, '/') + 1;
-        }
-    }
-    snprintf(folder.text, sizeof folder.text, "runs/%s%s%.200s", settings->recipe->name, *name ? "-" : "", name);
-    return folder;
+    return ls_run_path("runs", settings->recipe->name, ls_text(settings, "data"));
 }
 
 /* A run that has a checkpoint no longer needs the weights that it started from. Gives their recorded fingerprint. */

@@ -23,12 +23,12 @@ BERT4REC = {
     " --eval-args {'order':'TO','mode':'pop5'}": ("27b0d24f3a12bc67"),
 }
 KGAT = {
-    "--steps 19": "c7de84b7dcafccb1",
+    "--steps 19": "7fe5f4cf31ec0d53",
     "--steps 4 --batch 300 --aggregator-type gcn --layers [17] --reg-weight 0.1 --eval-args {'mode':'uni5'}": (
-        "dbf86ee03e636ab3"
+        "a46c2d07b8898cc5"
     ),
     "--steps 4 --batch 300 --aggregator-type graphsage --layers [5,4,3] --kg-reverse-r --topk [1,20]": (
-        "392507b2d38e7bcf"
+        "56f51216c8aa714b"
     ),
 }
 

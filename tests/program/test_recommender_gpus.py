@@ -29,6 +29,20 @@ class Checks:
                 self.assert_said(phrase)
 
     @full_speed_only
+    def test_recbole_keys_pass_over_unusable_cards(self):
+        for cards, flag, used, phrase in [
+            ("ok,old,ok", "--nproc_per_node=2", [0, 2], "is not used"),
+            ("busy,ok,ok", "--nproc_per_node=1", [1], "is not used"),
+            ("old,old", "--nproc_per_node=2", [], "0 GPUs can be used"),
+            ("old,ok", "--gpu_id=0", [], "is not used"),
+            ("ok,ok", "--gpu_id=-1", [], "Finished"),
+        ]:
+            with self.subTest(cards=cards, flag=flag):
+                self.train(f"run-{cards}", *self.flags, flag, env=machine(cards))
+                self.assert_said(phrase)
+                self.assert_worked(*used)
+
+    @full_speed_only
     def test_variants(self):
         for flags in self.variants:
             with self.subTest(flags):

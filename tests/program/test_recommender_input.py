@@ -98,10 +98,41 @@ class RecommenderInput(ProgramTest):
         self.write("a.yaml", "model: BERT4Rec\ndataset: films\ndata_path: sets/\nlayers: [8]\nstopping_step: 1\n")
         self.write("b.yaml", "model: KGAT\nlayers:\n  - 8\n  - 4\ncheckpoint_dir: saved\nMAX_ITEM_LIST_LENGTH: 9\n")
         self.call("train", "--config_files=a.yaml b.yaml", "--preset", "tiny", "--steps", 1, "--patience", 7)
-        record = json.loads((self.folder / "saved/run.json").read_text())
+        record = json.loads((self.folder / "saved/kgat-films/run.json").read_text())
         self.assertEqual(record["recipe"], "kgat")
         self.assertEqual([record["experiment"][key] for key in ["layers", "patience"]], [[8, 4], 7])
         self.call("train", "-m", "kgat", "-d", "films", "--data_path=sets", "--preset", "tiny", "--steps", 1)
+
+    def test_models_share_only_the_default_checkpoint_dir(self):
+        for recipe, folder, run in [
+            ("kgat", "saved", "saved/kgat-films"),
+            ("bert4rec", "saved/", "saved/bert4rec-films"),
+            ("kgat", "mine", "mine"),
+        ]:
+            self.call("train", recipe, "--data", self.data, "--steps", 1, "--checkpoint_dir", folder)
+            self.assertTrue((self.folder / run / "run.json").exists())
+
+    def test_the_stronger_name_of_the_data_wins(self):
+        self.write("sets/few/few.inter", table("user_id item_id timestamp rating", interactions()[:300]))
+        self.write("data.yaml", "data: sets/films\n")
+        self.write("set.yaml", "dataset: films\ndata_path: sets\n")
+        start = ["train", "bert4rec", "--preset", "tiny", "--steps", 1]
+        for flags in [
+            "--config_files data.yaml --dataset few --data_path sets",
+            "--config_files set.yaml --data sets/few",
+            "--data sets/few --dataset few --data_path sets",
+            "--data sets/few --dataset few",
+            "--data sets --dataset few",
+        ]:
+            self.assertIn("predict runs/bert4rec-few", self.call(*start, *flags.split()).stderr)
+        for flags in ["--dataset few", "--dataset few --data_path sets", "--data_path elsewhere"]:
+            self.refused([*start, "--data", "sets/films", *flags.split()], "name different data")
+
+    def test_a_wrong_separator_is_named(self):
+        data = self.write("hashes.csv", table("user item rating time", interactions(), "#"))
+        for separator in ",@":
+            flag = f"--field_separator={separator}"
+            self.refused(self.tiny("bert4rec", "run", flag, data=data), f"--field_separator {separator}")
 
     def test_a_csv_equals_the_atomic_file(self):
         text = "\ufeff" + table("userId movieId rating timestamp", interactions(), ",", "\r\n")
@@ -125,6 +156,12 @@ class RecommenderInput(ProgramTest):
             "stopping_step: 3\npatience: 3": "two different values",
             "stoping_step: 3": "did you mean --stopping-step?",
             "valid_metric: MRR@20": "mrr@10",
+            "topk: 4097": "from 1 to 4096",
+            "precision: bf16": "only float32",
+            "min_user_inter_num: 5": "use user_inter_num_interval",
+            "max_item_inter_num: 5": "use item_inter_num_interval",
+            "lowest_val: {rating: 3}": "use val_interval",
+            "eval_setting: TO_LS,full": "use eval_args",
         }
         for text, cause in cases.items():
             with self.subTest(text):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import shutil
 
 from shop import ITEMS, USERS, ShopTest, write_shop
@@ -87,6 +88,25 @@ class Checks:
         self.refused(["predict", "run"], "--user", "--all-users")
         self.refused(["predict", "run", "--user", "u7", "--all-users"], "--user", "--all-users")
         self.refused(["predict", "run", "--user", "u7", "--top-k", 0], "top-k")
+        self.refused(["predict", "run", "--user", "u7", "--top-k", 4097], "--top-k", "4096")
+        self.refused(["predict", "run", "--user", "u7", "--topk", 2], "--top-k?")
+        self.refused(["eval", "run", "--data_path", "."], "--dataset")
+
+    def test_the_data_is_never_overwritten(self):
+        self.train("of-file", "--steps", 1, data=self.shop / "shop.inter")
+        copy, before = shutil.copytree(self.shop, self.folder / "copy"), snapshot(self.shop)
+        for name in ("shop.inter", "shop.kg"):
+            for run in ("run", "of-file"):
+                self.refused(["predict", run, "--out", self.shop / name], "would overwrite")
+            self.refused(["predict", "run", "--data", copy, "--out", copy / name], "would overwrite")
+        self.assertEqual(snapshot(self.shop), before)
+        self.call("predict", "run", "--out", self.shop / "new.csv")
+
+    def test_the_suggested_command_works(self):
+        for number, name in enumerate(["it's {}", "--{}", "x" * 300 + "{}"]):
+            write_shop(self.folder / f"s{number}", user_id=name.format)
+            said = self.call(*self.training(f"r{number}", "--steps", 1, data=f"s{number}")).stderr
+            self.assertTrue(self.call(*shlex.split(said.partition("Next:")[2])[1:]).stdout)
 
     def test_a_refused_request_leaves_its_file_alone(self):
         kept = self.write("kept.csv", "earlier results\n")
@@ -155,3 +175,21 @@ class Kgat(Checks, ShopTest):
 
     def test_items_need_a_sequential_model(self):
         self.refused(["predict", "run", "--items", "i3"], "--items", "--user")
+
+    def test_a_reordered_graph_is_refused(self):
+        graph = self.shop / "shop.kg"
+        header, *rows = graph.read_text().splitlines(keepends=True)
+        graph.write_text("".join([header, *reversed(rows)]))
+        for command in ("eval", "predict"):
+            self.refused([command, "run", "--data", self.shop], "entities and relations")
+        self.refused(self.training("no", "--init-from", "run"), "entities and relations")
+
+    def test_a_shuffled_split_is_not_dealt_again_unnoticed(self):
+        self.train("timed", "--steps", 1, "--eval-args", {"order": "TO"})
+        self.assertNotIn("afresh", self.call(*self.training("same", "--init-from", "run", "--steps", 1)).stderr)
+        with (self.shop / "shop.inter").open("a") as file:
+            file.write("u7\ti3\t1800000000000\n")
+        self.refused(["eval", "run", "--data", self.shop], "order RO")
+        self.call("eval", "timed", "--data", self.shop)
+        self.call("predict", "run", "--data", self.shop)
+        self.assertIn("afresh", self.call(*self.training("more", "--init-from", "run", "--steps", 1)).stderr)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/shell.h"
 #include "recipes/recommend/loading/loading.h"
 
 #define SIZES_ASSET "catalogue"
@@ -123,20 +124,58 @@ ls_status rec_read_sizes(rec_sizes *s, const ls_assets *assets)
     return LS_OK;
 }
 
-static ls_status keep_sizes(const rec_catalogue *c, ls_assets *assets)
+static ls_status keep_sizes(const rec_catalogue *c, uint64_t graph_ids, ls_assets *assets)
 {
     const uint64_t ids = ls_fingerprint(c->item_tokens->text, (size_t)c->item_tokens->bytes,
-                                        ls_fingerprint(c->user_tokens->text, (size_t)c->user_tokens->bytes, 0));
+                                        ls_fingerprint(c->user_tokens->text, (size_t)c->user_tokens->bytes, graph_ids));
     char text[256];
     snprintf(text, sizeof text, SIZES_FORMAT, c->sizes.users, c->sizes.items, c->sizes.entities, c->sizes.relations,
              ids);
     const char *before = ls_asset(assets, SIZES_ASSET);
     if (before && strcmp(before, text) != 0)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "this data numbers its users and items otherwise than the run's did, so the weights do not fit "
-                       "it. With padding, the run has %s; this has %s. Use the run's data and filters, or train afresh",
-                       before, text);
+        return LS_FAIL(
+            LS_BAD_INPUT,
+            "this data numbers its users and items otherwise than the run's did%s, so the weights do not fit "
+            "it. With padding, the run has %s; this has %s. Use the run's data and filters, or train afresh",
+            graph_ids ? " (or its entities and relations, which go by the order of the .kg file)" : "", before, text);
     return ls_asset_put(assets, SIZES_ASSET, text);
+}
+
+/* Whether the weights to start from are those of a run with other data or another split. */
+static bool starts_from_other_data(const ls_settings *settings, uint64_t data)
+{
+    const char *start = ls_text(settings, "init-from");
+    json_t *record;
+    if (!start ||
+        ls_json_read(&record,
+                     ls_path_join(ls_is_folder(start) ? start : ls_path_parent(start).text, "run.json").text) != LS_OK)
+        return false;
+    const bool other = ls_json_hash_value(json_object_get(record, "data")) != data;
+    json_decref(record);
+    return other;
+}
+
+/* One row more or less changes the whole shuffle, and so which rows are held out. */
+static ls_status check_shuffled_split(const ls_settings *settings, const ls_dataset *data)
+{
+    if (data->trained_on && data->trained_on != data->fingerprint)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "this data is not what the run was trained on, and order RO would split it afresh, so rows "
+                       "that were trained on would be scored as held out. Use the run's data, or train with order TO "
+                       "to score newer rows");
+    if (!data->trained_on && starts_from_other_data(settings, data->fingerprint))
+        ls_say(settings, "Notice: order RO splits this data afresh, so held-out rows may be ones that --init-from was "
+                         "trained on, and score too well.");
+    return LS_OK;
+}
+
+static void suggest_user(const rec_catalogue *c, ls_dataset *data)
+{
+    const char *user = rec_token(c->user_tokens, 1);
+    const int length =
+        snprintf(data->next, sizeof data->next, "--user%c%s", *user == '-' ? '=' : ' ', ls_shell_word(user).text);
+    if (length >= (int)sizeof data->next)
+        snprintf(data->next, sizeof data->next, "--all-users");
 }
 
 static void describe(const rec_catalogue *c, const rec_loading *l, ls_dataset *data)
@@ -146,6 +185,7 @@ static void describe(const rec_catalogue *c, const rec_loading *l, ls_dataset *d
     data->bytes = c->arena.used + rec_tokens_memory(c->user_tokens) + rec_tokens_memory(c->item_tokens);
     if (ls_is_set(l->settings, "eval-step"))
         data->eval_epochs = ls_integer(l->settings, "eval-step") > 0 ? ls_integer(l->settings, "eval-step") : -1;
+    suggest_user(c, data);
     char filtered[64] = "", graph[128] = "";
     if (h.rows < l->rows_read)
         snprintf(filtered, sizeof filtered, " (of %ld before filters)", l->rows_read);
@@ -181,7 +221,9 @@ ls_status rec_load(rec_catalogue *c, rec_kind kind, const ls_settings *settings,
     free(l.triples);
     free(l.links);
     ls_arena_free(&l.scratch);
-    return status == LS_OK ? keep_sizes(c, assets) : status;
+    LS_TRY(status);
+    LS_TRY(keep_sizes(c, l.graph_ids, assets));
+    return l.splitting.by_time ? LS_OK : check_shuffled_split(settings, data);
 }
 
 void rec_free(rec_catalogue *c)

@@ -36,8 +36,8 @@ static inline ls_range rec_rows(const rec_catalogue *c, int64_t user, ls_split f
     return (ls_range){c->bounds[3 * user + first], c->bounds[3 * user + last + 1]};
 }
 
-/* Reads what the settings name. Fills in the dataset's fingerprint, bytes, summary and eval_epochs, and keeps the sizes
- * as an asset. If that asset is there already, the data must number its users and items in the same way. */
+/* Reads what the settings name. Fills in the dataset's fingerprint, bytes, summary, eval_epochs and next, and keeps the
+ * sizes as an asset. If that asset is there already, the data must number everything in the same way. */
 ls_status rec_load(rec_catalogue *c, rec_kind kind, const ls_settings *settings, ls_assets *assets, ls_dataset *data);
 ls_status rec_read_sizes(rec_sizes *sizes, const ls_assets *assets);
 /* A zeroed catalogue may be freed. */

@@ -9,7 +9,7 @@ extern const ls_setting rec_settings[];
 /* Turns RecBole's keys into ours, checks them, and gives each value one form. The readers below need that first. */
 ls_status rec_translate(ls_settings *settings, rec_kind kind);
 
-enum { REC_MAX_KS = 6 };
+enum { REC_MAX_KS = 6, REC_MAX_K = 4096 /* the most that ls_rank keeps */ };
 enum { REC_METRICS = LS_PRECISION + 1 };
 /* A metric's full name is like recall@10. */
 extern const char *const rec_metric_names[REC_METRICS];

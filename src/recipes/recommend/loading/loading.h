@@ -41,6 +41,7 @@ typedef struct rec_loading {
     } * links;
     int64_t link_count, link_room;
     int32_t *entity_of; /* by item; 0 without a link */
+    uint64_t graph_ids; /* a hash of which entity and relation has which id; 0 without a graph */
     ls_arena scratch;
 } rec_loading;
 

@@ -1,4 +1,6 @@
 /* Ids as RecBole gives them, so that its classes can load our weights: by first appearance, after the filters. */
+#include <string.h>
+
 #include "recipes/recommend/loading/loading.h"
 
 typedef struct numbering {
@@ -35,6 +37,18 @@ static int32_t id_or_next(int32_t *id, int64_t *count)
     return *id ? *id : (*id = (int32_t)(*count)++);
 }
 
+/* A sum, so that the order in which the tokens were read does not count. */
+static uint64_t hash_ids(const rec_loading *l, rec_space space, const int32_t *new_id)
+{
+    uint64_t sum = 0;
+    for (int32_t old = 1; old < l->tokens[space]->count; old++) {
+        const char *token = rec_token(l->tokens[space], old);
+        if (new_id[old])
+            sum += ls_fingerprint(token, strlen(token), ls_fingerprint(&new_id[old], sizeof *new_id, space));
+    }
+    return sum;
+}
+
 static ls_status number_graph(rec_loading *l, rec_catalogue *c, const int32_t *item_id)
 {
     const bool reversed = ls_switch(l->settings, "kg-reverse-r");
@@ -61,6 +75,7 @@ static ls_status number_graph(rec_loading *l, rec_catalogue *c, const int32_t *i
             t[count] = (rec_triple){t->tail, t->relation + named, t->head};
     }
     c->sizes.relations += (reversed ? named : 0) + 1;
+    l->graph_ids = hash_ids(l, REC_ENTITY, entity_id) + hash_ids(l, REC_RELATION, relation_id);
     return LS_OK;
 }
 

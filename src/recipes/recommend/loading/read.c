@@ -204,6 +204,8 @@ static ls_status read_file(reader *r, ls_path path, row_taker *take, const field
     }
     r->table = (ls_table){path.text, r->columns, count, ls_text(settings, "field-separator"),
                           take == take_interaction ? movielens_header : NULL};
+    /* A usual separator is not kept as a value, but its origin is. */
+    r->table.separator_origin = ls_settings_entry(settings, "field-separator")->origin;
     const ls_status status = read_rows(r, filter_count, take);
     ls_table_close(&r->table);
     return status;

@@ -11,23 +11,51 @@ static void forget(ls_settings *settings, const char *name)
     ls_entry_forget((ls_entry *)ls_settings_entry(settings, name), LS_FROM_CALLER + 1);
 }
 
-/* RecBole's layout is DATA_PATH/NAME/NAME.inter. */
+/* RecBole's layout is PARENT/NAME/NAME.inter. */
+static bool find_set(ls_path *out, const char *parent, const char *name)
+{
+    *out = ls_path_join(parent, name);
+    if (!ls_exists(out->text))
+        snprintf(out->text, sizeof out->text, "%s/%s.inter", parent, name);
+    return ls_exists(out->text);
+}
+
+/* --data against --dataset and --data_path: the stronger source wins, and equals must agree. */
 static ls_status name_data(ls_settings *settings)
 {
-    if (!ls_is_given(settings, "dataset") && (ls_is_set(settings, "data") || !ls_is_given(settings, "data-path")))
+    const ls_entry *own = ls_settings_entry(settings, "data"), *set = ls_settings_entry(settings, "dataset"),
+                   *path = ls_settings_entry(settings, "data-path"), *rival = path->source > set->source ? path : set;
+    const char *data = ls_text(settings, "data"), *parent = ls_text(settings, "data-path"),
+               *name = ls_text(settings, "dataset");
+    ls_path found;
+    if (rival->source == LS_FROM_DEFAULT)
         return LS_OK;
-    const char *name = ls_is_set(settings, "dataset") ? ls_text(settings, "dataset") : "ml-100k";
-    const ls_path folder = ls_path_join(ls_text(settings, ls_is_set(settings, "data") ? "data" : "data-path"), name);
-    char file[PATH_MAX];
-    snprintf(file, sizeof file, "%s.inter", folder.text);
-    if (ls_exists(folder.text) || ls_exists(file))
-        return ls_set(settings, "data", ls_exists(folder.text) ? folder.text : file);
-    return ls_is_set(settings, "data")
-               ? LS_OK
-               : LS_FAIL(LS_BAD_INPUT,
-                         "the data set %s is neither in %s nor at %s; name the folder that holds it with --data_path. "
-                         "Nothing is downloaded: docs/recommenders.md says where to get the public ones",
-                         name, folder.text, file);
+    if (data && name && path->source < own->source) {
+        if (find_set(&found, data, name))
+            return ls_set(settings, "data", found.text);
+        if (strcmp(ls_data_name(data).text, name) == 0)
+            return LS_OK;
+    }
+    if (data && own->source > rival->source)
+        return LS_OK;
+    if (data && own->source == rival->source) {
+        const bool agree = find_set(&found, parent, name ? name : ls_data_name(data).text) &&
+                           (ls_same_file(found.text, data) || ls_same_file(found.text, ls_path_parent(data).text));
+        return agree ? LS_OK
+                     : LS_FAIL(LS_BAD_INPUT, "%s and %s name different data; give only one of them", own->origin,
+                               rival->origin);
+    }
+    /* RecBole's default name is no guess at the data of a run, or at data that was named. */
+    if (!name && (data || ls_settings_entry(settings, "seed")->source == LS_FROM_RUN))
+        return LS_FAIL(LS_BAD_INPUT, "%s: say which data set in it with --dataset, or name the data with --data",
+                       path->origin);
+    name = name ? name : "ml-100k";
+    if (find_set(&found, parent, name))
+        return ls_set(settings, "data", found.text);
+    return LS_FAIL(LS_BAD_INPUT,
+                   "the data set %s is neither in %s nor at %s; name the folder that holds it with --data_path. "
+                   "Nothing is downloaded: docs/recommenders.md says where to get the public ones",
+                   name, ls_path_join(parent, name).text, found.text);
 }
 
 static bool lists(json_t *columns, const char *name)

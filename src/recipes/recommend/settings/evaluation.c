@@ -6,7 +6,7 @@
 #include "base/files.h"
 #include "recipes/recommend/settings/parts.h"
 
-enum { MAX_K = 1 << 24, MAX_NEGATIVES = 1 << 20 };
+enum { MAX_NEGATIVES = 1 << 20 };
 
 const char *const rec_metric_names[REC_METRICS] = {"recall", "mrr", "ndcg", "hit", "precision"};
 
@@ -35,8 +35,9 @@ static ls_status read_ks(rec_scoring *out, const ls_settings *settings)
             place++;
         if (place < out->k_count && out->ks[place] == k)
             continue;
-        if (k < 1 || k > MAX_K || out->k_count == REC_MAX_KS)
-            return REC_REFUSE(settings, "topk", "it takes a whole number from 1, or a list of up to six, like [5,10]");
+        if (k < 1 || k > REC_MAX_K || out->k_count == REC_MAX_KS)
+            return REC_REFUSE(settings, "topk",
+                              "it takes a whole number from 1 to 4096, or a list of up to six, like [5,10]");
         memmove(out->ks + place + 1, out->ks + place, (size_t)(out->k_count++ - place) * sizeof *out->ks);
         out->ks[place] = (int)k;
     }

@@ -10,6 +10,7 @@
 #define PINNED(name, values, reason) {name, LS_STRUCTURE, LS_UPSTREAM, .choices = (values), .help = (reason)}
 #define IDLE(name) {name, LS_STRUCTURE, LS_UPSTREAM}
 #define OFF "null|false|no|off"
+#define REPLACED "it is an old key; use "
 #define NO_ALIASES "only the user, item and entity columns hold ids"
 
 const ls_setting rec_settings[] = {
@@ -57,7 +58,7 @@ const ls_setting rec_settings[] = {
     {"items", LS_TEXT, LS_RUN, LS_FOR_PREDICT, .help = "bert4rec: recommend what follows these items, oldest first"},
     {"all-users", LS_SWITCH, LS_RUN, LS_FOR_PREDICT, .help = "recommend for every user"},
     {"include-seen", LS_SWITCH, LS_RUN, LS_FOR_PREDICT, .help = "also recommend items that the user has seen"},
-    {"top-k", LS_INTEGER, LS_RUN, LS_FOR_PREDICT, "10", .min = 1, .max = MOST, .help = "items for each user"},
+    {"top-k", LS_INTEGER, LS_RUN, LS_FOR_PREDICT, "10", .min = 1, .max = REC_MAX_K, .help = "items for each user"},
 
     {"stopping-step", LS_INTEGER, LS_UPSTREAM, .min = 0, .max = MOST, .help = "--patience"},
     {"eval-step", LS_INTEGER, LS_UPSTREAM, .min = -MOST, .max = MOST, .help = "--eval-every"},
@@ -79,9 +80,17 @@ const ls_setting rec_settings[] = {
     PINNED("transform", "null|mask_itemseq", "bert4rec masks its sequences, and there is no other transform"),
     PINNED("enable-amp", OFF, "all arithmetic is float32, so that every placement gives the same bytes"),
     PINNED("enable-scaler", OFF, "all arithmetic is float32, which needs no loss scaling"),
+    PINNED("precision", "null|float32|fp32|32", "only float32 exists, so that every placement gives the same bytes"),
     PINNED("log-wandb", OFF, "nothing is sent to Weights & Biases; the run's metrics.jsonl has every figure"),
     PINNED("encoding", "null|utf-8|utf8|utf-8-sig|ascii|iso-8859-1|latin-1|latin1|cp1252|windows-1252",
            "convert the files to UTF-8 with iconv, and remove this key"),
+    PINNED("min-user-inter-num", "null", REPLACED "user_inter_num_interval, as in '[5,inf)'"),
+    PINNED("max-user-inter-num", "null", REPLACED "user_inter_num_interval, as in '[0,100]'"),
+    PINNED("min-item-inter-num", "null", REPLACED "item_inter_num_interval, as in '[5,inf)'"),
+    PINNED("max-item-inter-num", "null", REPLACED "item_inter_num_interval, as in '[0,100]'"),
+    PINNED("lowest-val", "null", REPLACED "val_interval, as in {'rating': '[3,inf)'}"),
+    PINNED("highest-val", "null", REPLACED "val_interval, as in {'rating': '(-inf,3]'}"),
+    PINNED("eval-setting", "null", REPLACED "eval_args, as in {'order': 'TO', 'split': {'LS': 'valid_and_test'}, 'mode': 'full'}"),
 
     /* Processes, loaders, logs and caches. */
     IDLE("multi-gpus"), IDLE("world-size"), IDLE("local-rank"), IDLE("group-offset"), IDLE("ip"), IDLE("port"),

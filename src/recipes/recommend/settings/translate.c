@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/files.h"
 #include "recipes/recommend/settings/parts.h"
 
 ls_status rec_derive(ls_settings *settings, const char *ours, const char *value, const char *key)
@@ -87,19 +88,31 @@ static ls_status check_other_keys(const ls_settings *settings)
     return LS_OK;
 }
 
+/* RecBole's default, `saved`, is shared by every model, so each run gets a folder inside it. */
+static ls_status translate_folder(ls_settings *settings)
+{
+    size_t length;
+    const char *folder = ls_text(settings, "checkpoint-dir");
+    if (!folder || ls_is_set(settings, "out"))
+        return LS_OK;
+    const char *usual = ls_find_in_list("saved|saved/|./saved|./saved/", folder, &length);
+    if (!usual || strncmp(usual, folder, length) != 0)
+        return ls_set(settings, "out", folder);
+    return ls_set(settings, "out", ls_run_path("saved", settings->recipe->name, ls_text(settings, "data")).text);
+}
+
 ls_status rec_translate(ls_settings *settings, rec_kind kind)
 {
     char patience[32];
     snprintf(patience, sizeof patience, "%ld", ls_integer(settings, "stopping-step") + 1);
     if (ls_is_set(settings, "stopping-step"))
         LS_TRY(rec_derive(settings, "patience", patience, "stopping-step"));
-    if (ls_is_set(settings, "checkpoint-dir") && !ls_is_set(settings, "out"))
-        LS_TRY(ls_set(settings, "out", ls_text(settings, "checkpoint-dir")));
     if (kind == REC_SEQUENTIAL && ls_is_set(settings, "shuffle") && !ls_switch(settings, "shuffle"))
         return REC_REFUSE(settings, "shuffle", "training always shuffles, by --seed; remove this key");
     LS_TRY(translate_clip(settings));
     LS_TRY(check_negatives(settings, kind));
     LS_TRY(rec_translate_data(settings, kind));
+    LS_TRY(translate_folder(settings));
     LS_TRY(rec_translate_evaluation(settings, kind));
     LS_TRY(check_other_keys(settings));
     return rec_translate_placement(settings);
