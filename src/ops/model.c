@@ -43,6 +43,14 @@ int ls_phase_of(const ls_model *model, int stage)
     return -1;
 }
 
+int ls_first_sample_stage(const ls_model *model)
+{
+    int stage = 0;
+    while (model->stages[stage].items)
+        stage++;
+    return stage < model->stage_count ? stage : 0;
+}
+
 int ls_first_metric(const ls_model *model)
 {
     return model->evaluating != 0;

@@ -81,6 +81,8 @@ static inline int ls_stage_before(const ls_phase_stages *phase, int stage)
     return stage > phase->first ? stage - 1 : LS_BEFORE_STAGES;
 }
 
+/* The first stage whose items are samples, or else 0: the one that a micro-batch is told by. */
+int ls_first_sample_stage(const ls_model *model);
 /* A phase of its own for evaluation has no loss. */
 int ls_first_metric(const ls_model *model);
 

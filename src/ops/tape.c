@@ -202,10 +202,10 @@ ls_sample ls_tape_sample(const ls_tape *tape, int64_t item)
 {
     const ls_batch *batch = tape->pass->batch;
     const ls_stage_spec *stage = &tape->pass->replica->model->stages[tape->pass->stage];
-    const int64_t position = tape->items.begin + item, sample = position / stage->views;
+    const int64_t position = tape->items.begin + item, sample = stage->views > 1 ? position / stage->views : position;
     return (ls_sample){.split = batch->split,
                        .index = batch->indices && !stage->items ? batch->indices[sample] : sample,
-                       .view = position % stage->views,
+                       .view = position - sample * stage->views,
                        .position = position,
                        .step = batch->step,
                        .seed = batch->seed,

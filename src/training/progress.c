@@ -52,7 +52,9 @@ ls_status ls_progress_open(ls_trainer *t)
     const ls_job *job = &t->job;
     const ls_placement *placement = &job->engine.placement;
     const int64_t workers = job->engine.first_worker[job->group->size];
-    const int64_t micro_batch = ls_min(ls_engine_micro_grains(&job->engine, 0) * job->demand.grain, t->carried_samples);
+    const int64_t micro_batch =
+        ls_min(ls_engine_micro_grains(&job->engine, ls_first_sample_stage(job->model)) * job->demand.grain,
+               t->carried_samples);
     ls_progress *p = &t->progress;
     p->on_terminal =
         isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");

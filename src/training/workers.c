@@ -2,6 +2,8 @@
 #include "base/settings.h"
 #include "training/engine.h"
 
+#define CACHED_TAPE_BYTES (3 * LS_MIB / 2)
+
 enum { FIRST_PATIENCE = 120 }; /* seconds for NCCL to connect, unless --exchange-timeout is given */
 
 ls_device *ls_engine_device(ls_engine *engine)
@@ -69,7 +71,10 @@ int64_t ls_engine_micro_grains(const ls_engine *engine, int stage)
     const int64_t share = ls_ceil_div(ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)),
                                       engine->first_worker[spec->group->size]);
     const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
-    return ls_max(1, ls_min(most, engine->tape_bytes / ls_max(engine->grain_bytes[stage], 1)));
+    /* A graph's nodes and edges share few weights, so on a CPU nothing is gained by leaving the cache. */
+    const bool cached = !spec->card && spec->model->stages[stage].items && !engine->placement.micro_batch_given;
+    const int64_t bytes = cached ? ls_min(engine->tape_bytes, CACHED_TAPE_BYTES) : engine->tape_bytes;
+    return ls_max(1, ls_min(most, bytes / ls_max(engine->grain_bytes[stage], 1)));
 }
 
 /* What the trial says that the fullest tape will take; or with `divisible`, the fullest that has several grains. */
@@ -101,7 +106,7 @@ static int64_t lower_micro_batch(ls_engine *engine)
     while (expected_bytes(engine, true)) {
         engine->tape_bytes = expected_bytes(engine, true) / 2;
         if (reserve(engine))
-            return ls_engine_micro_grains(engine, 0) * engine->spec.grain;
+            return ls_engine_micro_grains(engine, ls_first_sample_stage(engine->spec.model)) * engine->spec.grain;
     }
     return 0;
 }

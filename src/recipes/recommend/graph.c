@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "numerics/optimise.h"
+
 /* Edges in the order of their heads. Each is its tail above its relation. */
 typedef struct edge_list {
     int64_t *next; /* where each node's next edge goes */
@@ -56,6 +58,41 @@ static void make_pairs(rec_graph *g, const edge_list *list)
     g->first_edge[g->pairs] = (int32_t)list->next[g->nodes - 1];
 }
 
+/* Users and items have their view of each other under their own numbers; a hash table finds the triples' views. */
+static bool number_views(rec_views *views, const rec_graph *g, const int32_t *ends, const rec_catalogue *c,
+                         ls_arena *arena, ls_arena *scratch)
+{
+    const int64_t ranked = g->users + c->sizes.items, most = ranked + c->triple_count, size = 2 * c->triple_count + 1;
+    const int32_t liking = (int32_t)c->sizes.relations - 1;
+    int32_t *table = ls_arena_zeroed(scratch, size * (int64_t)sizeof *table);
+    views->node = ls_arena_take(arena, most * (int64_t)sizeof(int32_t));
+    views->relation = ls_arena_take(arena, most * (int64_t)sizeof(int32_t));
+    views->of_edge = ls_arena_take(arena, g->first_edge[g->pairs] * (int64_t)sizeof(int32_t));
+    if (!table || !views->node || !views->relation || !views->of_edge)
+        return false;
+    for (; views->count < ranked; views->count++) {
+        views->node[views->count] = (int32_t)views->count;
+        views->relation[views->count] = liking;
+    }
+    for (int64_t pair = 0; pair < g->pairs; pair++)
+        for (int64_t edge = g->first_edge[pair]; edge < g->first_edge[pair + 1]; edge++) {
+            const int32_t node = ends[pair], relation = g->relation[edge];
+            views->of_edge[edge] = node;
+            if (relation == liking)
+                continue;
+            int64_t slot = (int64_t)(ls_mix((uint64_t)node << 32 | (uint64_t)relation) % (uint64_t)size);
+            while (table[slot] && (views->node[table[slot]] != node || views->relation[table[slot]] != relation))
+                slot = (slot + 1) % size;
+            if (!table[slot]) {
+                views->node[views->count] = node;
+                views->relation[views->count] = relation;
+                table[slot] = (int32_t)views->count++;
+            }
+            views->of_edge[edge] = table[slot];
+        }
+    return true;
+}
+
 static ls_status build(rec_graph *g, const rec_catalogue *c, ls_arena *arena, ls_arena *scratch)
 {
     edge_list list = {ls_arena_zeroed(scratch, g->nodes * (int64_t)sizeof(int64_t))};
@@ -67,8 +104,9 @@ static ls_status build(rec_graph *g, const rec_catalogue *c, ls_arena *arena, ls
         edges += list.next[node];
         list.next[node] = edges - list.next[node];
     }
-    if (edges >= INT32_MAX || g->nodes >= INT32_MAX)
-        return LS_FAIL(LS_BAD_INPUT, "the graph has %ld nodes and %ld edges; each must be below 2^31", g->nodes, edges);
+    if (edges + g->nodes >= INT32_MAX)
+        return LS_FAIL(LS_BAD_INPUT, "the graph has %ld nodes and %ld edges; together they must be below 2^31",
+                       g->nodes, edges);
     list.edges = ls_arena_take(scratch, edges * (int64_t)sizeof *list.edges);
     int32_t **const arrays[] = {&g->first_pair, &g->entity_pair, &g->head, &g->tail, &g->first_edge, &g->relation};
     for (size_t i = 0; i < LS_COUNT(arrays); i++) {
@@ -78,7 +116,10 @@ static ls_status build(rec_graph *g, const rec_catalogue *c, ls_arena *arena, ls
     }
     add_edges(&list, c);
     make_pairs(g, &list);
-    return LS_OK;
+    ls_arena_free(scratch);
+    const bool numbered = number_views(&g->heads, g, g->head, c, arena, scratch) &&
+                          number_views(&g->tails, g, g->tail, c, arena, scratch);
+    return numbered ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
 ls_status rec_graph_build(rec_graph *graph, const rec_catalogue *c, ls_arena *arena)

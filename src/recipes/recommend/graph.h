@@ -3,6 +3,13 @@
 
 #include "recipes/recommend/catalogue.h"
 
+/* The distinct (node, relation) at one end of the edges. Far fewer than the edges, so each is worked out once. */
+typedef struct rec_views {
+    int64_t count;
+    int32_t *node, *relation;
+    int32_t *of_edge;
+} rec_views;
+
 /* A pair is a head and a tail that one edge or more join. A node's pairs are in the order of their tails, so those that
  * lead to users come first. */
 typedef struct rec_graph {
@@ -12,6 +19,7 @@ typedef struct rec_graph {
     int32_t *head, *tail; /* of each pair */
     int32_t *first_edge;  /* of each pair, and then the total */
     int32_t *relation;    /* of each edge */
+    rec_views heads, tails;
 } rec_graph;
 
 /* From the training rows, both ways, and the triples, from head to tail. */

@@ -78,6 +78,7 @@ static ls_status read_settings(kgat *k, const ls_settings *settings)
     k->dropout = (float)ls_real(settings, "mess-dropout");
     k->regulariser = (float)ls_real(settings, "reg-weight");
     k->batch = ls_integer(settings, "batch");
+    k->relation_width = ls_integer(settings, "kg-embedding-size");
     return fits ? LS_OK
                 : LS_FAIL(LS_BAD_INPUT, "layers takes 1 to %d widths from 1 to %d, as in [64,32,16]", KGAT_MAX_LAYERS,
                           WIDEST);
@@ -101,14 +102,14 @@ static ls_dense dense(const kgat *k, ls_model *model, int layer, const char *suf
     return ls_dense_with(model, name, inputs, outputs, xavier(inputs, outputs), (ls_init){LS_CONSTANT, 0});
 }
 
-static void declare_weights(kgat *k, const ls_settings *settings, ls_model *model)
+static void declare_weights(kgat *k, ls_model *model)
 {
     const rec_sizes sizes = k->common.sizes;
-    const int64_t relation_width = ls_integer(settings, "kg-embedding-size");
+
     k->users = matrix(model, "user_embedding.weight", sizes.users, k->widths[0]);
     k->entities = matrix(model, "entity_embedding.weight", sizes.entities, k->widths[0]);
-    k->relations = matrix(model, "relation_embedding.weight", sizes.relations, relation_width);
-    k->projections = matrix(model, "trans_w.weight", sizes.relations, k->widths[0] * relation_width);
+    k->relations = matrix(model, "relation_embedding.weight", sizes.relations, k->relation_width);
+    k->projections = matrix(model, "trans_w.weight", sizes.relations, k->widths[0] * k->relation_width);
     for (int i = 0; i < k->depth; i++) {
         k->first[i] = dense(k, model, i, k->aggregator == KGAT_BI ? "1" : "");
         if (k->aggregator == KGAT_BI)
@@ -129,7 +130,7 @@ static ls_status build(void *self, const ls_settings *settings, const ls_assets 
     LS_TRY(rec_recall_catalogue(&k->common, REC_KNOWLEDGE, settings, assets));
     if (!k->graph.nodes)
         LS_TRY(build_graph(k));
-    declare_weights(k, settings, model);
+    declare_weights(k, model);
 
     ls_phase(model,
              (ls_phase_spec){LS_TRAINING, "interactions", .plan = kgat_make_plan, .plan_bytes = kgat_plan_bytes(k)});

@@ -23,7 +23,7 @@ typedef struct kgat {
     int64_t batch;
 
     int depth;
-    int64_t widths[KGAT_MAX_LAYERS + 1];
+    int64_t widths[KGAT_MAX_LAYERS + 1], relation_width;
     kgat_aggregator aggregator;
     float dropout, regulariser;
     const ls_shared *users, *entities, *relations, *projections;
@@ -31,7 +31,7 @@ typedef struct kgat {
 
     kgat_tower training, whole;
     const ls_shared *triple_squares;
-    const ls_shared *nodes, *pair_scores, *node_totals;
+    const ls_shared *nodes, *head_views, *tail_views, *pair_scores, *node_totals;
 } kgat;
 
 /* kgat_plan.c: a batch of interactions, and the part of the graph that it can see. */

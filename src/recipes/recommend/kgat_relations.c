@@ -85,23 +85,24 @@ static int64_t count_edges(const void *self, const ls_sample *pair)
     return graph_of(self)->first_edge[pair->index + 1] - graph_of(self)->first_edge[pair->index];
 }
 
-static void fill_edge_relations(const void *self, const ls_sample *pair, int32_t *ids)
+static void fill_head_views(const void *self, const ls_sample *pair, int32_t *ids)
 {
     for (int64_t i = count_edges(self, pair) - 1; i >= 0; i--)
-        ids[i] = graph_of(self)->relation[graph_of(self)->first_edge[pair->index] + i];
+        ids[i] = graph_of(self)->heads.of_edge[graph_of(self)->first_edge[pair->index] + i];
 }
 
-static void fill_edge_heads(const void *self, const ls_sample *pair, int32_t *ids)
+static void fill_tail_views(const void *self, const ls_sample *pair, int32_t *ids)
 {
     for (int64_t i = count_edges(self, pair) - 1; i >= 0; i--)
-        ids[i] = graph_of(self)->head[pair->index];
+        ids[i] = graph_of(self)->tails.of_edge[graph_of(self)->first_edge[pair->index] + i];
 }
 
-static void fill_edge_tails(const void *self, const ls_sample *pair, int32_t *ids)
-{
-    for (int64_t i = count_edges(self, pair) - 1; i >= 0; i--)
-        ids[i] = graph_of(self)->tail[pair->index];
-}
+// clang-format off
+static void fill_head_node(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->heads.node[view->index]; }
+static void fill_tail_node(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->tails.node[view->index]; }
+static void fill_head_relation(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->heads.relation[view->index]; }
+static void fill_tail_relation(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->tails.relation[view->index]; }
+// clang-format on
 
 static void fill_pair_head(const void *self, const ls_sample *pair, int32_t *id)
 {
@@ -124,15 +125,29 @@ static void stack_nodes(ls_tape *tape, const void *self)
     ls_emit(tape, kgat_embed_nodes(tape, self), ((const kgat *)self)->nodes);
 }
 
+static void view_heads(ls_tape *tape, const void *self)
+{
+    const kgat *k = self;
+    ls_tensor *relation = ls_ids(tape, one_row, fill_head_relation);
+    ls_tensor *head = project(tape, k, ls_ids(tape, one_row, fill_head_node), k->nodes, relation);
+    ls_emit(tape, ls_activate(tape, ls_add(tape, head, ls_embedding(tape, relation, k->relations)), LS_TANH),
+            k->head_views);
+}
+
+static void view_tails(ls_tape *tape, const void *self)
+{
+    const kgat *k = self;
+    ls_tensor *relation = ls_ids(tape, one_row, fill_tail_relation);
+    ls_emit(tape, project(tape, k, ls_ids(tape, one_row, fill_tail_node), k->nodes, relation), k->tail_views);
+}
+
 static void score_pairs(ls_tape *tape, const void *self)
 {
     const kgat *k = self;
     const ls_lengths edges = {.of = count_edges};
-    ls_tensor *relation = ls_ids(tape, edges, fill_edge_relations);
-    ls_tensor *head = project(tape, k, ls_ids(tape, edges, fill_edge_heads), k->nodes, relation);
-    ls_tensor *tail = project(tape, k, ls_ids(tape, edges, fill_edge_tails), k->nodes, relation);
-    ls_tensor *expected = ls_activate(tape, ls_add(tape, head, ls_embedding(tape, relation, k->relations)), LS_TANH);
-    ls_emit(tape, ls_pool(tape, ls_dot(tape, tail, expected)), k->pair_scores);
+    ls_tensor *head = ls_embedding(tape, ls_ids(tape, edges, fill_head_views), k->head_views);
+    ls_tensor *tail = ls_embedding(tape, ls_ids(tape, edges, fill_tail_views), k->tail_views);
+    ls_emit(tape, ls_pool(tape, ls_dot(tape, tail, head)), k->pair_scores);
 }
 
 static void total_nodes(ls_tape *tape, const void *self)
@@ -155,6 +170,10 @@ const ls_shared *kgat_add_attention(kgat *k, ls_model *model)
     const rec_graph *g = &k->graph;
     ls_stage(model, (ls_stage_spec){stack_nodes, .items = g->nodes, .grain = NODE_GRAIN});
     k->nodes = ls_gathered(model, k->widths[0]);
+    ls_stage(model, (ls_stage_spec){view_heads, .items = g->heads.count, .grain = NODE_GRAIN});
+    k->head_views = ls_gathered(model, k->relation_width);
+    ls_stage(model, (ls_stage_spec){view_tails, .items = g->tails.count, .grain = NODE_GRAIN});
+    k->tail_views = ls_gathered(model, k->relation_width);
     ls_stage(model, (ls_stage_spec){score_pairs, .items = g->pairs, .grain = PAIR_GRAIN});
     k->pair_scores = ls_gathered(model, 1);
     ls_stage(model, (ls_stage_spec){total_nodes, .items = g->nodes, .grain = NODE_GRAIN});
