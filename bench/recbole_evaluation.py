@@ -1,4 +1,4 @@
-"""Prints the seconds that RecBole takes to score a test split, with untrained weights, at its best batch size.
+"""Prints the seconds that RecBole takes to score a test split, with untrained weights, at each batch size.
 
 recbole_evaluation.py BERT4Rec|KGAT FOLDER ROUNDS EVAL_BATCH_SIZE...      with the Python of scripts/recbole-environment
 """
@@ -25,7 +25,7 @@ def main(model: str, folder: str, rounds: str, *batch_sizes: str) -> None:
             trainer.evaluate(loaders[2], load_best_model=False)
             times.append(time.perf_counter() - start)
         medians.append(statistics.median(times))
-    print(json.dumps({"seconds": min(medians)}))
+    print(json.dumps({"seconds": medians}))
 
 
 if __name__ == "__main__":

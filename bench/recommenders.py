@@ -96,5 +96,6 @@ class Recommenders:
                 sizes = ["256" if recipe == "bert4rec" else str(1 << 22), *([] if data == large else ["4096"])]
                 peer = [f"{python}/bin/python", "-B", str(HERE / "recbole_evaluation.py"), model, str(data)]
                 theirs = side_by_side([*peer, "1" if data == large else str(ROUNDS), *sizes])[0]["seconds"]
-                rows.append(f"{recipe} | {name} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.1f} | {scaling:.0%}")
-        table("Evaluation, s | Data | lockstep | RecBole | Ratio | 2 workers over two independent runs", rows)
+                cells = f"{theirs[0]:.3f} | {'-' if data == large else format(theirs[1], '.3f')}"
+                rows.append(f"{recipe} | {name} | {ours:.3f} | {cells} | {min(theirs) / ours:.1f} | {scaling:.0%}")
+        table("Evaluation, s | Data | lockstep | RecBole, tuned | Default | Ratio | 2 workers over two runs", rows)

@@ -20,6 +20,9 @@ if(SIMDE_FOLDER AND NOT CMAKE_CROSSCOMPILING AND CMAKE_SYSTEM_PROCESSOR MATCHES 
     add_library(emulated-avx512 OBJECT ${PROJECT_SOURCE_DIR}/src/backends/cpu/avx512.c)
     target_include_directories(emulated-avx512 SYSTEM BEFORE PRIVATE simde ${SIMDE_FOLDER})
     target_compile_options(emulated-avx512 PRIVATE -mavx2 -mfma -Wno-psabi ${KERNEL_FLAGS})
+    if(CMAKE_C_FLAGS MATCHES "-fsanitize=address")
+        target_compile_options(emulated-avx512 PRIVATE -O0) # optimised, it takes minutes to compile
+    endif()
     target_compile_definitions(emulated-avx512 PRIVATE ls_avx512_kernels=emulated_avx512_kernels)
     target_link_libraries(emulated-avx512 PRIVATE internals)
     target_sources(unit-kernels-cases INTERFACE $<TARGET_OBJECTS:emulated-avx512>)
