@@ -55,20 +55,20 @@ class Recommenders:
         full = write_shop(self.scratch / "full", 1682, [2000] * 50)
         cases = {
             "bert4rec": (full, "--ft-ratio 0 --stop-after 6", "--steps 2"),
-            "kgat": (MOVIES, "--stop-after 39", ""),
+            "kgat": (MOVIES, "--stop-after 39", "--steps 10"),
         }
         rows = []
         for recipe, (data, flags, peer_flags) in cases.items():
-            ours, theirs = [], []
-            for placement in ("--threads 2", "--processes 2", None):
+            ours: list[Figures] = []
+            theirs: dict[str, list[Figures]] = {"--threads 2": [], "--processes 2": []}
+            for placement in [*theirs] * (1 if recipe == "bert4rec" else 5):  # short steps are the noisier
                 ours.append(self.train(recipe, data, f"{flags} --device cpu --workers 2")[1])
-                theirs += side_by_side(pytorch(recipe, f"{placement} {peer_flags}")) if placement else []
-            step = statistics.median(run["step_seconds"] for run in ours)
-            cells = " | ".join(f"{run['step_seconds']:.3f}" for run in theirs)
-            ratio = min(run["step_seconds"] for run in theirs) / step
+                theirs[placement] += side_by_side(pytorch(recipe, f"{placement} {peer_flags}"))
+            step, *peers = (statistics.median(run["step_seconds"] for run in runs) for runs in (ours, *theirs.values()))
+            cells = " | ".join(f"{seconds:.3f}" for seconds in (step, *peers))
             share = f"{BERT_FLOPS / step / (2e9 * peak):.0%}" if peak and recipe == "bert4rec" else "-"
-            memory = f"{max(run['peak_mib'] for run in ours):.0f} | {min(run['peak_mib'] for run in theirs)}"
-            rows.append(f"{recipe} | {step:.3f} | {cells} | {ratio:.1f} | {share} | {memory}")
+            memory = f"{max(run['peak_mib'] for run in ours):.0f} | {theirs['--threads 2'][0]['peak_mib']}"
+            rows.append(f"{recipe} | {cells} | {min(peers) / step:.1f} | {share} | {memory}")
         table(
             "A step, s | lockstep | PyTorch, 2 threads | 2 processes | Ratio | Of the FMA peak | MiB | PyTorch's", rows
         )
