@@ -166,3 +166,13 @@ void ls_arena_reset(ls_arena *arena)
     arena->used = arena->spare_count = 0;
     arena->peak = peak;
 }
+
+void *ls_grow(void *array, int64_t *room, int64_t needed, size_t size)
+{
+    if (needed <= *room)
+        return array;
+    const int64_t wanted = needed + needed / 2 + 16;
+    void *grown = realloc(array, (size_t)wanted * size);
+    *room = grown ? wanted : *room;
+    return grown;
+}

@@ -7,6 +7,9 @@
 void *ls_pages_new(int64_t bytes);
 void ls_pages_free(void *pages, int64_t bytes);
 
+/* Gives the array, moved if need be, with room for `needed` things; or NULL, and it stays as it was. */
+void *ls_grow(void *array, int64_t *room, int64_t needed, size_t size);
+
 /* Memory that the host cannot touch. `take` zeroes it, and gives NULL when there is no room. */
 typedef struct ls_heap {
     void *(*take)(void *context, int64_t bytes);

@@ -62,11 +62,11 @@ static void expect_rows(rec_kind kind, const char *pairs, const char *expected)
     char text[1024];
     FILE *out = fmemopen(text, sizeof text, "w");
     for (int32_t user = 1; user < c.sizes.users; user++) {
-        fprintf(out, "%s%s:", user > 1 ? " " : "", rec_token(c.user_tokens, user));
+        fprintf(out, "%s%s:", user > 1 ? " " : "", ls_name(c.user_tokens, user));
         for (ls_split split = LS_TRAIN; split <= LS_TEST; split++) {
             const ls_range rows = rec_rows(&c, user, split, split);
             for (int64_t i = rows.begin; i < rows.end; i++)
-                fprintf(out, " %s", rec_token(c.item_tokens, c.item[i]));
+                fprintf(out, " %s", ls_name(c.item_tokens, c.item[i]));
             fputs(split == LS_TEST ? ";" : " |", out);
         }
     }
@@ -79,7 +79,7 @@ static void expect_items(const char *names)
 {
     assert_int_equal(c.sizes.items, strlen(names) + 1);
     for (int32_t id = 1; id < c.sizes.items; id++)
-        assert_int_equal(rec_id(c.item_tokens, (char[]){names[id - 1], 0}), id);
+        assert_int_equal(ls_name_id(c.item_tokens, (char[]){names[id - 1], 0}), id);
 }
 
 static void expect_refusal(rec_kind kind, const char *pairs, const char *words)

@@ -57,12 +57,12 @@ void rec_write(FILE *file, const rec_catalogue *c)
     fwrite(&hash, sizeof hash, 1, file);
 }
 
-static rec_tokens *tokens_from(const char *text, int64_t bytes)
+static ls_names *tokens_from(const char *text, int64_t bytes)
 {
-    rec_tokens *tokens = rec_tokens_new();
+    ls_names *tokens = ls_names_new();
     for (const char *at = text; tokens && at < text + bytes; at += strlen(at) + 1) {
-        if (!rec_tokens_add(tokens, at)) {
-            rec_tokens_free(tokens);
+        if (!ls_names_add(tokens, at)) {
+            ls_names_free(tokens);
             return NULL;
         }
     }
@@ -171,7 +171,7 @@ static ls_status check_shuffled_split(const ls_settings *settings, const ls_data
 
 static void suggest_user(const rec_catalogue *c, ls_dataset *data)
 {
-    const char *user = rec_token(c->user_tokens, 1);
+    const char *user = ls_name(c->user_tokens, 1);
     const int length =
         snprintf(data->next, sizeof data->next, "--user%c%s", *user == '-' ? '=' : ' ', ls_shell_word(user).text);
     if (length >= (int)sizeof data->next)
@@ -182,7 +182,7 @@ static void describe(const rec_catalogue *c, const rec_loading *l, ls_dataset *d
 {
     const header h = header_of(c);
     data->fingerprint = fingerprint(c);
-    data->bytes = c->arena.used + rec_tokens_memory(c->user_tokens) + rec_tokens_memory(c->item_tokens);
+    data->bytes = c->arena.used + ls_names_memory(c->user_tokens) + ls_names_memory(c->item_tokens);
     if (ls_is_set(l->settings, "eval-step"))
         data->eval_epochs = ls_integer(l->settings, "eval-step") > 0 ? ls_integer(l->settings, "eval-step") : -1;
     suggest_user(c, data);
@@ -198,7 +198,7 @@ static void describe(const rec_catalogue *c, const rec_loading *l, ls_dataset *d
 static ls_status load(rec_loading *l, rec_catalogue *c)
 {
     for (int space = 0; space < REC_SPACES; space++)
-        if (!(l->tokens[space] = rec_tokens_new()))
+        if (!(l->tokens[space] = ls_names_new()))
             return LS_OUT_OF_MEMORY();
     LS_TRY(rec_locate(l));
     LS_TRY(rec_read_files(l));
@@ -214,7 +214,7 @@ ls_status rec_load(rec_catalogue *c, rec_kind kind, const ls_settings *settings,
     if (status == LS_OK)
         describe(c, &l, data);
     for (int space = 0; space < REC_SPACES; space++)
-        rec_tokens_free(l.tokens[space]);
+        ls_names_free(l.tokens[space]);
     free(l.sides[REC_USER].kept);
     free(l.sides[REC_ITEM].kept);
     free(l.rows);
@@ -228,8 +228,8 @@ ls_status rec_load(rec_catalogue *c, rec_kind kind, const ls_settings *settings,
 
 void rec_free(rec_catalogue *c)
 {
-    rec_tokens_free(c->user_tokens);
-    rec_tokens_free(c->item_tokens);
+    ls_names_free(c->user_tokens);
+    ls_names_free(c->item_tokens);
     ls_arena_free(&c->arena);
     *c = (rec_catalogue){0};
 }

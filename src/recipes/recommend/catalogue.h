@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/names.h"
 #include "lockstep/recipe.h"
 
 typedef enum rec_kind {
@@ -27,7 +28,7 @@ typedef struct rec_catalogue {
     int32_t *item;
     rec_triple *triples;
     int64_t triple_count;
-    struct rec_tokens *user_tokens, *item_tokens;
+    ls_names *user_tokens, *item_tokens;
     ls_arena arena;
 } rec_catalogue;
 
@@ -46,7 +47,3 @@ void rec_free(rec_catalogue *c);
 /* The whole catalogue, as the run's attachment: `predict` then needs no data. */
 void rec_write(FILE *file, const rec_catalogue *c);
 ls_status rec_read(rec_catalogue *c, const ls_assets *assets);
-
-const char *rec_token(const struct rec_tokens *tokens, int32_t id);
-/* 0 if there is no such token. */
-int32_t rec_id(const struct rec_tokens *tokens, const char *token);

@@ -20,7 +20,7 @@ ls_status kgat_check_strangers(const kgat *k)
         if (node < g->users && known >= k->common.sizes.items - 1)
             return LS_FAIL(LS_BAD_INPUT,
                            "the user %s has every item, so there is none to rank below them; filter that user out",
-                           rec_token(k->common.catalogue.user_tokens, (int32_t)node));
+                           ls_name(k->common.catalogue.user_tokens, (int32_t)node));
         if (known >= k->common.sizes.entities - 1)
             return LS_FAIL(LS_BAD_INPUT,
                            "one head of the .kg file leads to every entity, so it has no false tail to learn from");

@@ -68,10 +68,10 @@ static void print_id(const printer *p, const char *id)
 static ls_status print_answer(const printer *p, rec_query query, const int32_t *ids, const float *scores)
 {
     const rec_catalogue *c = &p->r->catalogue;
-    const char *user = query.user ? rec_token(c->user_tokens, query.user) : NULL;
+    const char *user = query.user ? ls_name(c->user_tokens, query.user) : NULL;
     json_t *list = p->json ? json_array() : NULL;
     for (int64_t i = 0; i < p->r->top_k && ids[i] >= 0; i++) {
-        const char *item = rec_token(c->item_tokens, ids[i]);
+        const char *item = ls_name(c->item_tokens, ids[i]);
         if (p->json) {
             json_array_append_new(list, json_pack("{ss sf}", "item", item, "score", (double)scores[i]));
             continue;
@@ -113,7 +113,7 @@ static ls_status add_items(recommender *r, const ls_settings *settings, rec_quer
         token += strspn(token, " ");
         for (char *end = token + strlen(token); end > token && end[-1] == ' ';)
             *--end = '\0';
-        seen[query->seen_count] = rec_id(r->catalogue.item_tokens, token);
+        seen[query->seen_count] = ls_name_id(r->catalogue.item_tokens, token);
         if (seen[query->seen_count])
             query->seen_count++;
         else if (*token)
@@ -128,11 +128,11 @@ static ls_status add_items(recommender *r, const ls_settings *settings, rec_quer
 static ls_status read_query(recommender *r, const ls_settings *settings, rec_query *query)
 {
     const char *token = ls_text(settings, "user");
-    const int32_t user = token ? rec_id(r->catalogue.user_tokens, token) : 0;
+    const int32_t user = token ? ls_name_id(r->catalogue.user_tokens, token) : 0;
     if (token && !user)
         return LS_FAIL(LS_BAD_INPUT,
                        "the run has no user \"%s\"; its filters may have dropped that one. The first is \"%s\"%s",
-                       token, rec_token(r->catalogue.user_tokens, 1),
+                       token, ls_name(r->catalogue.user_tokens, 1),
                        r->kind == REC_SEQUENTIAL ? ", and a new user's items go in --items" : "");
     *query = user ? query_of_user(r, user) : (rec_query){0};
     return ls_is_set(settings, "items") ? add_items(r, settings, query) : LS_OK;

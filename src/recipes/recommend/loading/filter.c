@@ -149,9 +149,9 @@ static ls_status drop_unlinked(rec_loading *l, const int32_t *entity_counts)
     return LS_FAIL(LS_BAD_INPUT,
                    "%s leaves no interactions: it links none of their items (such as \"%s\") to an entity of the graph "
                    "(such as \"%s\"). Its first link is \"%s\" to \"%s\"",
-                   rec_companion(l, "link").text, rec_token(l->tokens[REC_ITEM], example),
-                   rec_token(l->tokens[REC_ENTITY], l->triples->head), rec_token(l->tokens[REC_ITEM], l->links->item),
-                   rec_token(l->tokens[REC_ENTITY], l->links->entity));
+                   rec_companion(l, "link").text, ls_name(l->tokens[REC_ITEM], example),
+                   ls_name(l->tokens[REC_ENTITY], l->triples->head), ls_name(l->tokens[REC_ITEM], l->links->item),
+                   ls_name(l->tokens[REC_ENTITY], l->links->entity));
 }
 
 ls_status rec_filter(rec_loading *l)

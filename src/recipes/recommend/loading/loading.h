@@ -3,7 +3,6 @@
 
 #include "base/files.h"
 #include "recipes/recommend/settings.h"
-#include "recipes/recommend/tokens.h"
 
 /* No file may have more rows, so that a triple, its reverse and every id fit 31 bits. */
 enum { REC_MAX_ROWS = 500000000 };
@@ -29,7 +28,7 @@ typedef struct rec_loading {
     rec_kind kind;
     rec_splitting splitting;
     ls_path path; /* of the interactions */
-    rec_tokens *tokens[REC_SPACES];
+    ls_names *tokens[REC_SPACES];
     rec_side sides[2];
     rec_row *rows;
     int64_t row_count, row_room, rows_read;

@@ -4,20 +4,20 @@
 #include "recipes/recommend/loading/loading.h"
 
 typedef struct numbering {
-    const rec_tokens *old;
-    rec_tokens *new;
+    const ls_names *old;
+    ls_names *new;
     int32_t *id; /* by old id */
 } numbering;
 
 static bool admit(const numbering *n, int32_t old)
 {
-    return n->id[old] || (n->id[old] = rec_tokens_add(n->new, rec_token(n->old, old)));
+    return n->id[old] || (n->id[old] = ls_names_add(n->new, ls_name(n->old, old)));
 }
 
 /* Gives the new id of each old one. */
-static ls_status number_space(rec_loading *l, rec_space space, rec_tokens **out, int32_t **new_id)
+static ls_status number_space(rec_loading *l, rec_space space, ls_names **out, int32_t **new_id)
 {
-    const numbering n = {l->tokens[space], *out = rec_tokens_new(), *new_id = rec_table_by_id(l, space)};
+    const numbering n = {l->tokens[space], *out = ls_names_new(), *new_id = rec_table_by_id(l, space)};
     const rec_side *side = &l->sides[space];
     bool ok = n.new &&n.id;
     /* Items without a link, which only the .item file can hold, come first. */
@@ -42,7 +42,7 @@ static uint64_t hash_ids(const rec_loading *l, rec_space space, const int32_t *n
 {
     uint64_t sum = 0;
     for (int32_t old = 1; old < l->tokens[space]->count; old++) {
-        const char *token = rec_token(l->tokens[space], old);
+        const char *token = ls_name(l->tokens[space], old);
         if (new_id[old])
             sum += ls_fingerprint(token, strlen(token), ls_fingerprint(&new_id[old], sizeof *new_id, space));
     }

@@ -48,7 +48,7 @@ static ls_status take_side(reader *r)
     rec_side *side = r->side;
     if (r->ids[0] < side->count) /* an id's first row counts */
         return LS_OK;
-    bool *kept = rec_grow(side->kept, &side->room, (int64_t)r->ids[0] + 1, sizeof *kept);
+    bool *kept = ls_grow(side->kept, &side->room, (int64_t)r->ids[0] + 1, sizeof *kept);
     if (!kept)
         return LS_OUT_OF_MEMORY();
     side->kept = kept;
@@ -62,7 +62,7 @@ static ls_status take_interaction(reader *r)
     rec_loading *l = r->l;
     if (l->row_count * PEAK_ROW_BYTES > r->memory)
         return LS_TABLE_FAIL(&r->table, "the rows are too many for the %ld MiB of memory here", r->memory / LS_MIB);
-    rec_row *rows = rec_grow(l->rows, &l->row_room, l->row_count + 1, sizeof *rows);
+    rec_row *rows = ls_grow(l->rows, &l->row_room, l->row_count + 1, sizeof *rows);
     if (!rows)
         return LS_OUT_OF_MEMORY();
     l->rows = rows;
@@ -78,7 +78,7 @@ static ls_status take_interaction(reader *r)
 static ls_status take_triple(reader *r)
 {
     rec_loading *l = r->l;
-    rec_triple *triples = rec_grow(l->triples, &l->triple_room, l->triple_count + 1, sizeof *triples);
+    rec_triple *triples = ls_grow(l->triples, &l->triple_room, l->triple_count + 1, sizeof *triples);
     if (!triples)
         return LS_OUT_OF_MEMORY();
     l->triples = triples;
@@ -90,7 +90,7 @@ static ls_status take_triple(reader *r)
 static ls_status take_link(reader *r)
 {
     rec_loading *l = r->l;
-    struct rec_link *links = rec_grow(l->links, &l->link_room, l->link_count + 1, sizeof *links);
+    struct rec_link *links = ls_grow(l->links, &l->link_room, l->link_count + 1, sizeof *links);
     if (!links)
         return LS_OUT_OF_MEMORY();
     l->links = links;
@@ -111,9 +111,9 @@ static const char *movielens_header(const ls_table *t)
 static ls_status read_id(reader *r, int i)
 {
     const char *cell = r->columns[i].cell;
-    rec_tokens *tokens = r->l->tokens[r->fields[i]->space];
+    ls_names *tokens = r->l->tokens[r->fields[i]->space];
     const int32_t known = tokens->count;
-    if (!(r->ids[i] = rec_tokens_add(tokens, cell)))
+    if (!(r->ids[i] = ls_names_add(tokens, cell)))
         return LS_OUT_OF_MEMORY();
     if (r->ids[i] < known)
         return LS_OK;
@@ -160,7 +160,7 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
             break;
         bool whole = true;
         for (int i = 0; i < ids; i++)
-            rec_tokens_expect(r->l->tokens[r->fields[i]->space], r->columns[i].cell);
+            ls_names_expect(r->l->tokens[r->fields[i]->space], r->columns[i].cell);
         for (int i = 0; i < ids; i++)
             whole &= !ls_cell_is_missing(r->columns[i].cell);
         if (!whole) {
