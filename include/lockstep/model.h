@@ -106,4 +106,9 @@ LS_API const ls_shared *ls_epoch_state(ls_model *model, const char *name, const 
 /* Declares a score for evaluation, beside the loss, and returns its number for ls_measure. */
 LS_API int ls_metric(ls_model *model, const char *name, bool higher_is_better);
 
+/* For a model that says yes or no to each of several labels: declares the scores "acc", "ha", "ebf1", "mif1" and
+ * "maf1", which ls_measure_labels feeds. With a `threshold` of 0, each validation picks the best one for each score,
+ * and those go with its weights to the test split and to ls_session_threshold. */
+LS_API void ls_label_metrics(ls_model *model, int64_t labels, double threshold);
+
 #endif

@@ -111,6 +111,10 @@ LS_API void ls_loss(ls_tape *tape, ls_tensor *x);
 /* Adds the single column of `x` to a metric. */
 LS_API void ls_measure(ls_tape *tape, ls_tensor *x, int metric);
 
+/* Feeds ls_label_metrics. Each sample has a logit for each label, as one row or one column, and `wanted` has the ids
+ * of its true labels. A label is said where sigmoid(logit) >= the threshold. */
+LS_API void ls_measure_labels(ls_tape *tape, ls_tensor *logits, ls_tensor *wanted);
+
 typedef struct ls_rank_spec {
     ls_dense items; /* an item's score is its column of ls_linear(x, items) */
     int64_t k;

@@ -52,6 +52,9 @@ LS_API ls_status ls_session_rank(ls_session *session, int64_t samples,
                                  ls_tensor *(*forward)(ls_tape *tape, const void *self), const void *self, int64_t k,
                                  int32_t *ids, float *scores);
 
+/* The threshold that goes with the session's weights for one of the ls_label_metrics; NaN for any other name. */
+LS_API double ls_session_threshold(const ls_session *session, const char *metric);
+
 /* The callbacks share `self`: `size` bytes that start as zero. */
 typedef struct ls_recipe {
     const char *name, *summary;

@@ -233,6 +233,24 @@ typedef struct ls_ranking_args {
     ls_ranking_metric kind;
 } ls_ranking_args;
 
+enum { LS_LEVELS = 28 }; /* a probability's level is the number of thresholds that it reaches */
+
+typedef struct ls_label_counts {
+    int64_t *rows;
+    int64_t *right_rows, *blank_rows; /* by threshold: just the wanted labels are said; none is said or wanted */
+    int64_t *said, *wanted;           /* [labels][LS_LEVELS]: all entries above level 0; the wanted ones */
+    int64_t *hits_by_size;            /* [labels said + labels wanted, in a row][LS_LEVELS, by threshold] */
+} ls_label_counts;
+
+/* Adds the rows to the counts, which other workers may be adding to. The thresholds ascend, and a label is said at
+ * those that its probability is not below. A hit is a label that is said and wanted. */
+typedef struct ls_label_args {
+    ls_label_counts counts;
+    const float *probabilities, *thresholds;
+    ls_id_lists wanted;
+    int64_t rows, labels, threshold_count;
+} ls_label_args;
+
 /* out = units * unit, rounded to float32. The units are left at zero. */
 typedef struct ls_settle {
     float *out;
@@ -287,6 +305,7 @@ typedef struct ls_kernels {
     void (*log_sum_exp)(ls_device *, const ls_fold *);
     void (*layer_norm)(ls_device *, const ls_norm_args *);
     void (*attention)(ls_device *, const ls_attention_args *);
+    void (*count_labels)(ls_device *, const ls_label_args *);
     void (*top_k)(ls_device *, const ls_top_k *);
     void (*score_ranking)(ls_device *, const ls_ranking_args *);
     int64_t block_rows, block_cols; /* of the scores that a ranking makes at a time */

@@ -57,7 +57,8 @@ static uint64_t checksum(const json_t *tensors, const char *note, const ls_array
     return hash;
 }
 
-ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note, bool checked)
+ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note,
+                               json_t *metadata, bool checked)
 {
     json_t *header = json_object();
     int failed = 0;
@@ -72,6 +73,7 @@ ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int cou
     json_t *hash = checked ? ls_json_hash(checksum(header, noted, arrays, count)) : NULL;
     failed |= json_object_set_new(header, "__metadata__",
                                   json_pack("{ss ss* so*}", "format", "pt", NOTE_KEY, noted, "checksum", hash));
+    failed |= metadata && json_object_update(json_object_get(header, "__metadata__"), metadata);
     free(noted);
     char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
     json_decref(header);

@@ -16,8 +16,9 @@ typedef struct ls_array {
 int64_t ls_array_bytes(const ls_array *array);
 
 /* Writes atomically, in the order given. The format has no checksum, so `checked` puts one in the metadata.
- * `note`, unless NULL, is kept there too. */
-ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note, bool checked);
+ * `note`, unless NULL, is kept there too, and so are the texts of `metadata`. */
+ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note,
+                               json_t *metadata, bool checked);
 
 typedef struct ls_safetensors {
     ls_path path;

@@ -1,6 +1,7 @@
 /* A model's description. It holds no values, and does not change once built. */
 #pragma once
 
+#include "backends/kernels.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "lockstep/model.h"
@@ -46,7 +47,20 @@ struct ls_shared {
 typedef struct ls_metric_spec {
     char name[LS_NAME_SIZE];
     bool higher_is_better;
+    bool is_threshold; /* of the metric before it: no score, but logged and saved as one */
 } ls_metric_spec;
+
+#define LS_THRESHOLD_SUFFIX "_threshold"
+
+typedef enum ls_label_metric { LS_ACC, LS_HA, LS_EBF1, LS_MIF1, LS_MAF1, LS_LABEL_METRICS } ls_label_metric;
+
+/* All zero without ls_label_metrics. */
+typedef struct ls_label_spec {
+    int64_t labels;
+    int metrics[LS_LABEL_METRICS];
+    int threshold_count;
+    double thresholds[LS_LEVELS - 1];
+} ls_label_spec;
 
 typedef struct ls_phase_stages {
     ls_phase_spec spec;
@@ -64,6 +78,7 @@ struct ls_model {
     int preparing, evaluating; /* phases; -1 if none prepares */
     int result_counts[LS_MAX_STAGES];
     ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
+    ls_label_spec labelling;
     int shared_count, weight_count, stage_count, metric_count;
     int64_t parameters;
     int64_t carried_cols; /* floats that a position of the batch carries from step to step */

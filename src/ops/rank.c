@@ -12,8 +12,7 @@ static int ascending(const void *a, const void *b)
     return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
 }
 
-/* Its offsets are NULL once the tape has failed. */
-static ls_id_lists sorted_lists(ls_tape *tape, ls_tensor *ids)
+ls_id_lists ls_sorted_ids(ls_tape *tape, ls_tensor *ids)
 {
     int32_t *sorted = ids->sorted.offsets ? NULL : ls_tape_take(tape, ids->rows->count, sizeof *sorted);
     if (sorted) {
@@ -51,7 +50,7 @@ ls_tensor *ls_rank(ls_tape *tape, ls_tensor *x, ls_rank_spec spec)
     const ls_kernels *kernels = tape->device->kernels;
     const int64_t rows = x->rows->count, block_rows = ls_min(kernels->block_rows, rows);
     const int64_t block_cols = ls_min(kernels->block_cols, items->rows);
-    const ls_id_lists listed = spec.listed ? sorted_lists(tape, spec.listed) : empty_lists(tape, rows);
+    const ls_id_lists listed = spec.listed ? ls_sorted_ids(tape, spec.listed) : empty_lists(tape, rows);
     const float *packed = ls_tape_packed(tape, spec.items.weight, LS_FOR_RANKING);
     float *scores = ls_tape_floats(tape, block_rows * block_cols);
     int32_t *ranked = ls_tape_memory(tape, rows * spec.k, sizeof *ranked);
@@ -94,7 +93,7 @@ void ls_measure_ranking(ls_tape *tape, ls_tensor *ranking, ls_tensor *relevant, 
     ls_ranking_args args = {NULL,
                             ranking->ranked,
                             ls_tape_upload(tape, discounts, k, sizeof *discounts),
-                            sorted_lists(tape, relevant),
+                            ls_sorted_ids(tape, relevant),
                             ranking->rows->count,
                             ranking->cols,
                             k,

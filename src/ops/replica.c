@@ -1,6 +1,7 @@
 #include "ops/replica.h"
 
 #include "numerics/exact.h"
+#include "ops/labels.h"
 
 int64_t ls_stage_items(const ls_model *model, int stage, const ls_batch *batch)
 {
@@ -93,7 +94,8 @@ ls_status ls_replica_open(ls_replica *replica, ls_replica_spec spec)
     for (int64_t i = 0; i < units; i++)
         replica->units[i] = LS_FIRST_UNIT;
     replica->largest = ls_arena_take(&replica->memory, model->shared_count * (int64_t)sizeof(uint32_t));
-    bool whole = replica->largest;
+    replica->label_counts = ls_arena_take(&replica->memory, ls_label_count_size(model) * (int64_t)sizeof(int64_t));
+    bool whole = replica->largest && replica->label_counts;
     int64_t operand = 0;
     for (int i = 0; whole && i < model->shared_count; i++) {
         whole = allocate_slot(replica, model->shared[i], &spec);

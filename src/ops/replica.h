@@ -45,10 +45,11 @@ typedef struct ls_replica {
     const ls_model *model;
     int64_t grain; /* samples */
     ls_slot *slots;
-    float *spare;        /* room for a derived tensor's gradient */
-    int64_t *units;      /* [phases of training][tensors]: the exponent of each sum's unit, which is training state */
-    uint32_t *largest;   /* of each tensor's sum */
-    int64_t most_values; /* in one array */
+    float *spare;          /* room for a derived tensor's gradient */
+    int64_t *units;        /* [phases of training][tensors]: the exponent of each sum's unit, which is training state */
+    uint32_t *largest;     /* of each tensor's sum */
+    int64_t *label_counts; /* of the split that is being scored */
+    int64_t most_values;   /* in one array */
     ls_arena arena, memory; /* the host's and the device's */
     pthread_mutex_t packing;
 } ls_replica;

@@ -120,6 +120,8 @@ const void *ls_tape_upload(ls_tape *tape, const void *host, int64_t count, size_
 const int64_t *ls_tape_offsets(ls_tape *tape, ls_groups groups);
 ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient);
 const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths);
+/* Its offsets are NULL once the tape has failed. */
+ls_id_lists ls_sorted_ids(ls_tape *tape, ls_tensor *ids);
 ls_tensor *ls_tape_input(ls_tape *tape, ls_request request);
 
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count);

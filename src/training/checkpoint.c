@@ -51,7 +51,7 @@ static ls_status write_checkpoint(ls_trainer *t)
         status = ls_mirror_download(&state, arrays_in_use(&state, t));
     if (status == LS_OK)
         status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, state.arrays,
-                                      arrays_in_use(&state, t), t->job.assets.texts, true);
+                                      arrays_in_use(&state, t), t->job.assets.texts, NULL, true);
     ls_mirror_close(&state);
     if (status == LS_OK)
         ls_checkpoints_prune(t->run.text, step, ls_integer(t->job.settings, "keep"));

@@ -275,14 +275,16 @@ static ls_status conclude(const attempt *a)
 
 ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried carried, ls_outcome *outcome)
 {
-    attempt a;
+    attempt a = {0};
+    *outcome = (ls_outcome){0};
     do {
+        outcome->restarted = a.out_of_room;
         a = (attempt){engine, batch, carried};
         LS_TRY(forward(&a));
         await_scores(engine, batch);
         LS_TRY(conclude(&a));
     } while (a.out_of_room && !a.stopped_by);
-    *outcome = (ls_outcome){.stopped_by = a.stopped_by};
+    outcome->stopped_by = a.stopped_by;
     if (!a.stopped_by)
         add_scores(engine, batch, outcome->totals);
     return LS_OK;

@@ -99,6 +99,7 @@ ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, ls_sampler
 typedef struct ls_outcome {
     double totals[LS_MAX_METRICS]; /* not yet divided by the count of terms */
     int redone;                    /* times that a unit had to change */
+    bool restarted;                /* memory ran out, so some samples have run twice */
     int stopped_by;                /* a signal; then nothing else is valid, and nothing has changed */
 } ls_outcome;
 

@@ -9,18 +9,22 @@
 
 enum { SECONDS_BETWEEN_LINES = 30 };
 
-static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, ls_evaluation *out)
+/* `spoilt` says that labels have been counted twice, which is too rare to be worth a copy of the counts for each batch.
+ */
+static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, ls_evaluation *out, bool *spoilt)
 {
+    *spoilt = false;
     const int64_t batches = ls_batch_count(&job->sampler, split);
     int64_t terms = 0;
     double last_line = ls_now();
     LS_TRY(ls_engine_prepare(&job->engine, &out->stopped_by));
-    for (int64_t number = 0; number < batches && !out->stopped_by; number++) {
+    for (int64_t number = 0; number < batches && !out->stopped_by && !*spoilt; number++) {
         const ls_batch batch = ls_held_out_batch(&job->sampler, split, number);
         ls_outcome outcome;
         LS_TRY(ls_engine_forward(&job->engine, &batch, carried, &outcome));
         ls_carried_commit(&carried);
         out->stopped_by = outcome.stopped_by;
+        *spoilt = outcome.restarted && job->model->labelling.labels;
         terms += batch.terms;
         for (int i = 0; i < job->model->metric_count; i++)
             out->scores[i] += outcome.totals[i];
@@ -34,16 +38,41 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
     return LS_OK;
 }
 
-ls_status ls_score_split(ls_job *job, ls_split split, int64_t step, ls_evaluation *out)
+/* With NULL for the thresholds, it tunes them. */
+static ls_status score_split(ls_job *job, ls_split split, int64_t step, const ls_thresholds *thresholds,
+                             ls_evaluation *out)
 {
-    *out = (ls_evaluation){0};
     const int64_t carried = ls_largest_batch(&job->sampler, split) * job->model->carried_cols;
-    LS_LAUNCH(ls_engine_device(&job->engine), clear, job->held_out_state.now, carried * (int64_t)sizeof(float));
-    ls_status status = score_batches(job, split, job->held_out_state, out);
-    for (int i = 0; status == LS_OK && !out->stopped_by && i < job->model->metric_count; i++)
+    for (bool spoilt = true; spoilt;) {
+        *out = (ls_evaluation){0};
+        LS_LAUNCH(ls_engine_device(&job->engine), clear, job->held_out_state.now, carried * (int64_t)sizeof(float));
+        ls_label_counts_clear(job);
+        LS_TRY(score_batches(job, split, job->held_out_state, out, &spoilt));
+        if (out->stopped_by)
+            return LS_OK;
+    }
+    LS_TRY(ls_label_counts_score(job, thresholds, out->scores));
+    for (int i = 0; i < job->model->metric_count; i++)
         if (!isfinite(out->scores[i]))
-            status = LS_DIVERGED(&job->engine, step, "%s", ls_name_score(job->model, split, i).text);
-    return status;
+            return LS_DIVERGED(&job->engine, step, "%s", ls_name_score(job->model, split, i).text);
+    return LS_OK;
+}
+
+ls_status ls_validate(ls_job *job, int64_t step, ls_evaluation *out)
+{
+    return score_split(job, LS_VALID, step, NULL, out);
+}
+
+ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, ls_evaluation *out)
+{
+    if (ls_tunes_thresholds(job->model) && thresholds.state != LS_TUNED && job->data.samples[LS_VALID]) {
+        LS_TRY(ls_validate(job, step, out));
+        if (out->stopped_by)
+            return LS_OK;
+        thresholds = ls_thresholds_of(job->model, out->scores);
+    }
+    ls_say_if_untuned(job, &thresholds);
+    return score_split(job, LS_TEST, step, &thresholds, out);
 }
 
 /* Without --data, the data is sought where the run last saw it, and must not have changed. */
@@ -77,6 +106,7 @@ static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_tran
     *input = ls_json_fingerprint(record, 0);
     json_decref(record);
     LS_TRY(load_data(job, run, trained_on));
+    job->data.trained_on = trained_on; /* a recipe may have cleared it */
     const bool other_data = job->data.fingerprint != trained_on;
     *split = ls_is_set(settings, "split") ? (ls_text_is(settings, "split", "test") ? LS_TEST : LS_VALID)
              : other_data                 ? LS_TEST
@@ -97,18 +127,29 @@ typedef struct scoring {
     ls_result **out;
 } scoring;
 
+/* Only the run's own validation split ever tunes a threshold. */
+static ls_status score_run(ls_job *job, ls_split split, int64_t step, ls_thresholds thresholds, ls_evaluation *out)
+{
+    if (job->data.fingerprint == job->data.trained_on)
+        return split == LS_VALID ? ls_validate(job, step, out) : ls_test(job, step, thresholds, out);
+    ls_say_if_untuned(job, &thresholds);
+    return score_split(job, split, step, &thresholds, out);
+}
+
 static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_split split)
 {
     const int64_t step = ls_max(ls_newest_checkpoint(run), 0);
     /* One rank reads for all, since a run that is under way may replace its files between two readers. */
-    LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run) : LS_OK));
+    ls_thresholds thresholds = {LS_UNTUNED};
+    LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run, &thresholds) : LS_OK));
+    job->group->broadcast(job->group, &thresholds, sizeof thresholds, 0);
     LS_TRY(ls_job_start(job, split));
     LS_TRY(ls_weights_share(job));
     ls_say(job->settings, "Data:    %s", job->data.summary);
     ls_say_devices(job);
     ls_evaluation evaluation;
     const double start = ls_now();
-    LS_TRY(ls_score_split(job, split, step, &evaluation));
+    LS_TRY(score_run(job, split, step, thresholds, &evaluation));
     const double seconds = ls_now() - start;
     if (job->thread)
         return LS_OK;

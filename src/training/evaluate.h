@@ -2,6 +2,7 @@
 #pragma once
 
 #include "training/job.h"
+#include "training/thresholds.h"
 
 typedef struct ls_evaluation {
     double scores[LS_MAX_METRICS]; /* rounded as metrics.jsonl holds them, so that a decision can be read back */
@@ -9,4 +10,6 @@ typedef struct ls_evaluation {
 } ls_evaluation;
 
 /* `step` is for messages. */
-ls_status ls_score_split(ls_job *job, ls_split split, int64_t step, ls_evaluation *out);
+ls_status ls_validate(ls_job *job, int64_t step, ls_evaluation *out);
+/* Weights that have no thresholds of their own get them from the validation split first, if there is one. */
+ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, ls_evaluation *out);

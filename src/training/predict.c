@@ -1,4 +1,7 @@
 /* Running a trained model for a recipe's `predict`. */
+#include <math.h>
+#include <string.h>
+
 #include "lockstep/run.h"
 #include "training/weights.h"
 
@@ -9,6 +12,7 @@ struct ls_session {
     ls_arena arena; /* of the carried state */
     ls_carried carried;
     int64_t samples;
+    ls_thresholds thresholds;
     const char *run;
     FILE *out;
 };
@@ -57,12 +61,22 @@ ls_status ls_session_rank(ls_session *session, int64_t samples, prediction *forw
     return run(session, samples, false, forward, self, samples * k, scores, ids);
 }
 
+double ls_session_threshold(const ls_session *session, const char *metric)
+{
+    const ls_model *model = session->job.model;
+    for (ls_label_metric i = LS_ACC; metric && model->labelling.labels && i < LS_LABEL_METRICS; i++)
+        if (strcmp(model->metrics[model->labelling.metrics[i]].name, metric) == 0)
+            return ls_threshold_in_use(model, &session->thresholds, i);
+    return NAN;
+}
+
 static ls_status predict(ls_session *session)
 {
     ls_job *job = &session->job;
     const ls_settings *settings = job->settings;
     session->arena.heap = job->engine.memory.heap;
-    LS_TRY(ls_weights_of_run(job, session->run));
+    LS_TRY(ls_weights_of_run(job, session->run, &session->thresholds));
+    ls_say_if_untuned(job, &session->thresholds);
     /* A prediction is one small batch, so the workers asked for serve as its threads. A file is worth all the cores. */
     const bool asked = ls_is_set(settings, "workers") || ls_is_set(settings, "threads");
     const int64_t threads = !asked && ls_is_set(settings, "out") ? job->limits.cpus

@@ -32,12 +32,17 @@ json_t *ls_scores_json(json_t *object, const ls_model *model, ls_split split, co
 static ls_scores_line describe(json_t *metrics)
 {
     ls_scores_line line = {""};
-    const char *name;
+    const char *name, *previous = "";
     json_t *score;
     json_object_foreach (metrics, name, score) {
         const size_t used = strlen(line.text);
-        snprintf(line.text + used, sizeof line.text - used, "%s%s %.4f", used ? ", " : "", name,
-                 json_real_value(score));
+        const size_t stem = strlen(previous);
+        if (stem && strncmp(name, previous, stem) == 0 && strcmp(name + stem, LS_THRESHOLD_SUFFIX) == 0)
+            snprintf(line.text + used, sizeof line.text - used, " at %g", json_real_value(score));
+        else
+            snprintf(line.text + used, sizeof line.text - used, "%s%s %.4f", used ? ", " : "", name,
+                     json_real_value(score));
+        previous = name;
     }
     return line;
 }

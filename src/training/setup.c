@@ -37,7 +37,7 @@ static ls_status first_weights(ls_trainer *t)
     if (!start)
         return ls_leads(t) ? ls_weights_initialise(job) : LS_OK;
     const bool is_run = ls_is_folder(start);
-    const ls_status status = is_run ? ls_weights_of_run(job, start) : ls_weights_read(job, start);
+    const ls_status status = is_run ? ls_weights_of_run(job, start, NULL) : ls_weights_read(job, start);
     if (status != LS_OK)
         return LS_FAIL(status, "--init-from: %s. The sizes must be those that %s was made with%s", ls_error(), start,
                        is_run ? ", which its " LS_RECORD_FILE " lists" : "");
@@ -64,6 +64,8 @@ static ls_status find_best_metric(ls_trainer *t)
     char known[512] = "";
     for (t->best_metric = ls_first_metric(model); t->best_metric < model->metric_count; t->best_metric++) {
         const char *name = model->metrics[t->best_metric].name;
+        if (model->metrics[t->best_metric].is_threshold)
+            continue;
         if (ls_same_spelling(name, wanted, strlen(wanted)) ||
             ls_same_spelling(ls_name_score(model, LS_VALID, t->best_metric).text, wanted, strlen(wanted)))
             return LS_OK;

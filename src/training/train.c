@@ -34,9 +34,11 @@ static ls_status publish(ls_trainer *t)
         return LS_OK;
     const ls_path path = ls_path_join(t->run.text, LS_MODEL_FILE);
     float *const *values = wanted == step ? t->current : t->best;
+    const double *scores = t->now.counts.best_step ? t->now.scores.best : NULL;
     const bool may_be_held = t->published_step < 0;
     t->published_step = wanted;
-    return ls_agree(t->job.group, ls_leads(t) ? ls_weights_write(&t->job, path.text, values, may_be_held) : LS_OK);
+    return ls_agree(t->job.group,
+                    ls_leads(t) ? ls_weights_write(&t->job, path.text, values, scores, may_be_held) : LS_OK);
 }
 
 static ls_status log_line(ls_trainer *t, json_t *line)
@@ -64,7 +66,7 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
     t->has_logged_evaluation = false;
     ls_progress_clear_bar(t);
     if (!logged)
-        LS_TRY(ls_score_split(&t->job, LS_VALID, t->now.counts.step, &evaluation));
+        LS_TRY(ls_validate(&t->job, t->now.counts.step, &evaluation));
     *signal = evaluation.stopped_by;
     if (evaluation.stopped_by)
         return LS_OK;
@@ -227,7 +229,8 @@ static ls_status test(ls_trainer *t, ls_evaluation *scores)
 {
     const int64_t best = t->now.counts.best_step;
     use_weights(t, best && best != t->now.counts.step ? t->best : t->current);
-    const ls_status status = ls_score_split(&t->job, LS_TEST, t->now.counts.step, scores);
+    const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
+    const ls_status status = ls_test(&t->job, t->now.counts.step, thresholds, scores);
     use_weights(t, t->current);
     return status;
 }

@@ -97,10 +97,15 @@ ls_status ls_weights_share(ls_job *job)
     return ls_link_await(&engine->link, LS_OK);
 }
 
-static bool file_holds(const char *path, const ls_mirror *mirror)
+static bool file_holds(const char *path, const ls_mirror *mirror, json_t *metadata)
 {
     ls_safetensors file;
     bool same = ls_safetensors_open(&file, path) == LS_OK;
+    const char *key;
+    json_t *text;
+    json_object_foreach (metadata, key, text) {
+        same = same && json_equal(text, json_object_get(file.metadata, key));
+    }
     for (int i = 0; same && i < mirror->count; i++) {
         ls_array stored = mirror->arrays[i];
         const size_t bytes = (size_t)ls_array_bytes(&stored);
@@ -113,13 +118,16 @@ static bool file_holds(const char *path, const ls_mirror *mirror)
     return same;
 }
 
-ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, bool unless_held)
+ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, const double *scores, bool unless_held)
 {
+    const ls_thresholds thresholds = ls_thresholds_of(job->model, scores);
+    json_t *metadata = ls_thresholds_metadata(job->model, &thresholds);
     ls_mirror mirror;
     open_mirror(&mirror, job, "", values);
-    ls_status status = ls_mirror_download(&mirror, mirror.count);
-    if (status == LS_OK && !(unless_held && file_holds(path, &mirror)))
-        status = ls_safetensors_write(path, mirror.arrays, mirror.count, job->assets.texts, false);
+    ls_status status = thresholds.state && !metadata ? LS_OUT_OF_MEMORY() : ls_mirror_download(&mirror, mirror.count);
+    if (status == LS_OK && !(unless_held && file_holds(path, &mirror, metadata)))
+        status = ls_safetensors_write(path, mirror.arrays, mirror.count, job->assets.texts, metadata, false);
+    json_decref(metadata);
     ls_mirror_close(&mirror);
     return status;
 }
@@ -171,16 +179,24 @@ static ls_status read_model(ls_job *job, const ls_safetensors *file)
     return LS_OK;
 }
 
-ls_status ls_weights_read(ls_job *job, const char *path)
+/* Both come from one opening of the file, which a run that is under way may replace. */
+static ls_status read_weights(ls_job *job, const char *path, ls_thresholds *thresholds)
 {
     ls_safetensors file;
     bool has_best;
     ls_status status = ls_safetensors_open(&file, path);
+    if (thresholds)
+        *thresholds = ls_thresholds_of_file(job->model, &file);
     if (status == LS_OK)
         status = has_first_weight(&file, job->model, LS_CURRENT_WEIGHTS) ? read_checkpoint(job, path, &has_best)
                                                                          : read_model(job, &file);
     ls_safetensors_close(&file);
     return status;
+}
+
+ls_status ls_weights_read(ls_job *job, const char *path)
+{
+    return read_weights(job, path, NULL);
 }
 
 ls_status ls_assets_read(json_t **out, const char *path)
@@ -194,12 +210,12 @@ ls_status ls_assets_read(json_t **out, const char *path)
     return status;
 }
 
-ls_status ls_weights_of_run(ls_job *job, const char *run)
+ls_status ls_weights_of_run(ls_job *job, const char *run, ls_thresholds *thresholds)
 {
     const ls_path model = ls_path_join(run, LS_MODEL_FILE);
     const bool wants_best = !ls_text_is(job->settings, "weights", "last");
     if (wants_best && ls_exists(model.text))
-        return ls_weights_read(job, model.text);
+        return read_weights(job, model.text, thresholds);
     ls_status status =
         ls_exists(model.text)
             ? LS_FAIL(LS_BAD_INPUT, "the checkpoints of %s are gone, so only --weights best is left", run)
@@ -212,6 +228,8 @@ ls_status ls_weights_of_run(ls_job *job, const char *run)
         if (status == LS_OK && wants_best && has_best)
             return LS_FAIL(LS_BAD_INPUT, "%s is missing; repeat the train command to restore it, or use --weights last",
                            model.text);
+        if (status == LS_OK && thresholds)
+            *thresholds = ls_thresholds_of_log(job->model, run, step);
         if (status == LS_OK)
             break;
         const bool pruned = !ls_exists(path.text); /* by the run itself, which then has a newer one */

@@ -3,6 +3,7 @@
 
 #include "training/job.h"
 #include "training/mirror.h"
+#include "training/thresholds.h"
 
 /* Prefixes in a checkpoint. */
 #define LS_CURRENT_WEIGHTS "weights/"
@@ -19,12 +20,13 @@ ls_status ls_weights_hash(ls_job *job, uint64_t *hash);
 /* From the first rank to the others, once the job has started. */
 ls_status ls_weights_share(ls_job *job);
 
-/* `values` has an array on the device for each weight. With `unless_held`, a file that has them is left as it is. */
-ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, bool unless_held);
+/* `values` has an array on the device for each weight, and `scores` is their validation's, or NULL. With
+ * `unless_held`, a file that has them is left as it is. */
+ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, const double *scores, bool unless_held);
 
 /* From a checkpoint, or from a model file that has the model's tensors and no others. */
 ls_status ls_weights_read(ls_job *job, const char *path);
 /* The assets that go with the weights of a run or of a file; NULL if it has none. */
 ls_status ls_assets_read(json_t **out, const char *path);
-/* From a run, which may be under way, as --weights says. */
-ls_status ls_weights_of_run(ls_job *job, const char *run);
+/* From a run, which may be under way, as --weights says. `thresholds`, unless NULL, gets those that go with them. */
+ls_status ls_weights_of_run(ls_job *job, const char *run, ls_thresholds *thresholds);

@@ -2,6 +2,7 @@
  * spelt out again here, so that changing one in the product fails a test. */
 #include "definitions/attention.h"
 #include "definitions/elementwise.h"
+#include "definitions/labels.h"
 #include "definitions/products.h"
 #include "definitions/ranking.h"
 #include "definitions/rows.h"
@@ -35,6 +36,7 @@ const ls_kernels definitions = {"definitions",
                                 log_sum_exp,
                                 layer_norm,
                                 attention,
+                                count_labels,
                                 top_k,
                                 score_ranking,
                                 0,

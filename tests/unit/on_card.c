@@ -100,6 +100,7 @@ ON_CARD(dot, ls_dot_args)
 ON_CARD(log_sum_exp, ls_fold)
 ON_CARD(layer_norm, ls_norm_args)
 ON_CARD(attention, ls_attention_args)
+ON_CARD(count_labels, ls_label_args)
 ON_CARD(top_k, ls_top_k)
 ON_CARD(score_ranking, ls_ranking_args)
 
@@ -117,7 +118,7 @@ ls_device on_card(ls_device *card)
                                row_gradient, clear,      copy,      transpose,    combine,       activate,
                                dropout,      fold,       spread,    lstm_forward, lstm_backward, softmax_loss,
                                squares,      settle,     update,    mix,          multiply,      dot,
-                               log_sum_exp,  layer_norm, attention, top_k,        score_ranking};
+                               log_sum_exp,  layer_norm, attention, count_labels, top_k,         score_ranking};
     table.packed_floats = card->kernels->packed_floats;
     return (ls_device){&table, .watcher = card};
 }

@@ -2,6 +2,7 @@
 #include "cases/attention.h"
 #include "cases/elementwise.h"
 #include "cases/gradients.h"
+#include "cases/labels.h"
 #include "cases/products.h"
 #include "cases/ranking.h"
 #include "cases/rows.h"
@@ -41,6 +42,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(layer_norm_both_ways),
         cmocka_unit_test(attention_over_ragged_samples),
         cmocka_unit_test(attention_at_its_limits),
+        cmocka_unit_test(labels_are_counted_at_each_threshold),
         cmocka_unit_test(top_k_over_blocks_with_ties_and_lists),
         cmocka_unit_test(ranking_metrics_count_each_relevant_id_once),
     };

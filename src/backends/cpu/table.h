@@ -6,6 +6,7 @@
 #include "backends/cpu/dropout.h"
 #include "backends/cpu/elementwise.h"
 #include "backends/cpu/gradient.h"
+#include "backends/cpu/labels.h"
 #include "backends/cpu/lstm.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/mix.h"
@@ -42,6 +43,7 @@ const ls_kernels LS_TABLE = {
     .log_sum_exp = log_sum_exp,
     .layer_norm = layer_norm,
     .attention = attention,
+    .count_labels = count_labels,
     .top_k = top_k,
     .score_ranking = score_ranking,
     .block_rows = 192,

@@ -2,6 +2,7 @@
 #include "backends/cuda/attention.cuh"
 #include "backends/cuda/elementwise.cuh"
 #include "backends/cuda/gradient.cuh"
+#include "backends/cuda/labels.cuh"
 #include "backends/cuda/matmul.cuh"
 #include "backends/cuda/rank.cuh"
 #include "backends/cuda/reduce.cuh"
@@ -37,6 +38,7 @@ const ls_kernels *ls_cuda_kernels(void)
         .log_sum_exp = log_sum_exp,
         .layer_norm = layer_norm,
         .attention = attention,
+        .count_labels = count_labels,
         .top_k = top_k,
         .score_ranking = score_ranking,
         .block_rows = 2048,
