@@ -1,10 +1,9 @@
 /* `predict`: the best items for one user, for a list of items just seen, or for all users. */
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/files.h"
+#include "data/cell.h"
 #include "recipes/recommend/recommender.h"
 
 enum { QUERIES_AT_ONCE = 256 };
@@ -48,23 +47,6 @@ static ls_tensor *recommend(ls_tape *tape, const void *self)
     return ls_rank(tape, r->encode(tape, self), (ls_rank_spec){r->items, r->top_k, left_out});
 }
 
-/* An id stays one cell of text: it cannot split a row, command a terminal, or start a spreadsheet's formula. */
-static void print_id(const printer *p, const char *id)
-{
-    char *end;
-    strtod(id, &end);
-    const bool formula = p->many && *id && strchr("=+-@", *id) && *end;
-    const bool quoted = strchr(id, p->separator) || (p->many && strchr(id, '"'));
-    fputs(quoted ? "\"" : "", p->out);
-    fputs(formula ? "'" : "", p->out);
-    for (const unsigned char *at = (const unsigned char *)id; *at; at++)
-        if (*at < ' ' || *at == 0x7F)
-            fprintf(p->out, "\\u%04X", *at);
-        else
-            fprintf(p->out, quoted && *at == '"' ? "%c\"" : "%c", *at);
-    fprintf(p->out, "%s%c", quoted ? "\"" : "", p->separator);
-}
-
 static ls_status print_answer(const printer *p, rec_query query, const int32_t *ids, const float *scores)
 {
     const rec_catalogue *c = &p->r->catalogue;
@@ -77,10 +59,10 @@ static ls_status print_answer(const printer *p, rec_query query, const int32_t *
             continue;
         }
         if (p->many) {
-            print_id(p, user);
+            ls_write_cell(p->out, user, p->separator, true);
             fprintf(p->out, "%ld%c", i + 1, p->separator);
         }
-        print_id(p, item);
+        ls_write_cell(p->out, item, p->separator, p->many);
         fprintf(p->out, "%.6g\n", (double)scores[i]);
     }
     return p->json ? ls_json_append(p->out, "the recommendations", json_pack("{ss? so}", "user", user, "items", list))
@@ -141,14 +123,13 @@ static ls_status read_query(recommender *r, const ls_settings *settings, rec_que
 ls_status rec_predict(void *self, const ls_settings *settings, ls_session *session, FILE *out)
 {
     recommender *r = self;
-    const char *path = ls_text(settings, "out"), *suffix = path ? strrchr(path, '.') : NULL;
+    const char *path = ls_text(settings, "out");
     const bool one = ls_is_set(settings, "user") || ls_is_set(settings, "items");
     if (one ? ls_switch(settings, "all-users")
             : !ls_switch(settings, "all-users") && !path && !ls_is_set(settings, "data"))
         return LS_FAIL(LS_BAD_INPUT, "say whom to recommend to: --user ID, or --items ID,ID for items just seen, or "
                                      "--all-users (which --out FILE implies)");
-    const printer p = {r, out, ls_switch(settings, "json"), !one,
-                       suffix && strcasecmp(suffix, ".csv") == 0 ? ',' : '\t'};
+    const printer p = {r, out, ls_switch(settings, "json"), !one, ls_separator_for(path)};
     r->top_k = ls_min(ls_integer(settings, "top-k"), r->sizes.items - 1);
     r->include_seen = ls_switch(settings, "include-seen");
     rec_query *queries = ls_arena_take(&r->arena, QUERIES_AT_ONCE * sizeof *queries);

@@ -1,0 +1,35 @@
+#include "data/cell.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+char ls_separator_for(const char *path)
+{
+    const char *suffix = path ? strrchr(path, '.') : NULL;
+    return suffix && strcasecmp(suffix, ".csv") == 0 ? ',' : '\t';
+}
+
+/* To a spreadsheet, -inf and -0x1 are no numbers. */
+static bool is_number(const char *text)
+{
+    char *end;
+    strtod(text, &end);
+    return !*end && !text[strspn(text, "0123456789+-.eE")];
+}
+
+void ls_write_cell(FILE *out, const char *text, char separator, bool for_sheet)
+{
+    const bool formula = for_sheet && *text && strchr("=+-@", *text) && !is_number(text);
+    const bool quoted = strchr(text, separator) || (for_sheet && strchr(text, '"'));
+    fputs(quoted ? "\"" : "", out);
+    fputs(formula ? "'" : "", out);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+        if (*at < ' ' || *at == 0x7F)
+            fprintf(out, "\\u%04X", *at);
+        else if (quoted && *at == '"')
+            fputs("\"\"", out);
+        else
+            fputc(*at, out);
+    fprintf(out, "%s%c", quoted ? "\"" : "", separator);
+}
