@@ -31,6 +31,7 @@ typedef struct ls_dataset {
     char summary[256];   /* for the opening lines */
     int64_t eval_epochs; /* the default for --eval-every, in epochs; 0 means 1, and -1 never */
     char next[256];      /* more words for the command that a run suggests at its end, quoted for a shell */
+    bool drop_full_last; /* with `drop_last`: leave it out even if it is not short */
 } ls_dataset;
 
 LS_API uint64_t ls_fingerprint(const void *bytes, size_t size, uint64_t so_far);

@@ -7,7 +7,7 @@
 #include "numerics/optimise.h"
 #include "numerics/scalars.h"
 
-ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t total_steps)
+ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t total_steps, int64_t epoch_steps)
 {
     const ls_model *model = engine->spec.model;
     const ls_settings *settings = engine->spec.settings;
@@ -23,8 +23,11 @@ ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t 
                                 .epsilon = ls_real(settings, "epsilon"),
                                 .decay = ls_real(settings, "weight-decay"),
                                 .clip = ls_real(settings, "clip"),
+                                .lr_decay = ls_real(settings, "lr-decay"),
                                 .warmup = ls_integer(settings, "warmup"),
                                 .total_steps = total_steps,
+                                .epoch_steps = epoch_steps,
+                                .decay_epochs = ls_max(ls_integer(settings, "lr-step-size"), 1),
                                 .memory = {engine->memory.heap}};
     ls_arena *arena = &optimiser->arena;
     const int64_t count = model->weight_count;
@@ -52,11 +55,13 @@ void ls_optimiser_close(ls_optimiser *optimiser)
 double ls_learning_rate(const ls_optimiser *optimiser, int64_t step)
 {
     const int64_t done = step - 1, warmup = optimiser->warmup;
+    const int64_t decays = optimiser->lr_decay > 0 ? (done / optimiser->epoch_steps + 1) / optimiser->decay_epochs : 0;
+    const double lr = optimiser->lr * ls_power(optimiser->lr_decay, decays);
     if (done < warmup)
-        return optimiser->lr * (double)done / (double)warmup;
+        return lr * (double)done / (double)warmup;
     const double part = (double)(done - warmup) / (double)ls_max(optimiser->total_steps - warmup, 1);
     const ls_schedule schedule = optimiser->schedule;
-    return optimiser->lr * (schedule == LS_COSINE ? (1 + ls_cos_pi(part)) / 2 : schedule == LS_LINEAR ? 1 - part : 1);
+    return lr * (schedule == LS_COSINE ? (1 + ls_cos_pi(part)) / 2 : schedule == LS_LINEAR ? 1 - part : 1);
 }
 
 static ls_update plan_update(const ls_optimiser *optimiser, int weight, double rate, double clip)

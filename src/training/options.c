@@ -28,6 +28,8 @@ static const ls_setting common[] = {
     {"warmup", LS_INTEGER, .fallback = "0", .min = 0, .max = MOST, .help = "steps over which the rate rises from 0"},
     {"schedule", LS_CHOICE, .fallback = "constant", .choices = "constant|linear|cosine",
      .help = "how the rate falls to 0 after the warm-up; only a constant run can be extended"},
+    {"lr-decay", LS_REAL, .min = 0, .max = 1, .help = "multiplies the rate at the start of each --lr-step-size-th epoch; 0 for never"},
+    {"lr-step-size", LS_INTEGER, .min = 1, .max = MOST, .help = "epochs between those decays; 1 if unset"},
     {"eval-every", LS_INTEGER, .fallback = "auto", .min = 0, .max = MOST,
      .help = "steps between validations, with one more at the end; auto is an epoch, 0 is never"},
     {"patience", LS_INTEGER, .fallback = "0", .min = 0, .max = MOST,

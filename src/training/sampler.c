@@ -39,7 +39,8 @@ ls_status ls_sampler_open(ls_sampler *sampler, ls_arena *arena)
 int64_t ls_phase_steps(const ls_sampler *sampler, int phase)
 {
     const int64_t samples = samples_in(sampler, LS_TRAIN, phase);
-    return sampler->data->drop_last ? samples / sampler->batch : ls_ceil_div(samples, sampler->batch);
+    const ls_dataset *data = sampler->data;
+    return data->drop_last ? (samples - data->drop_full_last) / sampler->batch : ls_ceil_div(samples, sampler->batch);
 }
 
 int64_t ls_batch_count(const ls_sampler *sampler, ls_split split)

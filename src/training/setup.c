@@ -112,7 +112,7 @@ static ls_status allocate(ls_trainer *t)
         if (!t->best[i])
             return ls_no_room(t->memory.heap);
     }
-    return ls_optimiser_open(&t->optimiser, &t->job.engine, t->total_steps);
+    return ls_optimiser_open(&t->optimiser, &t->job.engine, t->total_steps, t->epoch_steps);
 }
 
 ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const ls_transport *processes)
