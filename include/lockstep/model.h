@@ -20,6 +20,7 @@ typedef struct ls_shared ls_shared;
 typedef struct ls_init {
     enum { LS_CONSTANT, LS_UNIFORM, LS_NORMAL } kind;
     float scale; /* the constant, the bound of +-scale, or the standard deviation */
+    void (*adjust)(float *values, int64_t rows, int64_t cols); /* optional: changes what was drawn */
 } ls_init;
 
 /* `name` is the tensor's name in model.safetensors. With the seed, it also fixes the initial values. */
@@ -30,6 +31,8 @@ LS_API const ls_shared *ls_vector(ls_model *model, const char *name, int64_t len
 LS_API const ls_shared *ls_shared_transpose(ls_model *model, const ls_shared *a);
 LS_API const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float factor);
 LS_API const ls_shared *ls_shared_rows(ls_model *model, const ls_shared *a, int64_t first, int64_t count);
+/* The values of `a`, through which no gradient passes. */
+LS_API const ls_shared *ls_shared_detach(ls_model *model, const ls_shared *a);
 /* `b` has the shape of `a`, or is one row that is added to each of its rows. */
 LS_API const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b);
 
@@ -42,6 +45,8 @@ typedef struct ls_dense {
 LS_API ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs);
 LS_API ls_dense ls_dense_with(ls_model *model, const char *name, int64_t inputs, int64_t outputs, ls_init weight,
                               ls_init bias);
+/* As ls_dense_layer, but stored as torch.nn.Conv1d with a kernel of 1 stores it: [outputs, inputs, 1]. */
+LS_API ls_dense ls_pointwise_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs);
 /* NAME.weight and NAME.bias for ls_layer_norm: ones and zeros. */
 LS_API ls_dense ls_norm_layer(ls_model *model, const char *name, int64_t width);
 

@@ -18,12 +18,13 @@ static const char *const dtype_names[] = {"F32", "I64", "F64"};
 
 int64_t ls_array_bytes(const ls_array *array)
 {
-    return (array->dtype == LS_F32 ? 4 : 8) * array->shape[0] * (array->rank == 2 ? array->shape[1] : 1);
+    return (array->dtype == LS_F32 ? 4 : 8) * array->shape[0] * (array->rank >= 2 ? array->shape[1] : 1);
 }
 
 static json_t *shape_of(const ls_array *array)
 {
-    return json_pack(array->rank == 2 ? "[II]" : "[I]", (json_int_t)array->shape[0], (json_int_t)array->shape[1]);
+    static const char *const formats[] = {"[I]", "[I]", "[II]", "[IIi]"};
+    return json_pack(formats[array->rank], (json_int_t)array->shape[0], (json_int_t)array->shape[1], 1);
 }
 
 typedef struct contents {

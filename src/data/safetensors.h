@@ -9,7 +9,7 @@ typedef struct ls_array {
     char name[160];
     ls_dtype dtype;
     int rank;
-    int64_t shape[2];
+    int64_t shape[2]; /* a third dimension is 1 */
     void *data;
 } ls_array;
 

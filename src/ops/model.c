@@ -153,6 +153,16 @@ const ls_shared *ls_shared_scale(ls_model *model, const ls_shared *a, float fact
     return declare(model, description, a->name, " (scaled)");
 }
 
+const ls_shared *ls_shared_detach(ls_model *model, const ls_shared *a)
+{
+    if (!usable(model, __func__, a))
+        return NULL;
+    ls_shared description = derived(LS_SCALED, a);
+    description.factor = 1;
+    description.constant = true;
+    return declare(model, description, a->name, " (detached)");
+}
+
 const ls_shared *ls_shared_rows(ls_model *model, const ls_shared *a, int64_t first, int64_t count)
 {
     if (!usable(model, __func__, a))
@@ -227,6 +237,12 @@ ls_dense ls_dense_with(ls_model *model, const char *name, int64_t inputs, int64_
 ls_dense ls_dense_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs)
 {
     return ls_dense_with(model, name, inputs, outputs, ls_fan_in_init(inputs), ls_fan_in_init(inputs));
+}
+
+ls_dense ls_pointwise_layer(ls_model *model, const char *name, int64_t inputs, int64_t outputs)
+{
+    const ls_shared weight = {.rows = outputs, .cols = inputs, .is_pointwise = true, .init = ls_fan_in_init(inputs)};
+    return declare_layer(model, name, weight, outputs, weight.init);
 }
 
 ls_dense ls_norm_layer(ls_model *model, const char *name, int64_t width)

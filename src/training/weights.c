@@ -10,7 +10,7 @@
 ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *values)
 {
     ls_array array = {.dtype = LS_F32,
-                      .rank = weight->is_vector ? 1 : 2,
+                      .rank = weight->is_vector ? 1 : 2 + weight->is_pointwise,
                       .shape = {weight->is_vector ? weight->cols : weight->rows, weight->cols},
                       .data = values};
     snprintf(array.name, sizeof array.name, "%s%s", prefix, weight->name);
@@ -40,6 +40,8 @@ static void initialise(float *value, const ls_shared *weight, uint64_t seed)
     else
         for (int64_t i = 0; i < ls_weight_size(weight); i++)
             value[i] = weight->init.scale;
+    if (weight->init.adjust)
+        weight->init.adjust(value, weight->rows, weight->cols);
 }
 
 ls_status ls_weights_initialise(ls_job *job)
