@@ -44,6 +44,8 @@ LS_API ls_tensor *ls_ids(ls_tape *tape, ls_lengths lengths,
                          void (*fill)(const void *self, const ls_sample *sample, int32_t *ids));
 
 LS_API ls_tensor *ls_linear(ls_tape *tape, ls_tensor *x, ls_dense layer);
+/* ls_activate(ls_linear(x, layer), LS_RELU), in the memory of one tensor. */
+LS_API ls_tensor *ls_linear_relu(ls_tape *tape, ls_tensor *x, ls_dense layer);
 LS_API ls_tensor *ls_embedding(ls_tape *tape, ls_tensor *ids, const ls_shared *table);
 /* One row for each sample: the sum of the table's rows that its ids name, each times its row of `weights`. That is one
  * column, which gets no gradient, or NULL. */
@@ -54,13 +56,36 @@ LS_API ls_tensor *ls_transform(ls_tape *tape, ls_tensor *x, ls_tensor *ids, cons
 /* Along each row, as torch.nn.LayerNorm. */
 LS_API ls_tensor *ls_layer_norm(ls_tape *tape, ls_tensor *x, ls_dense layer, float epsilon);
 
+typedef struct ls_residual_spec {
+    ls_dense layer; /* optional */
+    float dropout;
+    uint32_t site;
+    ls_dense norm;
+    float epsilon;
+} ls_residual_spec;
+
+/* The end of a Transformer's block: ls_layer_norm(x + ls_dropout(ls_linear(change, layer))), in the memory of two
+ * tensors. */
+LS_API ls_tensor *ls_residual_norm(ls_tape *tape, ls_tensor *x, ls_tensor *change, ls_residual_spec spec);
+
+/* Which keys each query may see, alike for all samples and heads; each must see one at least. A query has
+ * ceil(keys / 32) words, in which key j is bit j % 32 of word j / 32. */
+typedef struct ls_attention_mask {
+    const uint32_t *allowed;
+    int64_t queries, keys;
+} ls_attention_mask;
+
 typedef struct ls_attention_spec {
     int64_t heads;
     float dropout; /* on the weights */
     uint32_t site;
+    ls_attention_mask mask; /* optional */
 } ls_attention_spec;
 
-/* Each query attends to all of its sample's keys. A sample may have up to 1,024 of each. */
+enum { LS_MOST_ATTENDED = 4096 };
+
+/* Each query attends to its sample's keys. A sample may have up to LS_MOST_ATTENDED of each. The result has the columns
+ * of `values`. */
 LS_API ls_tensor *ls_attention(ls_tape *tape, ls_tensor *queries, ls_tensor *keys, ls_tensor *values,
                                ls_attention_spec spec);
 /* A sample's rows are its time steps; all samples have the same number. */
@@ -87,6 +112,11 @@ LS_API ls_tensor *ls_scale(ls_tape *tape, ls_tensor *x, float factor);
 LS_API ls_tensor *ls_dropout(ls_tape *tape, ls_tensor *x, float probability, uint32_t site);
 /* One row for each sample: the sum of its rows. */
 LS_API ls_tensor *ls_pool(ls_tape *tape, ls_tensor *x);
+/* The one row of each sample, as many times as `lengths` says. */
+LS_API ls_tensor *ls_repeat(ls_tape *tape, ls_tensor *x, ls_lengths lengths);
+/* For each sample, the matrix product weights * x: `x` has a row for each column of `weights`, which gets no gradient.
+ */
+LS_API ls_tensor *ls_blend(ls_tape *tape, ls_tensor *weights, ls_tensor *x);
 /* One row for each sample: log(sum(exp(x))) down its single column, or 0 if it has no rows. */
 LS_API ls_tensor *ls_log_sum_exp(ls_tape *tape, ls_tensor *x);
 /* One column: the sum of a * b along each row. */
@@ -95,6 +125,9 @@ LS_API ls_tensor *ls_dot(ls_tape *tape, ls_tensor *a, ls_tensor *b);
 LS_API ls_tensor *ls_concat(ls_tape *tape, ls_tensor *a, ls_tensor *b);
 /* The rows of each sample that `places` names, counting from its first. They must ascend. */
 LS_API ls_tensor *ls_take(ls_tape *tape, ls_tensor *x, ls_tensor *places);
+
+/* The same values in rows of `cols`, which must divide each sample's count of values. */
+LS_API ls_tensor *ls_reshape(ls_tape *tape, ls_tensor *x, int64_t cols);
 
 /* Hands `x` to later stages. A gathered result takes one row for each item. */
 LS_API void ls_emit(ls_tape *tape, ls_tensor *x, const ls_shared *result);

@@ -192,18 +192,20 @@ typedef struct ls_norm_args {
 } ls_norm_args;
 
 /* For each sample and head, with every product one chain:
- * forward: s = q transpose(k); e = exp((s - max) scale); p = e (1 / sum(e)). `weights` gets p, with its sign bit set
+ * forward: s = q transpose(k), or -infinity where `allowed` (see ls_attention_mask) has no bit;
+ * e = exp((s - max) scale); p = e (1 / sum(e)). `weights` gets p, with its sign bit set
  * where ls_dropout_args would drop it from the sample's row (query * heads + head). w = p keep, or +0 there. out = w v.
  * backward, with dq: `out` holds the gradient. dv = transpose(w) out; g = out transpose(v);
  * ds = fma(w, g, p (-sum(w g))) scale; dq = ds k; dk = transpose(ds) q.
- * A sample that has queries has keys. No sample has over 1,024 of either, nor a head over 1,024 columns. */
+ * A sample that has queries has keys. No sample has over LS_MOST_ATTENDED of either, nor a head so many columns. */
 typedef struct ls_attention_args {
     float *out, *weights, *work; /* the last two: [rows][heads][longest] */
     const float *q, *k, *v;
     float *dq, *dk, *dv;
     const int64_t *queries, *keys; /* each sample's first row, on the device */
+    const uint32_t *allowed;
     ls_address address;
-    int32_t samples, rows, key_rows, longest, heads, width;
+    int32_t samples, rows, key_rows, longest, heads, width, value_width; /* a head's columns in q and k, and in v */
     float scale, probability, keep;
 } ls_attention_args;
 

@@ -92,6 +92,15 @@ LS_INLINE float log_sum_exp_row(const float *x, int64_t n)
     return first_lane(vf_log(vf_set(exp_row(NULL, x, n, max, 1)))) + max;
 }
 
+LS_INLINE void mask_scores(float *x, int64_t n, const uint32_t *allowed, int64_t query)
+{
+    allowed += query * ((n + 31) / 32);
+    ALONG (i, n) {
+        const vu bit = vu_set(allowed[i / 32] >> i % 32) >> vu_lane_numbers() & 1U;
+        vf_put(x + i, vf_select(vf_less(vf_set(0), vf_from_int(bit)), vf_get(x + i, n - i), vf_set(-INFINITY)), n - i);
+    }
+}
+
 LS_INLINE void softmax_in_place(float *x, int64_t n, float scale)
 {
     const float share = 1 / exp_row(x, x, n, row_max(x, n), scale);

@@ -140,8 +140,7 @@ static void dropout_backward(ls_tape *tape, ls_node *node)
 
 ls_tensor *ls_dropout(ls_tape *tape, ls_tensor *x, float probability, uint32_t site)
 {
-    if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE(tape, probability >= 0 && probability < 1 && site < LS_MAX_SITES,
-                                                   "ls_dropout takes a probability in [0, 1) and a site below 2^20"))
+    if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE_DROPOUT(tape, probability, site))
         return NULL;
     const ls_batch *batch = tape->pass->batch;
     if (batch->step == 0 || probability == 0)

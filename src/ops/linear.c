@@ -100,6 +100,25 @@ ls_tensor *ls_linear(ls_tape *tape, ls_tensor *x, ls_dense layer)
     return LS_REQUIRE_VALUES(tape, x) ? project_and_record(tape, __func__, x, layer) : NULL;
 }
 
+/* The result is positive just where its argument was. */
+static void relu_backward(ls_tape *tape, ls_node *node)
+{
+    const ls_tensor *y = node->out;
+    LS_LAUNCH(tape->device, activate, &(ls_activate_args){y->gradient, y->value, y->gradient, ls_size(y), LS_RELU});
+    backward(tape, node);
+}
+
+ls_tensor *ls_linear_relu(ls_tape *tape, ls_tensor *x, ls_dense layer)
+{
+    ls_tensor *y = LS_REQUIRE_VALUES(tape, x) ? ls_project(tape, __func__, x, layer) : NULL;
+    if (!y)
+        return NULL;
+    LS_LAUNCH(tape->device, activate, &(ls_activate_args){y->value, y->value, NULL, ls_size(y), LS_RELU});
+    const ls_projection record = {{relu_backward, y, x, NULL}, layer};
+    ls_tape_record(tape, &record.node, sizeof record);
+    return y;
+}
+
 ls_tensor *ls_embedding(ls_tape *tape, ls_tensor *ids, const ls_shared *table)
 {
     const bool given = LS_REQUIRE(tape, ids && ids->ids, "ls_embedding needs a tensor of ids");

@@ -30,11 +30,11 @@ typedef enum ls_origin {
 struct ls_shared {
     int id;
     ls_origin origin;
-    int stage;          /* the last stage that it depends on */
-    int64_t rows, cols; /* -1 - s stands for the item count of stage s, which a short batch lowers */
+    int stage;                    /* the last stage that it depends on */
+    int64_t rows, cols;           /* -1 - s stands for the item count of stage s, which a short batch lowers */
     bool is_vector, is_pointwise; /* its shape in a file is [cols], or [rows, cols, 1] */
-    bool constant;   /* it gets no gradient */
-    bool from_state; /* so only training has its value */
+    bool constant;                /* it gets no gradient */
+    bool from_state;              /* so only training has its value */
     ls_init init;
     const ls_shared *a, *b;
     float factor;

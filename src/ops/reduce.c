@@ -27,6 +27,27 @@ ls_tensor *ls_pool(ls_tape *tape, ls_tensor *x)
     return y;
 }
 
+static void repeat_backward(ls_tape *tape, ls_node *node)
+{
+    float *dx = ls_tape_floats(tape, ls_size(node->x));
+    if (!dx)
+        return;
+    LS_LAUNCH(tape->device, fold, &(ls_fold){dx, node->out->gradient, node->x->cols, node->out->rows->samples});
+    ls_give_gradient(tape, node->x, dx);
+}
+
+ls_tensor *ls_repeat(ls_tape *tape, ls_tensor *x, ls_lengths lengths)
+{
+    if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE(tape, ls_one_row_each(x), "ls_repeat needs one row for each sample"))
+        return NULL;
+    ls_tensor *y = ls_tape_tensor(tape, ls_tape_rows(tape, lengths), x->cols, x->wants_gradient);
+    if (!y)
+        return NULL;
+    LS_LAUNCH(tape->device, spread, &(ls_fold){y->value, x->value, x->cols, y->rows->samples});
+    ls_tape_record(tape, &(ls_node){repeat_backward, y, x, NULL}, sizeof(ls_node));
+    return y;
+}
+
 static void log_sum_exp_backward(ls_tape *tape, ls_node *node)
 {
     const ls_rows *rows = node->x->rows;

@@ -84,3 +84,37 @@ ls_tensor *ls_take(ls_tape *tape, ls_tensor *x, ls_tensor *places)
     ls_tape_record(tape, &record.node, sizeof record);
     return y;
 }
+
+static void reshape_backward(ls_tape *tape, ls_node *node)
+{
+    ls_give_gradient(tape, node->x, ls_take_gradient(node->out));
+}
+
+static ls_groups rescale(ls_tape *tape, ls_groups groups, int64_t from, int64_t to)
+{
+    int64_t *offsets = ls_tape_take(tape, groups.count + 1, sizeof *offsets);
+    for (int64_t g = 0; offsets && g <= groups.count; g++) {
+        offsets[g] = groups.offsets[g] * from / to;
+        if (!LS_REQUIRE(tape, groups.offsets[g] * from % to == 0 && offsets[g] <= INT32_MAX,
+                        "ls_reshape: a sample's values do not make rows of %ld", to))
+            break;
+    }
+    return (ls_groups){offsets, groups.count};
+}
+
+ls_tensor *ls_reshape(ls_tape *tape, ls_tensor *x, int64_t cols)
+{
+    if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE(tape, cols > 0, "ls_reshape needs a column or more"))
+        return NULL;
+    const ls_groups samples = rescale(tape, x->rows->samples, x->cols, cols);
+    const ls_groups grains = rescale(tape, x->rows->grains, x->cols, cols);
+    ls_rows *rows = ls_tape_take(tape, 1, sizeof *rows);
+    if (rows)
+        *rows = (ls_rows){ls_size(x) / cols, samples, grains};
+    ls_tensor *y = ls_tape_tensor(tape, rows, cols, x->wants_gradient);
+    if (!y)
+        return NULL;
+    copy_columns(tape, y->value, x->cols, x->value, x->cols, x);
+    ls_tape_record(tape, &(ls_node){reshape_backward, y, x, NULL}, sizeof(ls_node));
+    return y;
+}

@@ -103,6 +103,9 @@ void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items);
     (LS_REQUIRE_SAME_ROWS(tape, a, b) &&                                                                               \
      LS_REQUIRE(tape, (a)->cols == (b)->cols, "%s: its tensors have %ld and %ld columns", __func__, (a)->cols,         \
                 (b)->cols))
+#define LS_REQUIRE_DROPOUT(tape, probability, site)                                                                    \
+    LS_REQUIRE(tape, (probability) >= 0 && (probability) < 1 && (site) < LS_MAX_SITES,                                 \
+               "%s takes a probability in [0, 1) and a site below 2^20", __func__)
 bool ls_one_row_each(const ls_tensor *x);
 bool ls_same_rows(const ls_tensor *a, const ls_tensor *b);
 bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t limit);

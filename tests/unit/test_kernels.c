@@ -41,6 +41,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(log_sum_exp_of_groups),
         cmocka_unit_test(layer_norm_both_ways),
         cmocka_unit_test(attention_over_ragged_samples),
+        cmocka_unit_test(attention_with_a_mask_or_other_values),
         cmocka_unit_test(attention_at_its_limits),
         cmocka_unit_test(labels_are_counted_at_each_threshold),
         cmocka_unit_test(top_k_over_blocks_with_ties_and_lists),

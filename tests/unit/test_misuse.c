@@ -164,9 +164,9 @@ static void fill_last(const void *self, const ls_sample *sample, int32_t *id)
     *id = WIDTH - 1;
 }
 
-static void fill_1025(const void *self, const ls_sample *sample, int32_t *ids)
+static void fill_too_many(const void *self, const ls_sample *sample, int32_t *ids)
 {
-    memset(ids, 0, 1025 * sizeof *ids);
+    memset(ids, 0, (LS_MOST_ATTENDED + 1) * sizeof *ids);
 }
 
 static int64_t no_rows(const void *self, const ls_sample *sample)
@@ -203,7 +203,8 @@ static void slip_with_ops(ls_tape *tape, const void *self)
               *id = ls_ids(tape, (ls_lengths){.each = 1}, fill_last);
     ls_tensor *x = ls_embedding(tape, ids, c->table), *thin = ls_embedding(tape, ids, c->narrow),
               *one = last_row(tape, c->table);
-    ls_tensor *many = ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = 1025}, fill_1025), c->table);
+    ls_tensor *many =
+        ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = LS_MOST_ATTENDED + 1}, fill_too_many), c->table);
     ls_tensor *none = ls_input(tape, (ls_lengths){.of = no_rows}, WIDTH, fill_nothing);
     ls_tensor *ranking = ls_rank(tape, one, (ls_rank_spec){{c->table}, 2});
     const ls_attention_spec one_head = {1};
@@ -221,13 +222,24 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     SLIP("an epsilon above 0", ls_layer_norm(tape, x, c->norm, 0));
     SLIP("ls_attention needs a tensor of values", ls_attention(tape, x, NULL, x, one_head));
     SLIP("differ in the rows", ls_attention(tape, x, x, one, one_head));
-    SLIP("tensors of one width", ls_attention(tape, thin, x, x, one_head));
+    SLIP("keys of one width", ls_attention(tape, thin, x, x, one_head));
     SLIP("the heads divide", ls_attention(tape, x, x, x, (ls_attention_spec){0}));
     SLIP("the heads divide", ls_attention(tape, x, x, x, (ls_attention_spec){3}));
     SLIP("a probability in [0, 1)", ls_attention(tape, x, x, x, (ls_attention_spec){1, 1}));
-    SLIP("2 queries and 1025 keys", ls_attention(tape, x, many, many, one_head));
-    SLIP("1025 queries and 2 keys", ls_attention(tape, many, x, x, one_head));
+    SLIP("2 queries and 4097 keys", ls_attention(tape, x, many, many, one_head));
+    SLIP("4097 queries and 2 keys", ls_attention(tape, many, x, x, one_head));
     SLIP("2 queries and 0 keys", ls_attention(tape, x, none, none, one_head));
+    SLIP("the heads divide", ls_attention(tape, x, x, thin, (ls_attention_spec){2}));
+    SLIP("and the mask 1 and 2", ls_attention(tape, x, x, x, (ls_attention_spec){1, .mask = {(uint32_t[]){1}, 1, 2}}));
+    SLIP("ls_residual_norm: its tensors have 4 and 3 columns",
+         ls_residual_norm(tape, x, thin, (ls_residual_spec){.norm = c->norm, .epsilon = 1}));
+    SLIP("ls_residual_norm takes a probability", ls_residual_norm(tape, x, x, (ls_residual_spec){.dropout = 1}));
+    SLIP("ls_residual_norm was given NULL", ls_residual_norm(tape, x, x, (ls_residual_spec){.epsilon = 1}));
+    SLIP("ls_linear_relu needs a tensor of values", ls_linear_relu(tape, ids, (ls_dense){c->table}));
+    SLIP("ls_repeat needs one row for each sample", ls_repeat(tape, x, (ls_lengths){.each = 2}));
+    SLIP("must need no gradient", ls_blend(tape, x, x));
+    SLIP("a row for each of the weights' 4 columns", ls_blend(tape, none, x));
+    SLIP("do not make rows of 3", ls_reshape(tape, x, 3));
     SLIP("no ls_activation", ls_activate(tape, x, (ls_activation)(LS_INVERSE_ROOT + 1)));
     SLIP("ls_subtract: its tensors have 4 and 3 columns", ls_subtract(tape, x, thin));
     SLIP("ls_multiply: its tensors have 4 and 3 columns", ls_multiply(tape, x, thin));

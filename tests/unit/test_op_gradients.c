@@ -3,7 +3,7 @@
 
 #include "gradient_check.h"
 
-enum { SAMPLES = 8, LONGEST = 5, IDS = 7, WIDTH = 6, HEADS = 2, OUTPUTS = 4, SITE = 3 };
+enum { SAMPLES = 8, LONGEST = 5, IDS = 7, WIDTH = 6, HEADS = 2, OUTPUTS = 4, SITE = 3, THREE = 3 };
 #define DROPOUT 0.25F
 #define EPSILON 0.01F
 
@@ -47,6 +47,20 @@ static void fill_odd_rows(const void *self, const ls_sample *sample, int32_t *pl
         places[i] = 2 * i + 1;
 }
 
+static void fill_three_ids(const void *self, const ls_sample *sample, int32_t *ids)
+{
+    for (int64_t row = 0; row < THREE; row++)
+        ids[row] = id_at(sample->index, row);
+}
+
+static void fill_three_shares(const void *self, const ls_sample *sample, float *shares)
+{
+    for (int64_t i = 0; i < THREE * length(self, sample); i++)
+        shares[i] = share_at(sample->index, i);
+}
+
+static const uint32_t allowed[THREE] = {0x1, 0x6, 0x5};
+
 typedef enum op {
     BAG,
     WEIGHTED_BAG,
@@ -55,6 +69,13 @@ typedef enum op {
     FRESH_NORM,
     ATTENTION,
     ATTENTION_TO_ITSELF,
+    MASKED_ATTENTION,
+    RESIDUAL,
+    PROJECTED_RESIDUAL,
+    LINEAR_RELU,
+    REPEAT,
+    BLEND,
+    RESHAPE,
     TAKE,
     MULTIPLY,
     MULTIPLY_BY_COLUMN,
@@ -79,15 +100,21 @@ static op tested;
 
 static int64_t result_cols(void)
 {
-    static const int64_t cols[OPS] = {[TRANSFORM] = OUTPUTS,      [DOT] = 1,          [DOT_ITSELF] = 1,
-                                      [LOG_SUM_EXP] = 1,          [INVERSE_ROOT] = 1, [CONCAT] = WIDTH + 1,
-                                      [CONCAT_ITSELF] = 2 * WIDTH};
+    static const int64_t cols[OPS] = {[TRANSFORM] = OUTPUTS,
+                                      [DOT] = 1,
+                                      [DOT_ITSELF] = 1,
+                                      [LOG_SUM_EXP] = 1,
+                                      [INVERSE_ROOT] = 1,
+                                      [CONCAT] = WIDTH + 1,
+                                      [CONCAT_ITSELF] = 2 * WIDTH,
+                                      [MASKED_ATTENTION] = 2 * WIDTH,
+                                      [RESHAPE] = THREE};
     return cols[tested] ? cols[tested] : WIDTH;
 }
 
 typedef struct tables {
     const ls_shared *x, *y, *column, *matrices, *early_rows, *late_rows;
-    ls_dense norm, probe;
+    ls_dense norm, square, probe;
 } tables;
 
 static ls_tensor *apply(ls_tape *tape, const tables *t)
@@ -96,6 +123,7 @@ static ls_tensor *apply(ls_tape *tape, const tables *t)
     ls_tensor *ids = ls_ids(tape, rows, fill_ids), *odd = ls_ids(tape, (ls_lengths){.of = odd_rows}, fill_odd_rows);
     ls_tensor *x = ls_embedding(tape, ids, t->x), *y = ls_embedding(tape, ids, t->y);
     ls_tensor *column = ls_embedding(tape, ids, t->column);
+    ls_tensor *three = ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = THREE}, fill_three_ids), t->x);
     switch (tested) {
     case BAG:
         return ls_embedding_bag(tape, ids, t->x, NULL);
@@ -110,6 +138,21 @@ static ls_tensor *apply(ls_tape *tape, const tables *t)
         return ls_attention(tape, ls_take(tape, y, odd), x, y, (ls_attention_spec){HEADS, DROPOUT, SITE});
     case ATTENTION_TO_ITSELF:
         return ls_attention(tape, x, x, x, (ls_attention_spec){HEADS});
+    case MASKED_ATTENTION:
+        return ls_attention(tape, three, three, ls_concat(tape, three, three),
+                            (ls_attention_spec){HEADS, .mask = {allowed, THREE, THREE}});
+    case RESIDUAL:
+        return ls_residual_norm(tape, x, y, (ls_residual_spec){.norm = t->norm, .epsilon = EPSILON});
+    case PROJECTED_RESIDUAL:
+        return ls_residual_norm(tape, x, x, (ls_residual_spec){t->square, DROPOUT, SITE, t->norm, EPSILON});
+    case LINEAR_RELU:
+        return ls_linear_relu(tape, x, t->square);
+    case REPEAT:
+        return ls_multiply(tape, ls_repeat(tape, ls_pool(tape, three), rows), y);
+    case BLEND:
+        return ls_blend(tape, ls_input(tape, rows, THREE, fill_three_shares), three);
+    case RESHAPE:
+        return ls_reshape(tape, x, THREE);
     case TAKE:
         return ls_take(tape, x, odd);
     case MULTIPLY:
@@ -175,6 +218,7 @@ static ls_status build(void *self, const ls_settings *settings, const ls_assets 
         t->norm = ls_norm_layer(model, "norm", WIDTH);
     else
         t->norm = (ls_dense){ls_vector(model, "norm.weight", WIDTH, init), ls_vector(model, "norm.bias", WIDTH, init)};
+    t->square = ls_dense_with(model, "square", WIDTH, WIDTH, init, init);
     t->probe.weight = ls_weight(model, "probe", 1, result_cols(), (ls_init){LS_UNIFORM, 0.5F});
     ls_stage(model, (ls_stage_spec){forward});
     return LS_OK;
@@ -213,10 +257,45 @@ static double attended(const weights *w, int64_t sample, int64_t row, int64_t co
     return sum / total;
 }
 
+/* Each head's values are the whole row. */
+static double attended_under_mask(const weights *w, int64_t sample, int64_t row, int64_t col)
+{
+    const int64_t width = WIDTH / HEADS, first = col / WIDTH * width;
+    const double *x = weight_named(w, "x"), *query = x + id_at(sample, row) * WIDTH;
+    double sum = 0, total = 0;
+    for (int64_t j = 0; j < THREE; j++) {
+        const double *key = x + id_at(sample, j) * WIDTH;
+        const double e = allowed[row] >> j & 1 ? exp(dot(query + first, key + first, width) / sqrt((double)width)) : 0;
+        sum += e * key[col % WIDTH];
+        total += e;
+    }
+    return sum / total;
+}
+
+static double projected(const weights *w, const double *x, int64_t col)
+{
+    return dot(x, weight_named(w, "square.weight") + col * WIDTH, WIDTH) + weight_named(w, "square.bias")[col];
+}
+
+static double residual(const weights *w, int64_t sample, int64_t row, int64_t col)
+{
+    const double *x = weight_named(w, "x") + id_at(sample, row) * WIDTH,
+                 *y = weight_named(w, "y") + id_at(sample, row) * WIDTH;
+    const ls_address address = {0, 1, ls_site(LS_FOR_DROPOUT, 0, SITE), (uint32_t)sample};
+    double sum[WIDTH];
+    for (int64_t c = 0; c < WIDTH; c++) {
+        const bool dropped = philox_word(address, (uint32_t)(16 * row + c), 0) * 0x1p-32 < DROPOUT;
+        sum[c] = x[c] + (tested == RESIDUAL ? y[c] : dropped ? 0 : projected(w, x, c) / (1.0 - DROPOUT));
+    }
+    return normalised(sum, col) * weight_named(w, "norm.weight")[col] + weight_named(w, "norm.bias")[col];
+}
+
 /* One element of what `apply` gives. */
 static double element(const weights *w, int64_t sample, int64_t row, int64_t col)
 {
-    const int64_t id = id_at(sample, tested == TAKE ? 2 * row + 1 : row),
+    const int64_t id = id_at(sample, tested == TAKE      ? 2 * row + 1
+                                     : tested == RESHAPE ? row / 2
+                                                         : row),
                   rows = length(NULL, &(ls_sample){.index = sample});
     const double *x = weight_named(w, "x") + id * WIDTH, *y = weight_named(w, "y") + id * WIDTH;
     const double *column = weight_named(w, "column");
@@ -237,6 +316,21 @@ static double element(const weights *w, int64_t sample, int64_t row, int64_t col
     case ATTENTION:
     case ATTENTION_TO_ITSELF:
         return attended(w, sample, row, col);
+    case MASKED_ATTENTION:
+        return attended_under_mask(w, sample, row, col);
+    case RESIDUAL:
+    case PROJECTED_RESIDUAL:
+        return residual(w, sample, row, col);
+    case LINEAR_RELU:
+        return fmax(projected(w, x, col), 0);
+    case REPEAT:
+    case BLEND:
+        for (int64_t i = 0; i < THREE; i++)
+            sum += weight_named(w, "x")[id_at(sample, i) * WIDTH + col] *
+                   (tested == REPEAT ? y[col] : share_at(sample, THREE * row + i));
+        return sum;
+    case RESHAPE:
+        return x[row % 2 * THREE + col];
     case TAKE:
     case CONCAT_ITSELF:
         return x[col % WIDTH];
@@ -275,13 +369,20 @@ static double element(const weights *w, int64_t sample, int64_t row, int64_t col
     }
 }
 
+static int64_t result_rows(const ls_sample *s)
+{
+    if (tested == BAG || tested == WEIGHTED_BAG || tested == LOG_SUM_EXP)
+        return 1;
+    if (tested == TAKE || tested == ATTENTION)
+        return odd_rows(NULL, s);
+    return tested == MASKED_ATTENTION ? THREE : tested == RESHAPE ? 2 * length(NULL, s) : length(NULL, s);
+}
+
 static double loss(const weights *w)
 {
-    const bool pools = tested == BAG || tested == WEIGHTED_BAG || tested == LOG_SUM_EXP;
     double total = 0;
     for (ls_sample s = {0}; s.index < SAMPLES; s.index++) {
-        const int64_t rows = pools ? 1 : tested == TAKE || tested == ATTENTION ? odd_rows(NULL, &s) : length(NULL, &s);
-        for (int64_t row = 0; row < rows; row++) {
+        for (int64_t row = 0; row < result_rows(&s); row++) {
             double reading = 0;
             for (int64_t col = 0; col < result_cols(); col++)
                 reading += element(w, s.index, row, col) * weight_named(w, "probe")[col];

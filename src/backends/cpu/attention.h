@@ -4,7 +4,7 @@
 #include "backends/cpu/gradient.h"
 #include "backends/cpu/row_sum.h"
 
-_Static_assert(sizeof(gradient_scratch) >= sizeof(float) * LS_SEGMENT * TILE_COLS, "a panel fits in the scratch");
+typedef float attention_scratch[LS_MOST_ATTENDED * TILE_COLS]; /* a panel */
 
 /* Element [r][k] is at[r * down + k * along]. */
 typedef struct operand {
@@ -59,6 +59,7 @@ static __attribute__((noinline)) void small_product(float *out, int64_t stride, 
 typedef struct head_view {
     int64_t queries, keys;
     int64_t query_at, key_at, cols; /* in the arrays of q and of k */
+    int64_t out_at, value_at, value_cols;
     float *weights, *work;
     int64_t stride; /* between their rows */
 } head_view;
@@ -67,11 +68,15 @@ typedef struct head_view {
 static head_view view_head(const ls_attention_args *a, int64_t first_sample, int64_t sample, int64_t head)
 {
     const int64_t cols = (int64_t)a->heads * a->width, stride = (int64_t)a->heads * a->longest;
+    const int64_t value_cols = (int64_t)a->heads * a->value_width;
     return (head_view){a->queries[sample + 1] - a->queries[sample],
                        a->keys[sample + 1] - a->keys[sample],
                        a->queries[sample] * cols + head * a->width,
                        a->keys[sample] * cols + head * a->width,
                        cols,
+                       a->queries[sample] * value_cols + head * a->value_width,
+                       a->keys[sample] * value_cols + head * a->value_width,
+                       value_cols,
                        a->weights + a->queries[sample] * stride + head * a->longest,
                        a->work + a->queries[first_sample] * stride,
                        stride};
@@ -92,14 +97,16 @@ static void attention_part(const void *args, int64_t begin, int64_t end, void *s
             const head_view h = view_head(&a, begin, s, head);
             small_product(h.weights, h.stride, h.queries, h.keys, a.width, (operand){a.q + h.query_at, h.cols, 1},
                           (operand){a.k + h.key_at, 1, h.cols}, scratch);
+            for (int64_t t = 0; t < h.queries && a.allowed; t++)
+                mask_scores(h.weights + t * h.stride, h.keys, a.allowed, t);
             for (int64_t t = 0; t < h.queries; t++)
                 softmax_in_place(h.weights + t * h.stride, h.keys, a.scale);
             for (int64_t t = 0; t < h.queries && a.probability > 0; t++)
                 for (int64_t block = 0; block < ls_ceil_div(h.keys, DRAW_COLS) * DRAW_LANES; block += LANES)
                     drop_weights_at(&a, h.weights + t * h.stride, h.keys, s, t * a.heads + head, block);
             keep_weights(&h, a.keep);
-            small_product(a.out + h.query_at, h.cols, h.queries, a.width, h.keys, (operand){h.work, h.stride, 1},
-                          (operand){a.v + h.key_at, h.cols, 1}, scratch);
+            small_product(a.out + h.out_at, h.value_cols, h.queries, a.value_width, h.keys,
+                          (operand){h.work, h.stride, 1}, (operand){a.v + h.value_at, h.value_cols, 1}, scratch);
         }
 }
 
@@ -109,12 +116,12 @@ static void attention_backward_part(const void *args, int64_t begin, int64_t end
     for (int64_t s = begin; s < end; s++)
         for (int64_t head = 0; head < a.heads; head++) {
             const head_view h = view_head(&a, begin, s, head);
-            const operand d_out = {a.out + h.query_at, h.cols, 1}, work = {h.work, h.stride, 1},
+            const operand d_out = {a.out + h.out_at, h.value_cols, 1}, work = {h.work, h.stride, 1},
                           turned = {h.work, 1, h.stride};
             keep_weights(&h, a.keep);
-            small_product(a.dv + h.key_at, h.cols, h.keys, a.width, h.queries, turned, d_out, scratch);
-            small_product(h.work, h.stride, h.queries, h.keys, a.width, d_out, (operand){a.v + h.key_at, 1, h.cols},
-                          scratch);
+            small_product(a.dv + h.value_at, h.value_cols, h.keys, a.value_width, h.queries, turned, d_out, scratch);
+            small_product(h.work, h.stride, h.queries, h.keys, a.value_width, d_out,
+                          (operand){a.v + h.value_at, 1, h.value_cols}, scratch);
             for (int64_t t = 0; t < h.queries; t++)
                 softmax_backward_row(h.work + t * h.stride, h.weights + t * h.stride, h.keys, a.keep, a.scale);
             small_product(a.dq + h.query_at, h.cols, h.queries, a.width, h.keys, work,

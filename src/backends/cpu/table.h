@@ -15,9 +15,14 @@
 #include "backends/cpu/row_gradient.h"
 #include "backends/cpu/update.h"
 
+typedef union any_scratch {
+    gradient_scratch gradient;
+    attention_scratch attention;
+} any_scratch;
+
 const ls_kernels LS_TABLE = {
     .name = LS_TABLE_NAME,
-    .scratch_bytes = sizeof(gradient_scratch),
+    .scratch_bytes = sizeof(any_scratch),
     .packed_floats = packed_floats,
     .pack = pack,
     .matmul = matmul,

@@ -3,8 +3,8 @@
 
 #include "cases/common.h"
 
-enum { FEW_QUERIES, MANY_KEYS, SQUARES, NO_QUERIES, LONGEST, MOST_SAMPLES = 10 };
-enum { WITH_DROPOUT = 1, PEAKED = 2 };
+enum { FEW_QUERIES, MANY_KEYS, SQUARES, NO_QUERIES, LONGEST, ALIKE, MOST_SAMPLES = 10 };
+enum { WITH_DROPOUT = 1, PEAKED = 2, MASKED = 4, WIDER_VALUES = 8, NARROW_VALUES = 16 };
 
 static const struct {
     int32_t samples;
@@ -14,7 +14,8 @@ static const struct {
     [MANY_KEYS] = {6, {1, 2, 3, 1, 2, 3}, {31, 33, 63, 64, 65, 130}},
     [SQUARES] = {4, {13, 37, 1, 20}, {13, 37, 1, 20}},
     [NO_QUERIES] = {2, {0, 0}, {2, 3}},
-    [LONGEST] = {2, {2, 1024}, {1024, 3}},
+    [LONGEST] = {2, {2, LS_MOST_ATTENDED}, {LS_MOST_ATTENDED, 3}},
+    [ALIKE] = {2, {7, 7}, {81, 81}},
 };
 
 /* What lies past a sample's keys in a row of the weights is the kernel's own affair. */
@@ -27,6 +28,18 @@ static void observe_weights(const ls_attention_args *a)
                    (size_t)(a->keys[s + 1] - a->keys[s]) * sizeof *seen);
 }
 
+/* Query t sees key 11 t, and all but the first see others too. */
+static const uint32_t *some_mask(int64_t queries, int64_t keys)
+{
+    const int64_t words = ls_ceil_div(keys, 32);
+    uint32_t *allowed = observed(queries * words * (int64_t)sizeof *allowed);
+    for (int64_t i = words; i < queries * words; i++)
+        allowed[i] = (uint32_t)i * 0x9E3779B9U;
+    for (int64_t t = 0; t < queries; t++)
+        allowed[t * words + 11 * t / 32] |= 1U << 11 * t % 32;
+    return allowed;
+}
+
 static void attention_case(ls_device *device, shape s)
 {
     ls_attention_args a = {.address = {0x123456789ABCD, 7, ls_site(LS_FOR_DROPOUT, 1, 5), 1000},
@@ -35,6 +48,9 @@ static void attention_case(ls_device *device, shape s)
                            .width = (int32_t)s.cols,
                            .scale = 1 / sqrtf((float)s.cols),
                            .probability = s.variant & WITH_DROPOUT ? 0.3F : 0};
+    a.value_width = s.variant & WIDER_VALUES ? a.width + 30 : s.variant & NARROW_VALUES ? 3 : a.width;
+    a.allowed =
+        s.variant & MASKED ? some_mask(attention_lengths[s.rows].queries[0], attention_lengths[s.rows].keys[0]) : NULL;
     a.keep = 1 / (1 - a.probability);
     int64_t *queries = observed((a.samples + 1) * (int64_t)sizeof *queries);
     int64_t *keys = observed((a.samples + 1) * (int64_t)sizeof *keys);
@@ -44,22 +60,23 @@ static void attention_case(ls_device *device, shape s)
         a.longest = (int32_t)ls_max(a.longest, ls_round_up(keys[i + 1] - keys[i], 8));
     }
     const int64_t asked = a.rows * s.depth * s.cols, known = a.key_rows * s.depth * s.cols;
+    const int64_t found = a.rows * s.depth * a.value_width, values = a.key_rows * s.depth * a.value_width;
     const int64_t weight_bytes = a.rows * s.depth * a.longest * (int64_t)sizeof(float);
     a.queries = queries;
     a.keys = keys;
     a.q = input(asked, s.variant & PEAKED ? 200 : 2);
     a.k = input(known, 2);
-    a.v = input(known, 1);
-    a.out = output(asked, 1);
+    a.v = input(values, 1);
+    a.out = output(found, 1);
     a.weights = workspace(weight_bytes);
     a.work = workspace(weight_bytes);
     LS_LAUNCH(device, attention, &a);
     observe_weights(&a);
-    a.out = input(asked, 1);
+    a.out = input(found, 1);
     a.work = workspace(weight_bytes);
     a.dq = output(asked, 1);
     a.dk = output(known, 1);
-    a.dv = output(known, 1);
+    a.dv = output(values, 1);
     LS_LAUNCH(device, attention, &a);
 }
 
@@ -77,8 +94,16 @@ static void attention_over_ragged_samples(void **state)
     expect_definition(attention_case, (shape){NO_QUERIES, 7, 2, WITH_DROPOUT});
 }
 
+static void attention_with_a_mask_or_other_values(void **state)
+{
+    for (int variant = 0; variant < 4; variant++)
+        expect_definition(attention_case, (shape){ALIKE, 5, 2, MASKED | variant});
+    expect_definition(attention_case, (shape){FEW_QUERIES, 9, 3, WIDER_VALUES | WITH_DROPOUT});
+    expect_definition(attention_case, (shape){ALIKE, 20, 2, NARROW_VALUES | MASKED});
+}
+
 static void attention_at_its_limits(void **state)
 {
     expect_definition(attention_case, (shape){LONGEST, 3, 1, WITH_DROPOUT});
-    expect_definition(attention_case, (shape){FEW_QUERIES, 1024, 1});
+    expect_definition(attention_case, (shape){FEW_QUERIES, LS_MOST_ATTENDED, 1});
 }
