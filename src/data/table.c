@@ -74,12 +74,12 @@ static ls_status split_row(ls_table *t)
         at += 3;
     for (t->cell_count = 0;; at += separator_length) {
         if (t->cell_count == LS_MAX_TABLE_COLUMNS)
-            return LS_TABLE_FAIL(t, "a row may have %d cells at most", LS_MAX_TABLE_COLUMNS);
+            return LS_LINE_FAIL(t, "a row may have %d cells at most", LS_MAX_TABLE_COLUMNS);
         const char *cell = t->cells[t->cell_count++] = out;
         while (*at == padding)
             at++;
         if (*at == '"' && !(at = unquote(t, at, &out)))
-            return LS_TABLE_FAIL(t, "cell %d opens a quote that is not closed; close it or remove it", t->cell_count);
+            return LS_LINE_FAIL(t, "cell %d opens a quote that is not closed; close it or remove it", t->cell_count);
         while (!ends_cell(at, separator))
             *out++ = *at++;
         while (out > cell && (out[-1] == ' ' || out[-1] == '\t'))
@@ -89,9 +89,9 @@ static ls_status split_row(ls_table *t)
             break;
     }
     if (at - t->at >= LS_MAX_ROW_BYTES)
-        return LS_TABLE_FAIL(t, "a row may take %ld MiB at most", LS_MAX_ROW_BYTES / LS_MIB);
+        return LS_LINE_FAIL(t, "a row may take %ld MiB at most", LS_MAX_ROW_BYTES / LS_MIB);
     if (!*at && at != t->end)
-        return LS_TABLE_FAIL(t, "%s", "a NUL byte, so the file is damaged, or is not text");
+        return LS_LINE_FAIL(t, "%s", "a NUL byte, so the file is damaged, or is not text");
     t->at = at + (at[0] == '\r' && at[1] == '\n' ? 2 : at[0] != '\0');
     return LS_OK;
 }
@@ -140,13 +140,13 @@ static const char *shown_separator(const ls_table *t)
 static ls_status refuse_header(const ls_table *t, const ls_column *missing)
 {
     if (t->cell_count == 1 && t->separator_origin && *t->separator_origin)
-        return LS_TABLE_FAIL(
+        return LS_LINE_FAIL(
             t,
             "no columns in \"%.200s\" with \"%s\", nor when it is split at a tab, comma, semicolon, |, :: or space. "
             "Change that setting to the file's separator",
             t->cells[0], t->separator_origin);
     if (t->cell_count == 1)
-        return LS_TABLE_FAIL(
+        return LS_LINE_FAIL(
             t,
             "no columns in \"%.200s\" when it is split at \"%s\", nor at a tab, comma, semicolon, |, :: "
             "or space. Give the file's separator with --field-separator",
@@ -154,7 +154,7 @@ static ls_status refuse_header(const ls_table *t, const ls_column *missing)
     char found[1024] = "";
     for (int i = 0; i < t->cell_count; i++)
         snprintf(found + strlen(found), sizeof found - strlen(found), "%s\"%.60s\"", i ? ", " : "", t->cells[i]);
-    return LS_TABLE_FAIL(
+    return LS_LINE_FAIL(
         t,
         "there is no column %s. Split at \"%s\", the columns are %s. Name it with --%s, or add a header "
         "if this is none",
@@ -177,8 +177,8 @@ static ls_status match_columns(ls_table *t, int *matched)
         snprintf(c->title, sizeof c->title, "%s", c->index < 0 ? "" : t->cells[c->index]);
         snprintf(c->type, sizeof c->type, "%s", type_of(c->title));
         if (second >= 0)
-            status = LS_TABLE_FAIL(t, "both \"%s\" and \"%s\" could be %s; rename one, or choose with --%s", c->title,
-                                   t->cells[second], c->name, c->setting);
+            status = LS_LINE_FAIL(t, "both \"%s\" and \"%s\" could be %s; rename one, or choose with --%s", c->title,
+                                  t->cells[second], c->name, c->setting);
         if (c->index < 0 && !c->optional)
             status = refuse_header(t, c);
     }
@@ -211,11 +211,16 @@ static bool try_implied_header(ls_table *t, const char *row_start)
     return t->headless;
 }
 
-static bool try_separator(ls_table *t, const char *separator, nearest *best)
+static void start_again(ls_table *t, const char *separator)
 {
     t->separator = separator;
     t->at = t->buffer;
     t->next_line = 1;
+}
+
+static bool try_separator(ls_table *t, const char *separator, nearest *best)
+{
+    start_again(t, separator);
     int widest = 0; /* of the rows above: one that is as wide as the header is data, not a title */
     for (int rows = 0; rows <= LS_MAX_TITLE_LINES && t->at < t->end;) {
         const char *start = t->at;
@@ -228,7 +233,7 @@ static bool try_separator(ls_table *t, const char *separator, nearest *best)
         if (readable && rows++ == 0 && try_implied_header(t, start))
             return true;
         if (readable && (status = match_columns(t, &matched)) == LS_OK && width > 1 && widest >= width)
-            status = LS_TABLE_FAIL(t, "%s", "the header has rows of data above it; move it to the top");
+            status = LS_LINE_FAIL(t, "%s", "the header has rows of data above it; move it to the top");
         if (status == LS_OK)
             return true;
         const int score = 1 + 2 * matched + (width > 1 && *separator != ' ');
@@ -243,6 +248,66 @@ static bool try_separator(ls_table *t, const char *separator, nearest *best)
     return false;
 }
 
+static int compare_widths(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* Stops at the first row that is as wide as most of the first rows are. Gives its width, or 0. */
+static int first_full_row(ls_table *t, const char *separator, ls_status *status)
+{
+    int widths[2 * LS_MAX_TITLE_LINES + 3], rows = 0;
+    const char *sure_end = feof(t->file) ? t->end : t->end - LS_MAX_ROW_BYTES;
+    start_again(t, separator);
+    for (ls_status read = LS_OK; rows < (int)LS_COUNT(widths) && t->at < sure_end && read == LS_OK;) {
+        if ((read = split_row(t)) != LS_OK)
+            *status = read;
+        else if (used_cells(t))
+            widths[rows++] = used_cells(t);
+    }
+    if (!rows)
+        return 0;
+    qsort(widths, (size_t)rows, sizeof *widths, compare_widths);
+    start_again(t, separator);
+    while (split_row(t) == LS_OK && used_cells(t) < widths[rows / 2])
+        continue;
+    return widths[rows / 2] > 1 ? used_cells(t) : 0;
+}
+
+/* With no names to look for, the separator is the one that gives the earliest full row, and then the widest. */
+static ls_status find_unknown_header(ls_table *t)
+{
+    const char *best = NULL;
+    int64_t line = 0;
+    ls_status status = LS_OK;
+    for (size_t i = 0; i < LS_COUNT(usual_separators); i++) {
+        const bool last_resort = *usual_separators[i] == ' ';
+        const int width =
+            last_resort && (best || status != LS_OK) ? 0 : first_full_row(t, usual_separators[i], &status);
+        if (width && (!best || t->line < line || (t->line == line && width > t->header_count))) {
+            best = usual_separators[i];
+            line = t->line;
+            t->header_count = width;
+        }
+    }
+    if (best) {
+        first_full_row(t, best, &status);
+        return LS_OK;
+    }
+    if (status != LS_OK)
+        return status;
+    return t->at == t->buffer
+               ? LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path)
+               : LS_FAIL(LS_BAD_INPUT, "%s has no columns when it is split at a tab, comma, semicolon, |, :: or space",
+                         t->path);
+}
+
+static ls_status refuse_uneven(const ls_table *t)
+{
+    return LS_LINE_FAIL(t, "%d cell%s, but the header has %d. Look for a lost or stray \"%s\"", t->cell_count,
+                        ls_plural(t->cell_count), t->header_count, shown_separator(t));
+}
+
 ls_status ls_table_open(ls_table *t)
 {
     if (!(t->file = fopen(t->path, "re")))
@@ -253,11 +318,9 @@ ls_status ls_table_open(ls_table *t)
     if (!t->buffer || !t->row || !t->cells)
         return LS_OUT_OF_MEMORY();
     LS_TRY(fill(t));
-    if (strncmp(t->buffer, "\xFF\xFE", 2) == 0 || strncmp(t->buffer, "\xFE\xFF", 2) == 0)
-        return LS_FAIL(LS_BAD_INPUT, "%s is UTF-16, not UTF-8; convert it with `iconv -f UTF-16 -t UTF-8`", t->path);
-    if (memchr(t->buffer, 0, (size_t)ls_min(t->end - t->buffer, 4096)))
-        return LS_FAIL(LS_BAD_INPUT, "%s is a binary file or UTF-16, not UTF-8 text; unpack it, or save it as CSV",
-                       t->path);
+    LS_TRY(ls_check_text(t->path, t->buffer, t->end - t->buffer));
+    if (!t->column_count)
+        return find_unknown_header(t);
     nearest best = {0};
     if (t->separator && *t->separator && try_separator(t, t->separator, &best))
         return LS_OK;
@@ -279,10 +342,13 @@ ls_status ls_table_next(ls_table *t, bool *found)
             continue;
         /* A stray or lost separator moves every cell after it, so only the first is then sure. */
         const bool uneven = used > t->header_count || t->cell_count < t->header_count;
+        if (!t->column_count) {
+            *found = true;
+            return uneven ? refuse_uneven(t) : LS_OK;
+        }
         for (ls_column *c = t->columns; c < t->columns + t->column_count; c++) {
             if (c->index >= t->cell_count || (c->index > 0 && uneven))
-                return LS_TABLE_FAIL(t, "%d cell%s, but the header has %d. Look for a lost or stray \"%s\"",
-                                     t->cell_count, ls_plural(t->cell_count), t->header_count, shown_separator(t));
+                return refuse_uneven(t);
             c->cell = c->index < 0 ? NULL : t->cells[c->index];
             *found |= c->cell && strcmp(c->cell, c->title) != 0; /* joined files repeat their header */
         }

@@ -2,11 +2,9 @@
  * quotes, any line ending and a byte order mark, drops the spaces around cells, and passes over empty rows. */
 #pragma once
 
-#include <stdio.h>
+#include "data/lines.h"
 
-#include "base/common.h"
-
-enum { LS_MAX_TABLE_COLUMNS = 4096, LS_MAX_ROW_BYTES = 1 << 20, LS_MAX_TITLE_LINES = 20 };
+enum { LS_MAX_TABLE_COLUMNS = 1 << 16, LS_MAX_ROW_BYTES = 1 << 20, LS_MAX_TITLE_LINES = 20 };
 
 /* Names match without regard to letter case, punctuation or a `:type` ending. */
 typedef struct ls_column {
@@ -22,8 +20,8 @@ typedef struct ls_column {
 
 typedef struct ls_table {
     const char *path;
-    ls_column *columns; /* the first is not optional */
-    int column_count;
+    ls_column *columns;    /* the first is not optional */
+    int column_count;      /* with none, all are wanted, and opening leaves the header in `cells` */
     const char *separator; /* optional: tried before tab, comma, semicolon, |, :: and spaces */
     /* Optional: for a file with no header, the titles, joined by commas, that its first row implies; or NULL. */
     const char *(*implied_header)(const struct ls_table *table);
@@ -48,6 +46,3 @@ void ls_table_close(ls_table *table);
 bool ls_is_usual_separator(const char *separator);
 /* Empty, or one of the words that spreadsheets and pandas write for that. */
 bool ls_cell_is_missing(const char *cell);
-
-#define LS_TABLE_FAIL(table, format, ...)                                                                              \
-    LS_FAIL(LS_BAD_INPUT, "%s, line %ld: " format, (table)->path, (table)->line, __VA_ARGS__)

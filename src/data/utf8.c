@@ -45,6 +45,21 @@ ls_status ls_utf8_decode_all(uint32_t **out, int64_t *count, const char *text, c
     return LS_FAIL(LS_BAD_INPUT, "%s is not UTF-8 (byte %ld)", what, used + 1);
 }
 
+bool ls_is_ascii(const char *text)
+{
+    while (*text && (unsigned char)*text < 128)
+        text++;
+    return !*text;
+}
+
+bool ls_is_utf8(const char *text)
+{
+    uint32_t *code_points = NULL;
+    const bool valid = ls_is_ascii(text) || ls_utf8_decode_all(&code_points, &(int64_t){0}, text, "") == LS_OK;
+    free(code_points);
+    return valid;
+}
+
 char *ls_utf8_encode(const uint32_t *code_points, int64_t count)
 {
     int64_t size = 4 * count;

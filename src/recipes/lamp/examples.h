@@ -1,7 +1,7 @@
 /* Multi-label rows in memory, whatever file they came from. */
 #pragma once
 
-#include "base/common.h"
+#include "base/names.h"
 #include "lockstep/recipe.h"
 
 enum { LAMP_PADDING, LAMP_UNKNOWN, LAMP_OPENING, LAMP_CLOSING, LAMP_FIRST_WORD };
@@ -16,8 +16,14 @@ typedef enum lamp_input_kind {
 typedef struct lamp_schema {
     lamp_input_kind kind;
     int64_t features, labels; /* a word is a feature */
-    int64_t most_words;       /* in a row, without the two markers */
-    const char **feature_names, **label_names;
+    /* Without the two markers: where words are cut, or the longest bag in the first data. A later bag may be longer. */
+    int64_t most_words;
+    const char **label_names;
+    /* For reading. Id i + 1 names feature or label i. */
+    ls_names *feature_ids; /* NULL if features are known by their place alone */
+    ls_names *label_ids;
+    ls_names *categories; /* the columns that give one feature, COLUMN=VALUE, for each value */
+    bool keep_case;
 } lamp_schema;
 
 /* Row i is at[starts[i]] to before at[starts[i + 1]]. */
@@ -29,8 +35,8 @@ typedef struct lamp_lists {
 typedef struct lamp_examples {
     int64_t count;
     lamp_lists labels; /* ascending */
-    lamp_lists inputs;
-    float *values;
+    const struct lamp_rows *rows;
+    int32_t *places; /* among `rows`, which all splits share */
 } lamp_examples;
 
 /* Writes `features` floats. Not for LAMP_WORDS. */
@@ -42,7 +48,12 @@ void lamp_tokens(const lamp_examples *examples, int64_t row, int32_t *out);
 typedef struct lamp_data {
     lamp_schema schema;
     lamp_examples splits[3]; /* by ls_split */
+    struct lamp_rows *rows;
 } lamp_data;
+
+/* The recipe's `more_settings`, and a step of its `translate`, which turns -dataroot and -dataset into --data. */
+extern const ls_setting lamp_data_settings[];
+ls_status lamp_translate_data(ls_settings *settings);
 
 /* Finds and reads the data, under the schema in `assets` if there is one, and otherwise puts one there. Fills in the
  * dataset's fingerprint, samples, bytes and summary. */

@@ -61,7 +61,7 @@ static ls_status take_interaction(reader *r)
 {
     rec_loading *l = r->l;
     if (l->row_count * PEAK_ROW_BYTES > r->memory)
-        return LS_TABLE_FAIL(&r->table, "the rows are too many for the %ld MiB of memory here", r->memory / LS_MIB);
+        return LS_LINE_FAIL(&r->table, "the rows are too many for the %ld MiB of memory here", r->memory / LS_MIB);
     rec_row *rows = ls_grow(l->rows, &l->row_room, l->row_count + 1, sizeof *rows);
     if (!rows)
         return LS_OUT_OF_MEMORY();
@@ -120,13 +120,13 @@ static ls_status read_id(reader *r, int i)
     uint32_t code_points[MAX_ID_BYTES];
     int64_t size = (int64_t)strlen(cell), used;
     if (size > MAX_ID_BYTES || strpbrk(cell, "\t\r\n"))
-        return LS_TABLE_FAIL(&r->table, "%s has a tab, a line break or over %d bytes; look for a stray quote",
-                             r->columns[i].name, MAX_ID_BYTES);
+        return LS_LINE_FAIL(&r->table, "%s has a tab, a line break or over %d bytes; look for a stray quote",
+                            r->columns[i].name, MAX_ID_BYTES);
     ls_utf8_decode(code_points, cell, size, &used);
     if (used < size)
-        return LS_TABLE_FAIL(&r->table,
-                             "%s is not UTF-8. Convert the file, for example with `iconv -f WINDOWS-1252 -t UTF-8`",
-                             r->columns[i].name);
+        return LS_LINE_FAIL(&r->table,
+                            "%s is not UTF-8. Convert the file, for example with `iconv -f WINDOWS-1252 -t UTF-8`",
+                            r->columns[i].name);
     return LS_OK;
 }
 
@@ -134,10 +134,10 @@ static ls_status read_time(reader *r, const char *cell)
 {
     const bool was_date = r->when.is_date;
     if (ls_parse_moment(&r->when, cell, r->date_format) != LS_OK)
-        return LS_TABLE_FAIL(&r->table, "%s",
-                             ls_cell_is_missing(cell) ? "there is no time; fill it in, or remove the row" : ls_error());
+        return LS_LINE_FAIL(&r->table, "%s",
+                            ls_cell_is_missing(cell) ? "there is no time; fill it in, or remove the row" : ls_error());
     if (r->l->timed && r->when.is_date != was_date)
-        return LS_TABLE_FAIL(&r->table, "\"%.60s\" mixes dates and numbers as times; write them all one way", cell);
+        return LS_LINE_FAIL(&r->table, "\"%.60s\" mixes dates and numbers as times; write them all one way", cell);
     r->l->timed = true;
     return LS_OK;
 }
@@ -168,7 +168,7 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
             continue;
         }
         if (++rows > REC_MAX_ROWS)
-            return LS_TABLE_FAIL(t, "a file may have %d rows at most", REC_MAX_ROWS);
+            return LS_LINE_FAIL(t, "a file may have %d rows at most", REC_MAX_ROWS);
         if (ids < 3 && r->fields[ids] && r->columns[ids].cell)
             LS_TRY(read_time(r, r->columns[ids].cell));
         r->wanted = true;

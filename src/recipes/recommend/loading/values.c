@@ -48,7 +48,7 @@ ls_status rec_apply_value_filter(const rec_value_filter *f, const ls_table *tabl
     }
     number = *rest ? NAN : number;
     if (f->intervals.count && isnan(number) && !ls_cell_is_missing(cell))
-        return LS_TABLE_FAIL(table, "val_interval needs %s to be a number like 3.5, not \"%.60s\"", f->name, cell);
+        return LS_LINE_FAIL(table, "val_interval needs %s to be a number like 3.5, not \"%.60s\"", f->name, cell);
     bool passes = rec_within(&f->intervals, number);
     for (size_t i = 0; !f->intervals.count && !passes && i < json_array_size(f->allowed); i++) {
         const json_t *value = json_array_get(f->allowed, i);

@@ -1,0 +1,153 @@
+/* Upstream's text files: line i of the inputs holds row i's words or numbers, and line i of the labels its labels. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/numbers.h"
+#include "data/words.h"
+#include "recipes/lamp/loading/paired.h"
+
+static bool is_blank(const char *text)
+{
+    while (*text && (unsigned char)*text <= ' ')
+        text++;
+    return !*text;
+}
+
+ls_status lamp_pair_open(lamp_pair *p, const lamp_loading *l, ls_split split)
+{
+    *p = (lamp_pair){l->schema, .labelled = l->purpose != LAMP_PREDICTING};
+    p->drops_empty = l->schema->kind == LAMP_WORDS && l->named_train && split != LS_TEST;
+    LS_TRY(ls_lines_open(&p->inputs, l->files[split].text));
+    return p->labelled ? ls_lines_open(&p->labels, l->companions[split].text) : LS_OK;
+}
+
+void lamp_pair_close(lamp_pair *p)
+{
+    ls_lines_close(&p->inputs);
+    ls_lines_close(&p->labels);
+}
+
+/* Only blank lines may follow the end of the other file. */
+static ls_status expect_end(ls_lines *longer, const ls_lines *shorter)
+{
+    if (longer->text && is_blank(longer->text))
+        LS_TRY(ls_lines_next_filled(longer));
+    if (!longer->text)
+        return LS_OK;
+    return LS_LINE_FAIL(longer, "%s has ended, after %ld lines. Line i of both files must describe row i",
+                        shorter->path, shorter->line);
+}
+
+static ls_status next_unlabelled(lamp_pair *p, bool *found)
+{
+    const bool words = p->schema->kind == LAMP_WORDS;
+    LS_TRY(ls_lines_next_filled(&p->inputs));
+    *found = p->inputs.text != NULL;
+    return *found && words ? ls_prepare_words(&p->inputs, p->schema->keep_case) : LS_OK;
+}
+
+ls_status lamp_pair_next(lamp_pair *p, bool *found)
+{
+    while (p->labelled) {
+        LS_TRY(ls_lines_next(&p->inputs));
+        LS_TRY(ls_lines_next(&p->labels));
+        if (!(*found = p->inputs.text && p->labels.text))
+            return p->inputs.text ? expect_end(&p->inputs, &p->labels) : expect_end(&p->labels, &p->inputs);
+        if (p->schema->kind == LAMP_WORDS)
+            LS_TRY(ls_prepare_words(&p->inputs, p->schema->keep_case));
+        LS_TRY(ls_prepare_words(&p->labels, p->schema->keep_case));
+        const int blanks = is_blank(p->inputs.text) + is_blank(p->labels.text);
+        if (blanks < (p->drops_empty ? 1 : 2))
+            return LS_OK;
+        p->dropped += blanks == 1;
+    }
+    return next_unlabelled(p, found);
+}
+
+static ls_status take_vector(const lamp_loading *l, ls_lines *inputs)
+{
+    int64_t count = 0;
+    for (const char *word; (word = ls_next_word(&inputs->text)); count++) {
+        const float value = ls_parse_float(word);
+        if (!isfinite(value))
+            return LS_LINE_FAIL(inputs,
+                                "\"%.60s\" is not a number within float32, and %s has vectors. Write them as in "
+                                "\"0.5 -2 1e-3\", with spaces between",
+                                word, l->schema_origin);
+        lamp_put_feature(l->rows, (int32_t)count, value);
+    }
+    if (count != l->schema->features)
+        return LS_LINE_FAIL(inputs, "%ld number%s, but a row of %s has %ld", count, ls_plural(count), l->schema_origin,
+                            l->schema->features);
+    return LS_OK;
+}
+
+/* Says whether the row was cut. */
+static bool take_words(const lamp_loading *l, ls_lines *inputs, int64_t *known)
+{
+    const char *word;
+    for (int64_t count = 0; (word = ls_next_word(&inputs->text)) && count < l->schema->most_words; count++) {
+        const int32_t id = ls_name_id(l->schema->feature_ids, word);
+        lamp_put_word(l->rows, id - 1);
+        *known += id > 0;
+    }
+    return word != NULL;
+}
+
+static ls_status take_labels(const lamp_loading *l, ls_lines *labels, ls_names *unknown)
+{
+    for (const char *word; (word = ls_next_word(&labels->text));) {
+        const int32_t id = ls_name_id(l->schema->label_ids, word);
+        if (id)
+            lamp_put_label(l->rows, id - 1);
+        else if (strcmp(word, LAMP_UNKNOWN_WORD) != 0 && !ls_names_add(unknown, word))
+            return LS_OUT_OF_MEMORY();
+    }
+    return LS_OK;
+}
+
+static ls_status read_rows(const lamp_loading *l, lamp_pair *p, ls_names *unknown)
+{
+    const bool words = l->schema->kind == LAMP_WORDS;
+    int64_t cut = 0, known = 0;
+    for (bool found;;) {
+        LS_TRY(lamp_pair_next(p, &found));
+        if (!found)
+            break;
+        if (words)
+            cut += take_words(l, &p->inputs, &known);
+        else
+            LS_TRY(take_vector(l, &p->inputs));
+        if (p->labelled)
+            LS_TRY(take_labels(l, &p->labels, unknown));
+        LS_TRY(lamp_end_row(l->rows, l->schema, p->inputs.path, p->inputs.line));
+    }
+    lamp_listing strangers = {0};
+    for (int32_t id = 1; id < unknown->count; id++)
+        lamp_list(&strangers, ls_name(unknown, id));
+    if (words && !known)
+        ls_say(l->settings, "Notice: %s has none of the words that %s has.", p->inputs.path, l->schema_origin);
+    if (cut)
+        ls_say(l->settings, "Notice: cutting %ld row%s of %s to %ld words (--max-seq-len).", cut, ls_plural(cut),
+               p->inputs.path, l->schema->most_words);
+    if (p->dropped)
+        ls_say(l->settings, "Notice: leaving out %ld row%s of %s with no words or no labels.", p->dropped,
+               ls_plural(p->dropped), p->inputs.path);
+    if (strangers.count)
+        ls_say(l->settings, "Notice: leaving out the label%s %s of %s, too rare or absent in training.",
+               ls_plural(strangers.count), strangers.text, p->labels.path);
+    return LS_OK;
+}
+
+ls_status lamp_read_paired(lamp_loading *l, ls_split split)
+{
+    lamp_pair p;
+    ls_names *unknown = ls_names_new();
+    ls_status status = lamp_pair_open(&p, l, split);
+    if (status == LS_OK)
+        status = unknown ? read_rows(l, &p, unknown) : LS_OUT_OF_MEMORY();
+    ls_names_free(unknown);
+    lamp_pair_close(&p);
+    return status;
+}
