@@ -41,6 +41,8 @@ typedef struct lamp_examples {
 
 /* Writes `features` floats. Not for LAMP_WORDS. */
 void lamp_vector(const lamp_schema *schema, const lamp_examples *examples, int64_t row, float *out);
+/* Counts the features that are not 0, and writes them and their values unless given NULL. Not for LAMP_WORDS. */
+int64_t lamp_entries(const lamp_examples *examples, int64_t row, int32_t *features, float *values);
 /* Feature f is the id LAMP_FIRST_WORD + f, and the markers are included. Not for LAMP_NUMBERS. */
 int64_t lamp_token_count(const lamp_examples *examples, int64_t row);
 void lamp_tokens(const lamp_examples *examples, int64_t row, int32_t *out);

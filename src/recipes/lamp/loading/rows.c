@@ -222,6 +222,24 @@ void lamp_vector(const lamp_schema *schema, const lamp_examples *examples, int64
         memcpy(&out[inputs.at[i]], &inputs.at[i + 1], sizeof *out);
 }
 
+int64_t lamp_entries(const lamp_examples *examples, int64_t row, int32_t *features, float *values)
+{
+    const span inputs = span_of(&examples->rows->inputs, examples->places[row]);
+    const form f = examples->rows->forms[examples->places[row]];
+    int64_t count = 0;
+    for (int32_t i = 0; i < inputs.size; i += f == PAIRS ? 2 : 1) {
+        entry e = {f == DENSE ? i : inputs.at[i], 1};
+        if (f != IDS)
+            memcpy(&e.value, &inputs.at[i + (f == PAIRS)], sizeof e.value);
+        if (features && e.value != 0)
+            features[count] = e.index;
+        if (values && e.value != 0)
+            values[count] = e.value;
+        count += e.value != 0;
+    }
+    return count;
+}
+
 int64_t lamp_token_count(const lamp_examples *examples, int64_t row)
 {
     return span_of(&examples->rows->inputs, examples->places[row]).size + 2;
