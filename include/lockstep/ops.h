@@ -50,6 +50,9 @@ LS_API ls_tensor *ls_embedding(ls_tape *tape, ls_tensor *ids, const ls_shared *t
 /* One row for each sample: the sum of the table's rows that its ids name, each times its row of `weights`. That is one
  * column, which gets no gradient, or NULL. */
 LS_API ls_tensor *ls_embedding_bag(ls_tape *tape, ls_tensor *ids, const ls_shared *table, ls_tensor *weights);
+/* ls_dot of two embeddings, without the memory for their rows. */
+LS_API ls_tensor *ls_embedding_dot(ls_tape *tape, ls_tensor *a_ids, const ls_shared *a, ls_tensor *b_ids,
+                                   const ls_shared *b);
 /* Each row of `x` times its own matrix: the table's row that its id names, read row by row with a row for each column
  * of `x`. */
 LS_API ls_tensor *ls_transform(ls_tape *tape, ls_tensor *x, ls_tensor *ids, const ls_shared *table);

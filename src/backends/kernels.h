@@ -14,6 +14,7 @@ enum {
     LS_SEGMENT = 1024,    /* products in one chain of fused multiply-adds */
     LS_SUM_LANES = 32,    /* a sum along a row puts element i in lane i mod 32, then halves the lanes */
     LS_NORM_CHUNK = 2048, /* elements in one float32 partial of a norm */
+    LS_STRIPES = 64,
 };
 
 typedef struct ls_device ls_device;
@@ -28,9 +29,10 @@ typedef struct ls_groups {
 typedef struct ls_exact_sum {
     double *units;
     float scale;
-    uint32_t *largest; /* magnitude bits of the largest term */
-    int64_t terms;     /* no element has received more */
-    pthread_mutex_t lock;
+    uint32_t *largest;           /* magnitude bits of the largest term */
+    int64_t terms;               /* no element has received more */
+    pthread_mutex_t lock;        /* for those two */
+    uint8_t stripes[LS_STRIPES]; /* for the units: cpu/stripes.h */
 } ls_exact_sum;
 
 /* Lays out B[k][n] = b[k * depth_stride + n * col_stride] for `matmul`. */
@@ -173,11 +175,13 @@ typedef struct ls_squares {
     int64_t count, run;
 } ls_squares;
 
-/* out[r] is the sum of a * b along row r, by lanes of fused multiply-adds. */
+/* out[r] is the sum of a * b along row r, by lanes of fused multiply-adds. With ids, row r of a stands for its row
+ * a_ids[r], and likewise for b. */
 typedef struct ls_dot_args {
     float *out;
     const float *a, *b;
     int64_t rows, cols;
+    const int32_t *a_ids, *b_ids;
 } ls_dot_args;
 
 /* Sums are by lanes. mean = sum(x) / cols; r = 1 / sqrt(sum((x - mean)^2) / cols + epsilon); u = (x - mean) r.

@@ -22,7 +22,8 @@ LS_INLINE float row_dot(const float *a, const float *b, int64_t count)
 
 LS_INLINE void dot_row(const ls_dot_args *d, int64_t row)
 {
-    const float total = row_dot(d->a + row * d->cols, d->b + row * d->cols, d->cols);
+    const int64_t a = d->a_ids ? d->a_ids[row] : row, b = d->b_ids ? d->b_ids[row] : row;
+    const float total = row_dot(d->a + a * d->cols, d->b + b * d->cols, d->cols);
     if (ONCE)
         d->out[row] = total;
 }

@@ -24,3 +24,5 @@ void ls_random_normal(float *out, int64_t count, ls_address address, float devia
 
 /* Where a random permutation of 0 to count - 1 sends `index`. It needs no memory, so any worker can ask. */
 int64_t ls_random_place(ls_address address, int64_t count, int64_t index);
+/* The same for `length` indices from `first` on, but sooner. */
+void ls_random_places(int64_t *out, ls_address address, int64_t count, int64_t first, int64_t length);

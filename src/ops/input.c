@@ -9,6 +9,24 @@ uint32_t ls_sample_random(const ls_sample *sample, uint32_t site, uint32_t eleme
     return ls_random_word((ls_address){key, (uint32_t)sample->step, full_site, (uint32_t)sample->index}, element);
 }
 
+/* Four at a time, since a graph has an id for each edge. */
+static void note_extremes(ls_tensor *x, int64_t count)
+{
+    typedef int32_t four __attribute__((vector_size(16), aligned(4)));
+    four lowest = {0}, highest = {0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        const four ids = *(const four *)(x->host_ids + i);
+        lowest ^= (lowest ^ ids) & (ids < lowest);
+        highest ^= (highest ^ ids) & (ids > highest);
+    }
+    for (int lane = 0; lane < 4; lane++) {
+        const int32_t rest = i + lane < count ? x->host_ids[i + lane] : 0;
+        x->lowest_id = (int32_t)ls_min(x->lowest_id, ls_min(lowest[lane], rest));
+        x->highest_id = (int32_t)ls_max(x->highest_id, ls_max(highest[lane], rest));
+    }
+}
+
 /* Floats and ids have one size. */
 static ls_tensor *load(ls_tape *tape, const ls_request *request)
 {
@@ -21,17 +39,15 @@ static ls_tensor *load(ls_tape *tape, const ls_request *request)
         return NULL;
     *x = (ls_tensor){rows, request->cols, .value = request->ids ? NULL : values, .ids = request->ids ? values : NULL,
                      .host_ids = host};
-    for (int64_t s = 0; s < rows->samples.count; s++) {
-        const ls_sample sample = ls_tape_sample(tape, s);
-        if (request->ids)
-            request->ids(tape->pass->self, &sample, (int32_t *)host + rows->samples.offsets[s]);
-        else
-            request->values(tape->pass->self, &sample, (float *)host + rows->samples.offsets[s] * x->cols);
-    }
-    for (const int32_t *id = host; request->ids && id < (int32_t *)host + count; id++) {
-        x->lowest_id = (int32_t)ls_min(x->lowest_id, *id);
-        x->highest_id = (int32_t)ls_max(x->highest_id, *id);
-    }
+    ls_cursor cursor = ls_tape_cursor(tape);
+    const void *self = tape->pass->self;
+    const ls_groups samples = rows->samples;
+    for (int64_t s = 0; request->ids && s < samples.count; s++)
+        request->ids(self, ls_cursor_at(&cursor, s), (int32_t *)host + samples.offsets[s]);
+    for (int64_t s = 0; !request->ids && s < samples.count; s++)
+        request->values(self, ls_cursor_at(&cursor, s), (float *)host + samples.offsets[s] * x->cols);
+    if (request->ids)
+        note_extremes(x, count);
     ls_upload(tape->device, values, host, count * (int64_t)sizeof(float));
     tape->inputs.bytes += count * (int64_t)sizeof(float);
     return x;

@@ -1,28 +1,39 @@
 /* Ranking all items for each sample, and the metrics of a ranking. */
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/sort.h"
 #include "numerics/elementary.h"
 #include "ops/tape.h"
 
 enum { MOST_RANKS = 4096 };
 
-static int ascending(const void *a, const void *b)
+/* All ids are sorted together, and then dealt back to their samples. */
+static const int32_t *sort_within_samples(ls_tape *tape, const ls_tensor *ids)
 {
-    return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
+    const ls_groups samples = ids->rows->samples;
+    const int64_t count = ids->rows->count;
+    ls_keyed *keyed = ls_tape_take(tape, 2 * count, sizeof *keyed);
+    int64_t *next = ls_tape_take(tape, samples.count, sizeof *next);
+    int32_t *sorted = ls_tape_take(tape, count, sizeof *sorted);
+    if (!sorted)
+        return NULL;
+    for (int64_t s = 0; s < samples.count; s++) {
+        next[s] = samples.offsets[s];
+        for (int64_t i = samples.offsets[s]; i < samples.offsets[s + 1]; i++)
+            keyed[i] = (ls_keyed){ids->host_ids[i], (int32_t)s};
+    }
+    keyed = ls_sort_by_id(keyed, keyed + count, count);
+    for (int64_t i = 0; i < count; i++)
+        sorted[next[keyed[i].value]++] = keyed[i].id;
+    return sorted;
 }
 
 ls_id_lists ls_sorted_ids(ls_tape *tape, ls_tensor *ids)
 {
-    int32_t *sorted = ids->sorted.offsets ? NULL : ls_tape_take(tape, ids->rows->count, sizeof *sorted);
+    const int32_t *sorted = ids->sorted.offsets ? NULL : sort_within_samples(tape, ids);
     if (sorted) {
-        const ls_groups samples = ids->rows->samples;
-        memcpy(sorted, ids->host_ids, (size_t)ids->rows->count * sizeof *sorted);
-        for (int64_t s = 0; s < samples.count; s++)
-            qsort(sorted + samples.offsets[s], (size_t)(samples.offsets[s + 1] - samples.offsets[s]), sizeof *sorted,
-                  ascending);
         ids->sorted.ids = ls_tape_upload(tape, sorted, ids->rows->count, sizeof *sorted);
-        ids->sorted.offsets = ls_tape_offsets(tape, samples);
+        ids->sorted.offsets = ls_tape_offsets(tape, ids->rows->samples);
     }
     return ids->sorted;
 }

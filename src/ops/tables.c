@@ -1,4 +1,4 @@
-/* Ops that weigh the rows of a table: bags of embeddings, and a matrix for each id. */
+/* Ops that weigh the rows of a table: bags of embeddings, their products, and a matrix for each id. */
 #include "ops/linear.h"
 
 typedef struct table_node {
@@ -41,6 +41,47 @@ ls_tensor *ls_embedding_bag(ls_tape *tape, ls_tensor *ids, const ls_shared *tabl
               &(ls_mix_args){y->value, slot->value, weights ? weights->value : NULL, ids->ids, offsets, y->rows->count,
                              ids->rows->count, 1, y->cols, y->cols, 0});
     const table_node record = {{bag_backward, y, weights, NULL}, table, ids};
+    ls_tape_record(tape, &record.node, sizeof record);
+    return y;
+}
+
+typedef struct pair_node {
+    ls_node node;
+    const ls_shared *tables[2];
+    const ls_tensor *ids[2];
+} pair_node;
+
+static void embedding_dot_backward(ls_tape *tape, ls_node *node)
+{
+    const pair_node *pair = (pair_node *)node;
+    for (int i = 0; i < 2; i++) {
+        const ls_slot *other = ls_slot_of(tape->pass->replica, pair->tables[!i]);
+        ls_sum_row_gradient(tape, pair->tables[i],
+                            (ls_row_gradient){.dy = other->value,
+                                              .ids = pair->ids[i]->ids,
+                                              .cols = other->cols,
+                                              .grains = node->out->rows->grains,
+                                              .factors = node->out->gradient,
+                                              .depth = 1,
+                                              .sources = pair->ids[!i]->ids});
+    }
+}
+
+ls_tensor *ls_embedding_dot(ls_tape *tape, ls_tensor *a_ids, const ls_shared *a, ls_tensor *b_ids, const ls_shared *b)
+{
+    const ls_slot *first = ls_tape_slot(tape, __func__, a), *second = ls_tape_slot(tape, __func__, b);
+    if (!first || !second || !ls_require_ids(tape, __func__, a_ids, first->rows) ||
+        !ls_require_ids(tape, __func__, b_ids, second->rows) || !LS_REQUIRE_SAME_ROWS(tape, a_ids, b_ids) ||
+        !LS_REQUIRE(tape, first->cols == second->cols, "ls_embedding_dot: its tables have %ld and %ld columns",
+                    first->cols, second->cols))
+        return NULL;
+    ls_tensor *y = ls_tape_tensor(tape, a_ids->rows, 1, !a->constant || !b->constant);
+    if (!y)
+        return NULL;
+    LS_LAUNCH(
+        tape->device, dot,
+        &(ls_dot_args){y->value, first->value, second->value, y->rows->count, first->cols, a_ids->ids, b_ids->ids});
+    const pair_node record = {{.backward = embedding_dot_backward, .out = y}, {a, b}, {a_ids, b_ids}};
     ls_tape_record(tape, &record.node, sizeof record);
     return y;
 }

@@ -20,7 +20,7 @@ void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
     tape->pass = pass;
     tape->items = items;
     tape->last = NULL;
-    tape->inputs.bytes = tape->inputs.count = tape->emitted_count = 0;
+    tape->inputs.bytes = tape->inputs.count = tape->emitted_count = tape->known_count = 0;
 }
 
 void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
@@ -47,7 +47,7 @@ void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
 bool ls_same_rows(const ls_tensor *a, const ls_tensor *b)
 {
     const ls_groups x = a->rows->samples, y = b->rows->samples;
-    return memcmp(x.offsets, y.offsets, (size_t)(x.count + 1) * sizeof *x.offsets) == 0;
+    return x.offsets == y.offsets || memcmp(x.offsets, y.offsets, (size_t)(x.count + 1) * sizeof *x.offsets) == 0;
 }
 
 bool ls_one_row_each(const ls_tensor *x)
@@ -162,7 +162,7 @@ ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool
     return tensor;
 }
 
-const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths)
+static const ls_rows *count_rows(ls_tape *tape, ls_lengths lengths)
 {
     const int64_t samples = tape->items.end - tape->items.begin;
     const int64_t grain = ls_stage_grain(tape->pass->replica, tape->pass->stage), grains = ls_ceil_div(samples, grain);
@@ -172,17 +172,28 @@ const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths)
     if (!rows || !LS_REQUIRE(tape, lengths.of || lengths.each > 0, "ls_lengths needs `each` or `of`"))
         return NULL;
     by_sample[0] = 0;
-    for (int64_t s = 0; s < samples; s++) {
-        const ls_sample sample = lengths.of ? ls_tape_sample(tape, s) : (ls_sample){0};
-        const int64_t length = lengths.of ? lengths.of(tape->pass->self, &sample) : lengths.each;
-        if (!LS_REQUIRE(tape, length >= 0 && length <= INT32_MAX - by_sample[s], "sample %ld cannot have %ld rows",
-                        sample.index, length))
+    ls_cursor cursor = ls_tape_cursor(tape);
+    for (int64_t s = 0, total = 0; s < samples; s++) {
+        const int64_t length = lengths.of ? lengths.of(tape->pass->self, ls_cursor_at(&cursor, s)) : lengths.each;
+        if (!LS_REQUIRE(tape, length >= 0 && length <= INT32_MAX - total, "sample %ld cannot have %ld rows",
+                        ls_cursor_at(&cursor, s)->index, length))
             return NULL;
-        by_sample[s + 1] = by_sample[s] + length;
+        by_sample[s + 1] = total += length;
     }
     for (int64_t g = 0; g <= grains; g++)
         by_grain[g] = by_sample[ls_min(g * grain, samples)];
     *rows = (ls_rows){by_sample[samples], {by_sample, samples}, {by_grain, grains}};
+    return rows;
+}
+
+const ls_rows *ls_tape_rows(ls_tape *tape, ls_lengths lengths)
+{
+    for (const ls_known_rows *known = tape->known; known < tape->known + tape->known_count; known++)
+        if (known->lengths.each == lengths.each && known->lengths.of == lengths.of)
+            return tape->error.status == LS_OK ? known->rows : NULL;
+    const ls_rows *rows = count_rows(tape, lengths);
+    if (rows && tape->known_count < (int)LS_COUNT(tape->known))
+        tape->known[tape->known_count++] = (ls_known_rows){lengths, rows};
     return rows;
 }
 
@@ -198,19 +209,16 @@ void ls_tape_record(ls_tape *tape, const ls_node *node, size_t size)
     }
 }
 
-ls_sample ls_tape_sample(const ls_tape *tape, int64_t item)
+ls_cursor ls_tape_cursor(const ls_tape *tape)
 {
     const ls_batch *batch = tape->pass->batch;
     const ls_stage_spec *stage = &tape->pass->replica->model->stages[tape->pass->stage];
-    const int64_t position = tape->items.begin + item, sample = stage->views > 1 ? position / stage->views : position;
-    return (ls_sample){.split = batch->split,
-                       .index = batch->indices && !stage->items ? batch->indices[sample] : sample,
-                       .view = position - sample * stage->views,
-                       .position = position,
-                       .step = batch->step,
-                       .seed = batch->seed,
-                       .stage = tape->pass->stage,
-                       .plan = batch->plan};
+    const ls_sample common = {.split = batch->split,
+                              .step = batch->step,
+                              .seed = batch->seed,
+                              .stage = tape->pass->stage,
+                              .plan = batch->plan};
+    return (ls_cursor){common, tape->items.begin, stage->views, stage->items ? NULL : batch->indices};
 }
 
 ls_address ls_tape_dropout_address(const ls_tape *tape, uint32_t site)

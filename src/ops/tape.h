@@ -66,6 +66,12 @@ typedef struct ls_inputs {
     int64_t bytes;
 } ls_inputs;
 
+/* Rows that this micro-batch has counted already. */
+typedef struct ls_known_rows {
+    ls_lengths lengths;
+    const ls_rows *rows;
+} ls_known_rows;
+
 struct ls_tape {
     ls_device *device;
     int64_t memory_limit;
@@ -79,9 +85,18 @@ struct ls_tape {
     const ls_pass *pass;
     ls_range items; /* of the stage; whole grains */
     ls_node *last;
+    ls_known_rows known[LS_MAX_PREFETCHED];
+    int known_count;
     const ls_shared *emitted[LS_MAX_RESULTS];
     int emitted_count;
 };
+
+/* Goes over the samples of a micro-batch. */
+typedef struct ls_cursor {
+    ls_sample sample;
+    int64_t first, views;
+    const int64_t *indices;
+} ls_cursor;
 
 void ls_tape_open(ls_tape *tape, ls_device *device, int64_t memory_limit);
 void ls_tape_close(ls_tape *tape);
@@ -130,9 +145,18 @@ ls_tensor *ls_tape_input(ls_tape *tape, ls_request request);
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count);
 /* Keeps a copy of the `size` bytes that begin with `node`, if there will be a backward pass through it. */
 void ls_tape_record(ls_tape *tape, const ls_node *node, size_t size);
-ls_sample ls_tape_sample(const ls_tape *tape, int64_t item);
+ls_cursor ls_tape_cursor(const ls_tape *tape);
 ls_address ls_tape_dropout_address(const ls_tape *tape, uint32_t site);
 int64_t ls_tape_first_grain(const ls_tape *tape);
+
+static inline const ls_sample *ls_cursor_at(ls_cursor *cursor, int64_t item)
+{
+    const int64_t position = cursor->first + item, number = cursor->views > 1 ? position / cursor->views : position;
+    cursor->sample.index = cursor->indices ? cursor->indices[number] : number;
+    cursor->sample.view = position - number * cursor->views;
+    cursor->sample.position = position;
+    return &cursor->sample;
+}
 
 static inline int64_t ls_size(const ls_tensor *x)
 {

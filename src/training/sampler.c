@@ -63,9 +63,11 @@ static void make_batch(const ls_sampler *sampler, ls_batch_room *room, int64_t n
     batch->samples = ls_min(size, samples - first);
     batch->seed = sampler->seed;
     batch->indices = room->indices;
-    for (int64_t i = 0; i < batch->samples; i++)
-        room->indices[i] =
-            batch->split == LS_TRAIN && !data->in_order ? ls_random_place(order, samples, first + i) : first + i;
+    const bool shuffled = batch->split == LS_TRAIN && !data->in_order;
+    if (shuffled)
+        ls_random_places(room->indices, order, samples, first, batch->samples);
+    for (int64_t i = 0; !shuffled && i < batch->samples; i++)
+        room->indices[i] = first + i;
 
     ls_sample sample = {batch->split, room->indices[0], .step = batch->step, .seed = batch->seed};
     if (phase->plan) {

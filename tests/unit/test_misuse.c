@@ -214,6 +214,11 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     SLIP("the id 3 is outside 0 to 1", ls_embedding_bag(tape, id, c->narrow, NULL));
     SLIP("differ in the rows", ls_embedding_bag(tape, id, c->table, x));
     SLIP("one column that needs no gradient", ls_embedding_bag(tape, ids, c->table, ls_dot(tape, x, x)));
+    SLIP("ls_embedding_dot was given NULL", ls_embedding_dot(tape, ids, c->table, ids, NULL));
+    SLIP("ls_embedding_dot needs a tensor of ids", ls_embedding_dot(tape, ids, c->table, x, c->table));
+    SLIP("the id 3 is outside 0 to 1", ls_embedding_dot(tape, id, c->narrow, id, c->table));
+    SLIP("differ in the rows", ls_embedding_dot(tape, ids, c->table, id, c->table));
+    SLIP("its tables have 4 and 3 columns", ls_embedding_dot(tape, ids, c->table, ids, c->narrow));
     SLIP("ls_transform needs a tensor of ids", ls_transform(tape, x, NULL, c->table));
     SLIP("differ in the rows", ls_transform(tape, x, id, c->table));
     SLIP("no matrix of 3 rows", ls_transform(tape, thin, ids, c->table));

@@ -30,6 +30,12 @@ static void fill_ids(const void *self, const ls_sample *sample, int32_t *ids)
         ids[row] = id_at(sample->index, row);
 }
 
+static void fill_other_ids(const void *self, const ls_sample *sample, int32_t *ids)
+{
+    for (int64_t row = 0; row < length(self, sample); row++)
+        ids[row] = id_at(sample->index + 2, row / 2);
+}
+
 static void fill_shares(const void *self, const ls_sample *sample, float *shares)
 {
     for (int64_t row = 0; row < length(self, sample); row++)
@@ -84,6 +90,7 @@ typedef enum op {
     SUBTRACT_ITSELF,
     DOT,
     DOT_ITSELF,
+    EMBEDDING_DOT,
     CONCAT,
     CONCAT_ITSELF,
     LOG_SUM_EXP,
@@ -103,6 +110,7 @@ static int64_t result_cols(void)
     static const int64_t cols[OPS] = {[TRANSFORM] = OUTPUTS,
                                       [DOT] = 1,
                                       [DOT_ITSELF] = 1,
+                                      [EMBEDDING_DOT] = 1,
                                       [LOG_SUM_EXP] = 1,
                                       [INVERSE_ROOT] = 1,
                                       [CONCAT] = WIDTH + 1,
@@ -169,6 +177,8 @@ static ls_tensor *apply(ls_tape *tape, const tables *t)
         return ls_dot(tape, x, y);
     case DOT_ITSELF:
         return ls_dot(tape, x, x);
+    case EMBEDDING_DOT:
+        return ls_embedding_dot(tape, ids, t->x, ls_ids(tape, rows, fill_other_ids), t->y);
     case CONCAT:
         return ls_concat(tape, column, x);
     case CONCAT_ITSELF:
@@ -348,6 +358,8 @@ static double element(const weights *w, int64_t sample, int64_t row, int64_t col
         return dot(x, y, WIDTH);
     case DOT_ITSELF:
         return dot(x, x, WIDTH);
+    case EMBEDDING_DOT:
+        return dot(x, weight_named(w, "y") + (int64_t)id_at(sample + 2, row / 2) * WIDTH, WIDTH);
     case CONCAT:
         return col ? x[col - 1] : column[id];
     case LOG_SUM_EXP:

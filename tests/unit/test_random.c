@@ -58,6 +58,20 @@ static void places_are_a_permutation(void **state)
     }
 }
 
+/* With a table of the draws, without one since the run is short, and without one since it would be too large. */
+static void runs_of_places_equal_single_ones(void **state)
+{
+    enum { MOST = 2100 };
+    static const int64_t runs[][3] = {{1, 0, 1},       {65, 3, 62},        {5000, 900, 32},
+                                      {5000, 900, 31}, {1 << 24, 7, MOST}, {(1 << 24) + 1, 7, MOST}};
+    for (size_t r = 0; r < LS_COUNT(runs); r++) {
+        int64_t places[MOST];
+        ls_random_places(places, somewhere, runs[r][0], runs[r][1], runs[r][2]);
+        for (int64_t i = 0; i < runs[r][2]; i++)
+            assert_int_equal(places[i], ls_random_place(somewhere, runs[r][0], runs[r][1] + i));
+    }
+}
+
 static void places_reach_beyond_32_bits(void **state)
 {
     enum { TRIES = 400 };
@@ -111,6 +125,7 @@ int main(void)
         cmocka_unit_test(words_are_philox),
         cmocka_unit_test(a_samples_draws_follow_it_and_not_its_position),
         cmocka_unit_test(places_are_a_permutation),
+        cmocka_unit_test(runs_of_places_equal_single_ones),
         cmocka_unit_test(places_reach_beyond_32_bits),
         cmocka_unit_test(over_the_epochs_each_place_is_as_likely),
         cmocka_unit_test(uniform_moments),

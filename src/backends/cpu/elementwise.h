@@ -14,11 +14,17 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 static void copy_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_copy c = *(const ls_copy *)args;
+    for (; c.cols == 1 && c.ids && begin < end; begin++) /* a call would cost more than the copy */
+        c.out[begin * c.out_stride] = c.ids[begin] < 0 ? 0 : c.x[c.ids[begin] * c.x_stride];
+    if (!c.ids && c.out_stride == c.cols && c.x_stride == c.cols) {
+        memcpy(c.out + begin * c.cols, c.x + begin * c.cols, (size_t)((end - begin) * c.cols) * sizeof(float));
+        return;
+    }
     for (int64_t r = begin; r < end; r++) {
         const int64_t source = c.ids ? c.ids[r] : r;
         if (source < 0)
             memset(c.out + r * c.out_stride, 0, (size_t)c.cols * sizeof(float));
-        else if (c.cols == 1) /* a call would cost more than the copy */
+        else if (c.cols == 1)
             c.out[r * c.out_stride] = c.x[source * c.x_stride];
         else
             memcpy(c.out + r * c.out_stride, c.x + source * c.x_stride, (size_t)c.cols * sizeof(float));
@@ -65,9 +71,19 @@ static void combine_part(const void *args, int64_t begin, int64_t end, void *scr
             combine_at(&c, r, i);
 }
 
+/* Rows without gaps are one long row, which suits narrow ones. */
+static void combine_run(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_combine *whole = args;
+    const int64_t first = begin * whole->cols;
+    combine_part(&(ls_combine){whole->out + first, whole->a + first, whole->b ? whole->b + first : NULL, whole->factor,
+                               1, (end - begin) * whole->cols},
+                 0, 1, scratch);
+}
+
 static void combine(ls_device *device, const ls_combine *c)
 {
-    ls_device_split(device, c->rows, c->cols, combine_part, c);
+    ls_device_split(device, c->rows, c->cols, !c->b || c->b_stride == c->cols ? combine_run : combine_part, c);
 }
 
 static void multiply_part(const void *args, int64_t begin, int64_t end, void *scratch)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cpu/matmul.h"
+#include "backends/cpu/stripes.h"
 #include "backends/cpu/tally.h"
 
 enum {
@@ -30,8 +31,10 @@ static void note_largest(ls_exact_sum *sum, vu largest)
 {
     uint32_t lanes[LANES];
     memcpy(lanes, &largest, sizeof lanes);
+    pthread_mutex_lock(&sum->lock);
     for (int i = 0; i < LANES; i++)
         *sum->largest = lanes[i] > *sum->largest ? lanes[i] : *sum->largest;
+    pthread_mutex_unlock(&sum->lock);
 }
 
 static void count_terms(ls_exact_sum *sum, int64_t terms)
@@ -150,14 +153,16 @@ static void tally_block(const ls_weight_gradient *w, ls_range outputs, ls_range 
             tally_piece(w, outputs, inputs, &job, scratch);
         }
     }
-    pthread_mutex_lock(&w->sum->lock);
-    for (int64_t row = outputs.begin; row < outputs.end; row++)
+    stripe_turn turn = turn_at(w->sum, w->inputs);
+    for (int64_t row = outputs.begin; row < outputs.end; row++) {
+        hold_row(&turn, row);
         for (int64_t col = 0; col < width; col += TILE_COLS)
             tally_merge(w->sum->units + row * w->inputs + inputs.begin + col,
                         scratch->tally + col * BLOCK_ROWS + (row - outputs.begin) * TILE_COLS,
                         ls_min(TILE_COLS, width - col));
+    }
+    leave_stripe(&turn);
     note_largest(w->sum, job.largest);
-    pthread_mutex_unlock(&w->sum->lock);
 }
 
 static void weight_gradient_part(const void *args, int64_t begin, int64_t end, void *scratch)

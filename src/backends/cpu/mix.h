@@ -4,26 +4,33 @@
 #include "backends/device.h"
 #include "numerics/simd.h"
 
-enum { MIX_VECTORS = 8, MIX_AHEAD = 8 }; /* chains that hide an FMA's latency; entries whose rows are fetched early */
+enum { MIX_VECTORS = 8, MIX_AHEAD = 12 }; /* chains that hide an FMA's latency; entries whose rows are fetched early */
+
+LS_INLINE void mix_in(vf *sums, float factor, const float *source, int vectors, int64_t left)
+{
+    UNROLLED
+    for (int64_t v = 0; v < vectors; v++)
+        sums[v] = vf_fma(vf_set(factor), vf_get(source + v * LANES, left), sums[v]);
+}
 
 LS_INLINE void mix_columns(const ls_mix_args *m, int64_t row, ls_range entries, int64_t col, int vectors, int64_t left)
 {
+    const float *table = m->table + col;
     vf sums[MIX_VECTORS];
     UNROLLED
     for (int v = 0; v < vectors; v++)
         sums[v] = vf_set(0);
-    for (int64_t e = entries.begin; e < entries.end; e++) {
-        const float *source = m->table + m->ids[e] * m->id_stride + col;
-        const float *later = m->table + m->ids[ls_min(e + MIX_AHEAD, m->entries - 1)] * m->id_stride + col;
+    for (int64_t e = entries.begin; m->depth == 1 && e < entries.end; e++) {
+        const float *later = table + m->ids[ls_min(e + MIX_AHEAD, m->entries - 1)] * m->id_stride;
         UNROLLED
         for (int64_t c = 0; c < vectors * LANES; c += 16)
             __builtin_prefetch(later + c, 0, 3);
-        for (int64_t i = 0; i < m->depth; i++, source += m->depth_stride) {
-            const vf factor = vf_set(m->factors ? m->factors[e * m->depth + i] : 1);
-            UNROLLED
-            for (int64_t v = 0; v < vectors; v++)
-                sums[v] = vf_fma(factor, vf_get(source + v * LANES, left), sums[v]);
-        }
+        mix_in(sums, m->factors ? m->factors[e] : 1, table + m->ids[e] * m->id_stride, vectors, left);
+    }
+    for (int64_t e = entries.begin; m->depth > 1 && e < entries.end; e++) {
+        const float *source = table + m->ids[e] * m->id_stride;
+        for (int64_t i = e * m->depth; i < (e + 1) * m->depth; i++, source += m->depth_stride)
+            mix_in(sums, m->factors ? m->factors[i] : 1, source, vectors, left);
     }
     UNROLLED
     for (int64_t v = 0; v < vectors; v++)

@@ -4,7 +4,29 @@
 #include "backends/cpu/row_sum.h"
 #include "backends/device.h"
 
-enum { FOLD_COLS = 256 };
+enum { FOLD_COLS = 256, DOTS_AHEAD = 8 };
+
+/* row_dot for a multiple of LS_SUM_LANES, whose lanes can stay in registers. */
+LS_INLINE float whole_dot(const float *a, const float *b, int64_t count)
+{
+    enum { VECTORS = LS_SUM_LANES / LANES };
+    vf sums[VECTORS];
+    UNROLLED
+    for (int v = 0; v < VECTORS; v++)
+        sums[v] = vf_set(0);
+    for (int64_t i = 0; i < count; i += LS_SUM_LANES) {
+        UNROLLED
+        for (int64_t v = 0; v < VECTORS; v++)
+            sums[v] = vf_fma(vf_load(a + i + v * LANES), vf_load(b + i + v * LANES), sums[v]);
+    }
+    UNROLLED
+    for (int half = VECTORS / 2; half > 0; half /= 2) {
+        UNROLLED
+        for (int v = 0; v < half; v++)
+            sums[v] += sums[v + half];
+    }
+    return vf_halving_sum(sums[0]);
+}
 
 static void softmax_loss_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
@@ -37,8 +59,11 @@ static void softmax_loss(ls_device *device, const ls_softmax_args *a)
 static void squares_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_squares a = *(const ls_squares *)args;
-    for (int64_t r = begin; r < end; r++)
-        a.out[r] = row_dot(a.x + r * a.run, a.x + r * a.run, ls_min(a.run, a.count - r * a.run));
+    for (int64_t r = begin; r < end; r++) {
+        const float *x = a.x + r * a.run;
+        const int64_t count = ls_min(a.run, a.count - r * a.run);
+        a.out[r] = count % LS_SUM_LANES ? row_dot(x, x, count) : whole_dot(x, x, count);
+    }
 }
 
 static void squares(ls_device *device, const ls_squares *a)
@@ -49,6 +74,12 @@ static void squares(ls_device *device, const ls_squares *a)
 static void fold_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_fold f = *(const ls_fold *)args;
+    for (; f.cols == 1 && begin < end; begin++) {
+        double sum = 0;
+        for (int64_t r = f.groups.offsets[begin]; r < f.groups.offsets[begin + 1]; r++)
+            sum += (double)f.x[r];
+        f.out[begin] = (float)sum;
+    }
     for (int64_t g = begin; g < end; g++)
         for (int64_t first = 0; first < f.cols; first += FOLD_COLS) {
             const int64_t width = ls_min(FOLD_COLS, f.cols - first);
@@ -71,8 +102,15 @@ static void fold(ls_device *device, const ls_fold *f)
 static void dot_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_dot_args d = *(const ls_dot_args *)args;
-    for (int64_t r = begin; r < end; r++)
-        dot_row(&d, r);
+    for (int64_t r = begin; r < end; r++) {
+        for (int64_t c = 0; d.a_ids && r + DOTS_AHEAD < end && c < ls_min(d.cols, 128); c += 16)
+            __builtin_prefetch(d.a + d.a_ids[r + DOTS_AHEAD] * d.cols + c, 0, 3);
+        if (d.cols % LS_SUM_LANES)
+            dot_row(&d, r);
+        else
+            d.out[r] =
+                whole_dot(d.a + (d.a_ids ? d.a_ids[r] : r) * d.cols, d.b + (d.b_ids ? d.b_ids[r] : r) * d.cols, d.cols);
+    }
 }
 
 static void dot(ls_device *device, const ls_dot_args *d)

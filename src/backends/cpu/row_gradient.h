@@ -1,130 +1,140 @@
-/* Gradients that touch only some rows of a tensor: biases, embeddings and tables of matrices. */
+/* Gradients that touch only some rows of a tensor: biases, embeddings and tables of matrices. Terms go from registers
+ * straight into the sum, in the order of their ids. */
 #pragma once
 
 #include "backends/cpu/gradient.h"
+#include "base/sort.h"
 
-enum { ROW_BLOCK = 1024, MOST_WAITING = 256, CHAINS = 8, STRIP_ROWS = 32 };
+enum {
+    CHAINS = 8,
+    ROW_BLOCK = 1024,
+    STRIP_ROWS = 32,
+    LONG_CHAIN = 64, /* rows, which are not worth keeping another worker waiting for */
+    TERMS_AHEAD = 6, /* whose units are fetched early */
+};
 
-/* Rounded terms wait in the scratch, so that many share one turn at the lock. */
-typedef struct waiting_terms {
-    ls_exact_sum *sum;
-    gradient_scratch *scratch;
-    int64_t places[MOST_WAITING], widths[MOST_WAITING];
-    int64_t count, cells;
+typedef struct row_job {
+    ls_row_gradient r;
+    double *units;
+    float scale;
+    stripe_turn turn;
     vu largest;
-} waiting_terms;
+} row_job;
 
-static void merge_terms(waiting_terms *w)
-{
-    const tally_cell *tally = w->scratch->tally;
-    pthread_mutex_lock(&w->sum->lock);
-    for (int64_t i = 0; i < w->count; tally += ls_round_up(w->widths[i++], LANES))
-        tally_merge(w->sum->units + w->places[i], tally, w->widths[i]);
-    note_largest(w->sum, w->largest);
-    pthread_mutex_unlock(&w->sum->lock);
-    w->count = w->cells = 0;
-}
-
-static void add_term(waiting_terms *w, const float *term, int64_t place, int64_t width)
-{
-    const int64_t padded = ls_round_up(width, LANES);
-    if (w->count == MOST_WAITING || w->cells + padded > (int64_t)LS_COUNT(w->scratch->tally))
-        merge_terms(w);
-    for (int64_t c = 0; c < ls_min(width, 128); c += 8)
-        __builtin_prefetch(w->sum->units + place + c, 1, 2);
-    tally_cell *tally = w->scratch->tally + w->cells;
-    const vf scale = vf_set(w->sum->scale);
-    vu largest = w->largest;
-    for (int64_t c = 0; c < width; c += LANES) {
-        memset(tally + c, 0, LANES * sizeof *tally);
-        tally_add(tally + c, vf_load(term + c), scale, &largest);
-    }
-    w->largest = largest;
-    w->places[w->count] = place;
-    w->widths[w->count++] = width;
-    w->cells += padded;
-}
-
-/* Some rows of dy: along `next` if there are ids, or else in a run. */
+/* Rows of dy that belong to one term: some of `sorted`, or without it a run. */
 typedef struct row_list {
-    int64_t first, end;
-    const int32_t *next;
-    const float *factors; /* of one run of the term, or NULL */
-    bool continues;       /* the term holds earlier rows */
+    const ls_keyed *sorted;
+    int64_t first, end, id;
+    int64_t run;    /* of the term */
+    float *partial; /* holds the term's earlier rows, if it `continues`, and gets these, unless it `finishes` */
+    bool continues, finishes;
 } row_list;
 
-LS_INLINE void chain_rows(const ls_row_gradient *r, row_list rows, float *term, const float *dy, int vectors,
-                          int64_t left)
+LS_INLINE void chain_rows(row_job *job, row_list rows, int64_t col, int vectors, int64_t left)
 {
+    const ls_row_gradient *r = &job->r;
     vf sums[CHAINS];
     UNROLLED
     for (int64_t v = 0; v < vectors; v++)
-        sums[v] = rows.continues ? vf_load(term + v * LANES) : vf_set(0);
-    for (int64_t row = rows.first; row < rows.end; row = rows.next ? rows.next[row] : row + 1) {
-        const float *values = dy + (r->sources ? r->sources[row] : row) * r->cols;
-        const vf factor = vf_set(rows.factors ? rows.factors[row * r->depth] : 1);
+        sums[v] = rows.continues ? vf_load(rows.partial + col % ROW_BLOCK + v * LANES) : vf_set(0);
+    for (int64_t i = rows.first; i < rows.end; i++) {
+        const int64_t row = rows.sorted ? rows.sorted[i].value : i;
+        const float *values = r->dy + (r->sources ? r->sources[row] : row) * r->cols + col;
+        const vf factor = vf_set(r->factors ? r->factors[row * r->depth + rows.run] : 1);
         UNROLLED
         for (int64_t v = 0; v < vectors; v++)
             sums[v] = vf_fma(factor, vf_get(values + v * LANES, left), sums[v]);
     }
+    if (!rows.finishes) {
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++)
+            vf_store(rows.partial + col % ROW_BLOCK + v * LANES, sums[v]);
+        return;
+    }
+    hold_row(&job->turn, rows.id);
+    double *units = job->units + (rows.id * r->depth + rows.run) * r->cols + col;
+    const vf scale = vf_set(job->scale);
+    vu largest = job->largest;
     UNROLLED
     for (int64_t v = 0; v < vectors; v++)
-        vf_store(term + v * LANES, sums[v]);
+        tally_straight(units + v * LANES, sums[v], scale, &largest, left);
+    job->largest = largest;
 }
 
-static void chain_columns(const ls_row_gradient *r, row_list rows, float *term, const float *dy, int64_t width)
+LS_INLINE void chain_columns(row_job *job, row_list rows, int64_t col, int64_t end)
 {
-    int64_t c = 0;
-    for (; c + CHAINS * LANES <= width; c += CHAINS * LANES)
-        chain_rows(r, rows, term + c, dy + c, CHAINS, LANES);
-    for (; c < width; c += LANES)
-        chain_rows(r, rows, term + c, dy + c, 1, width - c);
+    for (; col + CHAINS * LANES <= end; col += CHAINS * LANES)
+        chain_rows(job, rows, col, CHAINS, LANES);
+    for (; col < end; col += LANES)
+        chain_rows(job, rows, col, 1, end - col);
 }
 
-/* A run of rows goes in strips, so that wide rows are still read in about the order of memory. */
-static void add_rows(const ls_row_gradient *r, waiting_terms *w, int64_t first, const int32_t *next, int64_t end)
+/* In strips, so that wide rows are still read in about the order of memory. */
+static void add_run(row_job *job, int64_t first, int64_t end, float *partial)
 {
-    const int64_t depth = r->factors ? r->depth : 1, id = r->ids ? r->ids[first] : 0, strip = next ? end : STRIP_ROWS;
-    float *term = w->scratch->earlier;
-    for (int64_t i = 0; i < depth && first < end; i++)
-        for (int64_t col = 0; col < r->cols; col += ROW_BLOCK) {
-            const int64_t width = ls_min(ROW_BLOCK, r->cols - col);
-            for (int64_t row = first; row < end; row += strip)
-                chain_columns(
-                    r, (row_list){row, ls_min(row + strip, end), next, r->factors ? r->factors + i : NULL, row > first},
-                    term, r->dy + col, width);
-            add_term(w, term, (id * depth + i) * r->cols + col, width);
+    for (int64_t run = 0; run < job->r.depth; run++)
+        for (int64_t col = 0; col < job->r.cols; col += ROW_BLOCK) {
+            for (int64_t row = first; row < end; row += STRIP_ROWS) {
+                const int64_t last = ls_min(row + STRIP_ROWS, end);
+                chain_columns(job, (row_list){NULL, row, last, 0, run, partial, row > first, last == end}, col,
+                              ls_min(col + ROW_BLOCK, job->r.cols));
+            }
+            leave_stripe(&job->turn);
         }
 }
 
-/* A hash table of the grain's ids holds the first row of each, and `next` leads on to its later ones. */
-static void add_rows_by_id(const ls_row_gradient *r, waiting_terms *w, int64_t first, int64_t end)
+/* A term is the sorted rows that share an id and a grain. Gives the count of terms, and where each ends. */
+static int64_t find_terms(int32_t *ends, const ls_keyed *sorted, const int64_t *offsets, int64_t grains)
 {
-    const int64_t size = 3 * (end - first);
-    int32_t *next = r->workspace, *heads = next + r->grains.offsets[r->grains.count] + 3 * first;
-    memset(heads, -1, (size_t)size * sizeof *heads);
-    for (int64_t row = end - 1; row >= first; row--) {
-        int64_t slot = (int64_t)((uint64_t)((uint32_t)r->ids[row] * 0x9E3779B9U) * (uint64_t)(size / 3) >> 32) * 3;
-        while (heads[slot] >= 0 && r->ids[heads[slot]] != r->ids[row])
-            slot = slot + 1 < size ? slot + 1 : 0;
-        next[row] = heads[slot] >= 0 ? heads[slot] : (int32_t)end;
-        heads[slot] = (int32_t)row;
+    const int64_t first = offsets[0], count = offsets[grains] - first;
+    int32_t *grain_of = ends + count;
+    for (int64_t g = 0; g < grains; g++)
+        for (int64_t row = offsets[g]; row < offsets[g + 1]; row++)
+            grain_of[row - first] = (int32_t)g;
+    int64_t terms = 0;
+    for (int64_t i = 1; i < count; i++) {
+        ends[terms] = (int32_t)i;
+        terms += (sorted[i].id != sorted[i - 1].id) |
+                 (grain_of[sorted[i].value - first] != grain_of[sorted[i - 1].value - first]);
     }
-    for (int64_t slot = 0; slot < size; slot++)
-        if (heads[slot] >= 0)
-            add_rows(r, w, heads[slot], next, end);
+    ends[terms] = (int32_t)count;
+    return terms + 1;
+}
+
+static void add_by_id(row_job *job, const int64_t *offsets, int64_t grains)
+{
+    const int64_t first = offsets[0], count = offsets[grains] - first, width = job->r.depth * job->r.cols;
+    ls_keyed *one = (ls_keyed *)job->r.workspace + 2 * first, *other = one + count;
+    for (int64_t i = 0; i < count; i++)
+        one[i] = (ls_keyed){job->r.ids[first + i], (int32_t)(first + i)};
+    const ls_keyed *sorted = ls_sort_by_id(one, other, count);
+    int32_t *ends = (int32_t *)(sorted == one ? other : one);
+    const int64_t terms = find_terms(ends, sorted, offsets, grains);
+    for (int64_t t = 0, begin = 0; t < terms; begin = ends[t++]) {
+        const double *later = job->units + sorted[ends[ls_min(t + TERMS_AHEAD, terms - 1)] - 1].id * width;
+        for (int64_t c = 0; c < ls_min(width, 128); c += 8)
+            __builtin_prefetch(later + c, 1, 3);
+        for (int64_t run = 0; run < job->r.depth; run++) {
+            if (ends[t] - begin >= LONG_CHAIN)
+                leave_stripe(&job->turn);
+            chain_columns(job, (row_list){sorted, begin, ends[t], sorted[begin].id, run, .finishes = true}, 0,
+                          job->r.cols);
+        }
+    }
+    leave_stripe(&job->turn);
 }
 
 static void row_gradient_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_row_gradient *r = args;
-    waiting_terms waiting = {r->sum, scratch};
-    for (int64_t g = begin; g < end; g++)
-        if (r->ids)
-            add_rows_by_id(r, &waiting, r->grains.offsets[g], r->grains.offsets[g + 1]);
-        else
-            add_rows(r, &waiting, r->grains.offsets[g], NULL, r->grains.offsets[g + 1]);
-    merge_terms(&waiting);
+    const int64_t *offsets = r->grains.offsets, depth = r->factors ? r->depth : 1;
+    row_job job = {*r, r->sum->units, r->sum->scale, turn_at(r->sum, depth * r->cols), vu_set(0)};
+    job.r.depth = depth;
+    if (r->ids && offsets[end] > offsets[begin])
+        add_by_id(&job, offsets + begin, end - begin);
+    for (int64_t g = begin; !r->ids && g < end; g++)
+        add_run(&job, offsets[g], offsets[g + 1], ((gradient_scratch *)scratch)->earlier);
+    note_largest(r->sum, job.largest);
 }
 
 static void row_gradient(ls_device *device, const ls_row_gradient *r)

@@ -1,4 +1,4 @@
-/* How a term joins an exact sum: first a thread's own tally, and later, under the lock, the sum itself. */
+/* How a term joins an exact sum: through a thread's own tally, or straight, once the thread holds its row. */
 #pragma once
 
 #include "numerics/simd.h"
@@ -20,4 +20,15 @@ LS_INLINE void tally_merge(double *units, const tally_cell *tally, int64_t count
         *(doubles *)(units + i) += *(const doubles *)(tally + i);
     for (; i < count; i++)
         units[i] += tally[i];
+}
+
+LS_INLINE void tally_straight(double *units, vf term, vf scale, vu *largest, int64_t left)
+{
+    if (left >= LANES) {
+        tally_add(units, term, scale, largest);
+        return;
+    }
+    tally_cell tally[LANES] = {0};
+    tally_add(tally, term, scale, largest);
+    tally_merge(units, tally, left);
 }

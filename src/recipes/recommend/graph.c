@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/sort.h"
 #include "numerics/optimise.h"
 
 /* Edges in the order of their heads. Each is its tail above its relation. */
@@ -58,7 +59,30 @@ static void make_pairs(rec_graph *g, const edge_list *list)
     g->first_edge[g->pairs] = (int32_t)list->next[g->nodes - 1];
 }
 
-/* Users and items have their view of each other under their own numbers; a hash table finds the triples' views. */
+/* The views of one relation become neighbours, so that its matrix stays in the cache. */
+static bool group_views(rec_views *views, int64_t edges, ls_arena *scratch)
+{
+    ls_keyed *keyed = ls_arena_take(scratch, 2 * views->count * (int64_t)sizeof *keyed);
+    int32_t *nodes = ls_arena_take(scratch, 2 * views->count * (int64_t)sizeof *nodes);
+    if (!keyed || !nodes)
+        return false;
+    int32_t *moved_to = nodes + views->count;
+    for (int32_t view = 0; view < views->count; view++) {
+        keyed[view] = (ls_keyed){views->relation[view], view};
+        nodes[view] = views->node[view];
+    }
+    keyed = ls_sort_by_id(keyed, keyed + views->count, views->count);
+    for (int32_t view = 0; view < views->count; view++) {
+        views->relation[view] = keyed[view].id;
+        views->node[view] = nodes[keyed[view].value];
+        moved_to[keyed[view].value] = view;
+    }
+    for (int64_t edge = 0; edge < edges; edge++)
+        views->of_edge[edge] = moved_to[views->of_edge[edge]];
+    return true;
+}
+
+/* Users and items find their view of each other by their own numbers; a hash table finds the triples' views. */
 static bool number_views(rec_views *views, const rec_graph *g, const int32_t *ends, const rec_catalogue *c,
                          ls_arena *arena, ls_arena *scratch)
 {
@@ -90,7 +114,9 @@ static bool number_views(rec_views *views, const rec_graph *g, const int32_t *en
             }
             views->of_edge[edge] = table[slot];
         }
-    return true;
+    const bool grouped = group_views(views, g->first_edge[g->pairs], scratch);
+    ls_arena_free(scratch);
+    return grouped;
 }
 
 static ls_status build(rec_graph *g, const rec_catalogue *c, ls_arena *arena, ls_arena *scratch)

@@ -31,7 +31,8 @@ typedef struct kgat {
 
     kgat_tower training, whole;
     const ls_shared *triple_squares;
-    const ls_shared *nodes, *head_views, *tail_views, *pair_scores, *node_totals;
+    int head_stage, tail_stage; /* whose items are views */
+    const ls_shared *head_views, *tail_views, *edge_scores, *pair_scores, *node_totals;
 } kgat;
 
 /* kgat_plan.c: a batch of interactions, and the part of the graph that it can see. */
@@ -50,7 +51,7 @@ ls_status kgat_check_strangers(const kgat *k);
 
 /* kgat_layers.c: appends a tower's stages. */
 void kgat_add_tower(kgat *k, kgat_tower *tower, ls_model *model);
-/* One row for each item, which is a node: its embedding. */
+/* One row for each item, which is a node or a view of one: its embedding. */
 ls_tensor *kgat_embed_nodes(ls_tape *tape, const kgat *k);
 
 /* kgat_relations.c: the phase that learns from triples, and the stages that work out the attention. */

@@ -17,16 +17,20 @@ static int layer_of(const kgat *k, int stage)
     return stage - tower_of(k, stage)->first_stage + 1;
 }
 
-static int64_t node_of(const ls_sample *sample)
+static int64_t node_of(const kgat *k, const ls_sample *sample)
 {
-    return sample->plan ? ((const kgat_plan *)sample->plan)->nodes[sample->index] : sample->index;
+    const int32_t *nodes = sample->plan                     ? ((const kgat_plan *)sample->plan)->nodes
+                           : sample->stage == k->head_stage ? k->graph.heads.node
+                           : sample->stage == k->tail_stage ? k->graph.tails.node
+                                                            : NULL;
+    return nodes ? nodes[sample->index] : sample->index;
 }
 
 /* Users and entities have a table each, so a node's embedding is a bag of one from one of them. */
 
 static int64_t is_user(const void *self, const ls_sample *sample)
 {
-    return node_of(sample) < ((const kgat *)self)->graph.users;
+    return node_of(self, sample) < ((const kgat *)self)->graph.users;
 }
 
 static int64_t is_entity(const void *self, const ls_sample *sample)
@@ -37,13 +41,13 @@ static int64_t is_entity(const void *self, const ls_sample *sample)
 static void fill_user(const void *self, const ls_sample *sample, int32_t *id)
 {
     if (is_user(self, sample))
-        *id = (int32_t)node_of(sample);
+        *id = (int32_t)node_of(self, sample);
 }
 
 static void fill_entity(const void *self, const ls_sample *sample, int32_t *id)
 {
     if (is_entity(self, sample))
-        *id = (int32_t)(node_of(sample) - ((const kgat *)self)->graph.users);
+        *id = (int32_t)(node_of(self, sample) - ((const kgat *)self)->graph.users);
 }
 
 ls_tensor *kgat_embed_nodes(ls_tape *tape, const kgat *k)
@@ -56,7 +60,7 @@ ls_tensor *kgat_embed_nodes(ls_tape *tape, const kgat *k)
 static ls_range pairs_of(const kgat *k, const ls_sample *sample, bool to_users)
 {
     const rec_graph *g = &k->graph;
-    const int64_t node = node_of(sample);
+    const int64_t node = node_of(k, sample);
     return to_users ? (ls_range){g->first_pair[node], g->entity_pair[node]}
                     : (ls_range){g->entity_pair[node], g->first_pair[node + 1]};
 }
@@ -74,8 +78,12 @@ static void write_tails(const kgat *k, const ls_sample *sample, bool to_users, i
     const bool embeddings = layer_of(k, (int)sample->stage) == 1;
     const int32_t *place = sample->plan && !embeddings ? ((const kgat_plan *)sample->plan)->place : NULL;
     const int32_t offset = embeddings && !to_users ? (int32_t)k->graph.users : 0;
-    for (const int32_t *tail = k->graph.tail + pairs.begin; tail < k->graph.tail + pairs.end; tail++)
-        *ids++ = place ? place[*tail] : *tail - offset;
+    const int64_t count = pairs.end - pairs.begin;
+    memcpy(ids, k->graph.tail + pairs.begin, (size_t)count * sizeof *ids);
+    for (int64_t i = 0; place && i < count; i++)
+        ids[i] = place[ids[i]];
+    for (int64_t i = 0; offset && i < count; i++)
+        ids[i] -= offset;
 }
 
 // clang-format off

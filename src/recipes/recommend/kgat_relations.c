@@ -2,7 +2,7 @@
  * No call has two ops among its arguments, since C leaves their order open. */
 #include "recipes/recommend/kgat.h"
 
-enum { PAIR_GRAIN = 512, NODE_GRAIN = 512 };
+enum { PAIR_GRAIN = 4096, NODE_GRAIN = 256 };
 
 static const ls_lengths one_row = {.each = 1};
 
@@ -24,9 +24,9 @@ static void fill_false_tail(const void *self, const ls_sample *sample, int32_t *
     *id = kgat_draw_stranger(k, sample, k->graph.users + triple_of(k, sample)->head, k->common.sizes.entities);
 }
 
-static ls_tensor *project(ls_tape *tape, const kgat *k, ls_tensor *ids, const ls_shared *table, ls_tensor *relation)
+static ls_tensor *project(ls_tape *tape, const kgat *k, ls_tensor *ids, ls_tensor *relation)
 {
-    return ls_transform(tape, ls_embedding(tape, ids, table), relation, k->projections);
+    return ls_transform(tape, ls_embedding(tape, ids, k->entities), relation, k->projections);
 }
 
 static ls_tensor *squared_length(ls_tape *tape, ls_tensor *x)
@@ -38,9 +38,9 @@ static void learn_triples(ls_tape *tape, const void *self)
 {
     const kgat *k = self;
     ls_tensor *relation = ls_ids(tape, one_row, fill_relation);
-    ls_tensor *head = project(tape, k, ls_ids(tape, one_row, fill_head), k->entities, relation);
-    ls_tensor *tail = project(tape, k, ls_ids(tape, one_row, fill_tail), k->entities, relation);
-    ls_tensor *false_tail = project(tape, k, ls_ids(tape, one_row, fill_false_tail), k->entities, relation);
+    ls_tensor *head = project(tape, k, ls_ids(tape, one_row, fill_head), relation);
+    ls_tensor *tail = project(tape, k, ls_ids(tape, one_row, fill_tail), relation);
+    ls_tensor *false_tail = project(tape, k, ls_ids(tape, one_row, fill_false_tail), relation);
     ls_tensor *shift = ls_embedding(tape, relation, k->relations);
     ls_tensor *expected = ls_add(tape, head, shift);
     ls_tensor *near = squared_length(tape, ls_subtract(tape, expected, tail));
@@ -85,21 +85,15 @@ static int64_t count_edges(const void *self, const ls_sample *pair)
     return graph_of(self)->first_edge[pair->index + 1] - graph_of(self)->first_edge[pair->index];
 }
 
-static void fill_head_views(const void *self, const ls_sample *pair, int32_t *ids)
+static void fill_edges(const void *self, const ls_sample *pair, int32_t *ids)
 {
-    for (int64_t i = count_edges(self, pair) - 1; i >= 0; i--)
-        ids[i] = graph_of(self)->heads.of_edge[graph_of(self)->first_edge[pair->index] + i];
-}
-
-static void fill_tail_views(const void *self, const ls_sample *pair, int32_t *ids)
-{
-    for (int64_t i = count_edges(self, pair) - 1; i >= 0; i--)
-        ids[i] = graph_of(self)->tails.of_edge[graph_of(self)->first_edge[pair->index] + i];
+    for (int32_t i = (int32_t)count_edges(self, pair) - 1; i >= 0; i--)
+        ids[i] = graph_of(self)->first_edge[pair->index] + i;
 }
 
 // clang-format off
-static void fill_head_node(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->heads.node[view->index]; }
-static void fill_tail_node(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->tails.node[view->index]; }
+static void fill_head_view(const void *k, const ls_sample *edge, int32_t *id) { *id = graph_of(k)->heads.of_edge[edge->index]; }
+static void fill_tail_view(const void *k, const ls_sample *edge, int32_t *id) { *id = graph_of(k)->tails.of_edge[edge->index]; }
 static void fill_head_relation(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->heads.relation[view->index]; }
 static void fill_tail_relation(const void *k, const ls_sample *view, int32_t *id) { *id = graph_of(k)->tails.relation[view->index]; }
 // clang-format on
@@ -120,16 +114,11 @@ static void fill_pairs(const void *self, const ls_sample *node, int32_t *ids)
         ids[i] = graph_of(self)->first_pair[node->index] + i;
 }
 
-static void stack_nodes(ls_tape *tape, const void *self)
-{
-    ls_emit(tape, kgat_embed_nodes(tape, self), ((const kgat *)self)->nodes);
-}
-
 static void view_heads(ls_tape *tape, const void *self)
 {
     const kgat *k = self;
     ls_tensor *relation = ls_ids(tape, one_row, fill_head_relation);
-    ls_tensor *head = project(tape, k, ls_ids(tape, one_row, fill_head_node), k->nodes, relation);
+    ls_tensor *head = ls_transform(tape, kgat_embed_nodes(tape, k), relation, k->projections);
     ls_emit(tape, ls_activate(tape, ls_add(tape, head, ls_embedding(tape, relation, k->relations)), LS_TANH),
             k->head_views);
 }
@@ -138,16 +127,21 @@ static void view_tails(ls_tape *tape, const void *self)
 {
     const kgat *k = self;
     ls_tensor *relation = ls_ids(tape, one_row, fill_tail_relation);
-    ls_emit(tape, project(tape, k, ls_ids(tape, one_row, fill_tail_node), k->nodes, relation), k->tail_views);
+    ls_emit(tape, ls_transform(tape, kgat_embed_nodes(tape, k), relation, k->projections), k->tail_views);
+}
+
+static void score_edges(ls_tape *tape, const void *self)
+{
+    const kgat *k = self;
+    ls_tensor *heads = ls_ids(tape, one_row, fill_head_view), *tails = ls_ids(tape, one_row, fill_tail_view);
+    ls_emit(tape, ls_embedding_dot(tape, tails, k->tail_views, heads, k->head_views), k->edge_scores);
 }
 
 static void score_pairs(ls_tape *tape, const void *self)
 {
     const kgat *k = self;
-    const ls_lengths edges = {.of = count_edges};
-    ls_tensor *head = ls_embedding(tape, ls_ids(tape, edges, fill_head_views), k->head_views);
-    ls_tensor *tail = ls_embedding(tape, ls_ids(tape, edges, fill_tail_views), k->tail_views);
-    ls_emit(tape, ls_pool(tape, ls_dot(tape, tail, head)), k->pair_scores);
+    ls_tensor *scores = ls_embedding(tape, ls_ids(tape, (ls_lengths){.of = count_edges}, fill_edges), k->edge_scores);
+    ls_emit(tape, ls_pool(tape, scores), k->pair_scores);
 }
 
 static void total_nodes(ls_tape *tape, const void *self)
@@ -168,16 +162,16 @@ static void weigh_pairs(ls_tape *tape, const void *self)
 const ls_shared *kgat_add_attention(kgat *k, ls_model *model)
 {
     const rec_graph *g = &k->graph;
-    ls_stage(model, (ls_stage_spec){stack_nodes, .items = g->nodes, .grain = NODE_GRAIN});
-    k->nodes = ls_gathered(model, k->widths[0]);
-    ls_stage(model, (ls_stage_spec){view_heads, .items = g->heads.count, .grain = NODE_GRAIN});
+    k->head_stage = ls_stage(model, (ls_stage_spec){view_heads, .items = g->heads.count, .grain = NODE_GRAIN});
     k->head_views = ls_gathered(model, k->relation_width);
-    ls_stage(model, (ls_stage_spec){view_tails, .items = g->tails.count, .grain = NODE_GRAIN});
+    k->tail_stage = ls_stage(model, (ls_stage_spec){view_tails, .items = g->tails.count, .grain = NODE_GRAIN});
     k->tail_views = ls_gathered(model, k->relation_width);
+    ls_stage(model, (ls_stage_spec){score_edges, .items = g->first_edge[g->pairs], .grain = PAIR_GRAIN});
+    k->edge_scores = ls_gathered(model, 1);
     ls_stage(model, (ls_stage_spec){score_pairs, .items = g->pairs, .grain = PAIR_GRAIN});
     k->pair_scores = ls_gathered(model, 1);
     ls_stage(model, (ls_stage_spec){total_nodes, .items = g->nodes, .grain = NODE_GRAIN});
     k->node_totals = ls_gathered(model, 1);
-    ls_stage(model, (ls_stage_spec){weigh_pairs, .items = g->pairs, .grain = 8 * PAIR_GRAIN});
+    ls_stage(model, (ls_stage_spec){weigh_pairs, .items = g->pairs, .grain = PAIR_GRAIN});
     return ls_gathered(model, 1);
 }

@@ -132,17 +132,18 @@ static void distinct_ids_case(ls_device *device, shape s)
               &(ls_row_gradient){&sum, input(2 * each * s.cols, 1), ids, s.cols, {offsets, 2}, keys});
 }
 
-/* A hash by the golden ratio sends multiples of 987 to the table's end, whence they wrap, and of 610 to its start. */
-static void row_gradient_with_ids_that_collide(void **state)
+/* A CPU sorts the rows by id: in digits of 8 bits, or of 11 from 1,024 rows on. */
+static void row_gradient_with_ids_of_several_digits(void **state)
 {
-    expect_definition(distinct_ids_case, (shape){20, 1, 987});
-    expect_definition(distinct_ids_case, (shape){20, 1, 610});
+    static const shape shapes[] = {{20, 1, 12}, {20, 1, 13}, {20, 1, 3277}, {508, 1, 4}, {509, 1, 4}, {1030, 1, 2}};
+    FOR_EACH (s, shapes)
+        expect_definition(distinct_ids_case, *s);
 }
 
-/* A CPU lets 256 terms wait, of 96 x 256 values in all. */
-static void row_gradient_with_more_terms_than_can_wait(void **state)
+/* Threads take turns at runs of about 2^14 values, and the 65th run has the flag of the first. */
+static void row_gradient_over_many_stripes(void **state)
 {
-    static const shape shapes[] = {{128, 3, 1}, {257, 96, 1}, {129, 97, 1}, {25, 1025, 1}};
+    static const shape shapes[] = {{257, 96, 1}, {129, 97, 3}, {25, 1025, 43}, {2, 16385, 1}};
     FOR_EACH (s, shapes)
         expect_definition(distinct_ids_case, *s);
 }

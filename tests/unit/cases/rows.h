@@ -55,12 +55,16 @@ static void squares_add_by_lanes(void **state)
 static void dot_case(ls_device *device, shape s)
 {
     const float *a = input(s.rows * s.cols, 1), *b = input(s.rows * s.cols, 1);
-    LS_LAUNCH(device, dot, &(ls_dot_args){output(s.rows, 1), a, b, s.rows, s.cols});
+    const int32_t *a_ids = s.variant & 1 ? draw_ids(s.rows, s.rows) : NULL;
+    const int32_t *b_ids = s.variant & 2 ? draw_ids(s.rows, s.rows) : NULL;
+    LS_LAUNCH(device, dot, &(ls_dot_args){output(s.rows, 1), a, b, s.rows, s.cols, a_ids, b_ids});
 }
 
 static void dot_adds_by_lanes(void **state)
 {
-    sweep(dot_case, 1);
+    sweep(dot_case, 4);
+    for (int variant = 0; variant < 4; variant++)
+        expect_definition(dot_case, (shape){21, 96, .variant = variant});
 }
 
 /* Groups of `cols` rows; in the second variant far apart, and with short and empty groups among them. */

@@ -30,7 +30,8 @@ static void squares(ls_device *device, const ls_squares *s)
 static void dot(ls_device *device, const ls_dot_args *d)
 {
     for (int64_t r = 0; r < d->rows; r++)
-        d->out[r] = lane_dot(d->a + r * d->cols, d->b + r * d->cols, d->cols);
+        d->out[r] = lane_dot(d->a + (d->a_ids ? d->a_ids[r] : r) * d->cols,
+                             d->b + (d->b_ids ? d->b_ids[r] : r) * d->cols, d->cols);
 }
 
 static void log_sum_exp(ls_device *device, const ls_fold *f)

@@ -23,3 +23,10 @@ LS_INLINE void tally_merge(double *units, const tally_cell *tally, int64_t count
     for (; i < count; i++)
         units[i] = (float)units[i] + tally[i];
 }
+
+LS_INLINE void tally_straight(double *units, vf term, vf scale, vu *largest, int64_t left)
+{
+    tally_cell tally[LANES];
+    vf_store(tally, term * scale);
+    tally_merge(units, tally, left < LANES ? left : LANES);
+}
