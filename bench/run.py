@@ -1,6 +1,6 @@
 """The benchmark: lockstep beside PyTorch, OpenBLAS and MKL, in one run. Prints the tables of docs/performance.md.
 
-python bench/run.py BUILD [PART...]      the parts: products, steps, exactness, size, recommenders, evaluation
+python bench/run.py BUILD [PART...]      the parts: products, steps, exactness, size, recommenders, evaluation, lamp
 """
 
 import os
@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import lamp
 from recommenders import Recommenders
 from support import PEER, pytorch, side_by_side, table
 
@@ -153,6 +154,7 @@ def main() -> None:
         parts = {"products": bench.products, "steps": bench.steps, "exactness": bench.exactness, "size": bench.size}
         recommenders = Recommenders(bench.build, bench.scratch)
         parts |= {"recommenders": lambda: recommenders.steps(bench.peak), "evaluation": recommenders.evaluation}
+        parts["lamp"] = lambda: lamp.steps(bench.build, bench.scratch, bench.peak)
         for name in sys.argv[2:] or parts:
             parts[name]()
 

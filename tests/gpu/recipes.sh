@@ -4,6 +4,7 @@ recipes='
 char-lstm|write_text|char-lstm|--hidden 256 --layers 3 --batch 768 --seq-len 64 --val-frac 0.02
 bert4rec|write_histories|bert4rec|--batch 2048 --ft-ratio 0
 kgat|write_graph|kgat|--batch 2048
+lamp|write_vectors|lamp|--batch 32 --val-frac 0.02
 '
 
 # Words over 65 characters, counting the space and the line's end.
@@ -55,4 +56,21 @@ write_graph() {
         for (n = 0; n < triples; n++)
             printf "e%d\tr%d\tt%d\n", n % items, rand() * 24, n % others >(folder "/shop.kg")
     }'
+}
+
+# The shape of NUS-WIDE's rows, with two labels in each.
+write_vectors() {
+    set -- "$1" 2000 128 81
+    [ -z "$small" ] || set -- "$1" 100 5 4
+    awk -v rows="$2" -v features="$3" -v labels="$4" 'BEGIN {
+        srand(1)
+        print rows, features, labels
+        for (; rows > 0; rows--) {
+            first = int(rand() * (labels - 1))
+            printf "%d,%d", first, first + 1 + rand() * (labels - 1 - first)
+            for (f = 0; f < features; f++)
+                printf " %d:%de-3", f, rand() * 2000 - 1000
+            print ""
+        }
+    }' >"$1"
 }

@@ -22,7 +22,7 @@ static ls_status load(void *self, const ls_settings *settings, ls_assets *assets
                                             : 1;
     data->grain = ls_min(ls_max((GRAIN_ROWS + rows / 2) / rows, 1), LARGEST_GRAIN);
     data->drop_last = data->drop_full_last = true;
-    return l->mask == LAMP_PRIOR ? lamp_find_prior(&l->data, assets) : LS_OK;
+    return l->mask == LAMP_PRIOR && !data->trained_on ? lamp_find_prior(&l->data, assets) : LS_OK;
 }
 
 static ls_status build(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model)

@@ -53,8 +53,9 @@ const ls_setting lamp_settings[] = {
     {"load-pretrained", LS_SWITCH, LS_UPSTREAM},
     {"test-only", LS_SWITCH, LS_UPSTREAM},
     {"onehot", LS_SWITCH, LS_UPSTREAM},
-    /* These change nothing, upstream or here. */
+    /* These change no result, upstream or here. */
     {"test-batch-size", LS_INTEGER, LS_UPSTREAM, LS_FOR_TRAIN | LS_FOR_EVAL},
+    {"summarize-data", LS_SWITCH, LS_UPSTREAM}, /* a run always opens with a summary */
     {"multi-gpu", LS_SWITCH, LS_UPSTREAM},
     {"attn-type", LS_TEXT, LS_UPSTREAM},
     {"proj-share-weight", LS_SWITCH, LS_UPSTREAM},
