@@ -1,7 +1,7 @@
 # Makes the library `cards`: the CUDA back end if there is an nvcc, or else a few lines that say why there is none.
 set(GPU_ARCHITECTURES "" CACHE STRING "Compute capabilities, as in 61;86; by default, all of the usual ones that nvcc has")
 set(cuda_folder ${PROJECT_SOURCE_DIR}/src/backends/cuda)
-set(cuda_host_sources ${cuda_folder}/cards.c ${cuda_folder}/gpu.c ${cuda_folder}/launches.c)
+set(cuda_host_sources ${cuda_folder}/cards.c ${cuda_folder}/gpu.c ${cuda_folder}/laps.c ${cuda_folder}/launches.c)
 
 # Sets cuda_obstacle, or else leaves CMAKE_CUDA_COMPILER and CMAKE_CUDA_ARCHITECTURES ready.
 function(find_nvcc)

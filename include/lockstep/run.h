@@ -27,6 +27,8 @@ LS_API void ls_result_free(ls_result *result);
 
 /* Starts or resumes the run in the folder "out". Progress goes to stderr unless "quiet" is set. */
 LS_API ls_status ls_train(ls_result **out, const ls_settings *settings);
+/* Times the steps of that run on each count of workers, and describes them to `out`. It writes no file. */
+LS_API ls_status ls_plan(const ls_settings *settings, FILE *out);
 LS_API ls_status ls_evaluate(ls_result **out, const char *run, const ls_settings *settings);
 LS_API ls_status ls_predict(const char *run, const ls_settings *settings, FILE *out);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/machine.h"
 #include "base/memory.h"
 
 enum { COST_OF_A_PART = 4096 }; /* less work than this is not worth a word between threads */
@@ -96,6 +97,18 @@ void ls_mark_loop(ls_device *device, bool inside)
 {
     if (device->runtime)
         device->runtime->mark_loop(device, inside);
+}
+
+void ls_lap(ls_device *device, ls_activity next)
+{
+    if (device->runtime) {
+        device->runtime->lap(device, next);
+        return;
+    }
+    const double now = ls_now();
+    device->seconds[device->activity] += now - device->lap_start;
+    device->lap_start = now;
+    device->activity = next;
 }
 
 typedef struct split {

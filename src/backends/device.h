@@ -9,6 +9,8 @@
 /* A GPU does the work of one queue in order, and that of several side by side. */
 typedef enum ls_queue { LS_COMPUTE, LS_EXCHANGE, LS_INPUT, LS_QUEUE_COUNT } ls_queue;
 
+typedef enum ls_activity { LS_BETWEEN, LS_IN_PASS, LS_IN_EXCHANGE, LS_ACTIVITY_COUNT } ls_activity;
+
 /* What a device with memory of its own adds to its kernels. The functions further down say what each does. */
 typedef struct ls_runtime {
     void (*upload)(ls_device *, void *to, const void *from, int64_t bytes);
@@ -16,6 +18,7 @@ typedef struct ls_runtime {
     void (*wait)(ls_device *);
     void (*order)(ls_device *, ls_queue first, ls_queue then);
     void (*mark_loop)(ls_device *, bool inside);
+    void (*lap)(ls_device *, ls_activity next);
     void *(*stream)(ls_device *); /* the current queue, for NCCL */
     void (*close)(ls_device *);
 } ls_runtime;
@@ -24,6 +27,9 @@ struct ls_device {
     const ls_kernels *kernels;
     ls_team *team;
     char *scratch;
+    double seconds[LS_ACTIVITY_COUNT]; /* of the laps that have ended; on a GPU, by the last wait */
+    double lap_start;
+    ls_activity activity;
 
     /* Only a GPU has the rest. It belongs to the thread that opened it. */
     const ls_runtime *runtime;
@@ -58,6 +64,8 @@ ls_status ls_device_status(const ls_device *device);
 void ls_continue_on(ls_device *device, ls_queue queue);
 /* Goes round many short kernels that the next step is likely to repeat, so that a GPU can launch them as one. */
 void ls_mark_loop(ls_device *device, bool inside);
+/* From when the device has done its work so far, its time counts towards `next`. */
+void ls_lap(ls_device *device, ls_activity next);
 
 /* For `LS_LAUNCH(device, matmul, &(ls_matmul){...})`. */
 #define LS_LAUNCH(device, kernel, ...) ((device)->kernels->kernel((device), __VA_ARGS__))

@@ -109,6 +109,12 @@ void ls_team_run(ls_team *team, int64_t count, ls_task *task, void *context)
     for (int64_t i = 0; i < helpers; i++)
         sem_post(&team->helpers[i].start);
     work(team, 0);
-    for (int64_t i = 0; i < helpers; i++)
+    int64_t started = helpers;
+    for (int64_t i = 0; team->spins && i < helpers; i++)
+        if (sem_trywait(&team->helpers[i].start) == 0) { /* it is asleep, or another job has its core */
+            task(context, i + 1, 0);
+            started--;
+        }
+    for (int64_t i = 0; i < started; i++)
         await(&team->finished, team->spins);
 }

@@ -11,5 +11,6 @@ ls_status ls_team_new(ls_team **out, int size, bool spin);
 void ls_team_free(ls_team *team);
 int ls_team_size(const ls_team *team);
 
-/* Runs tasks 0 to count - 1 and waits for them. Thread t starts with task t, then takes the next that is left. */
+/* Runs tasks 0 to count - 1 and waits for them. Thread t starts with task t, then takes the next that is left. In a
+ * team that spins, the caller also does the first task of a thread that has not woken by then. */
 void ls_team_run(ls_team *team, int64_t count, ls_task *task, void *context);

@@ -36,7 +36,7 @@ static ls_status find_recipe(const ls_recipe **out, const call *c, const char *n
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", *known ? ", " : "", (*recipe)->name);
     }
     if (!name)
-        return LS_FAIL(LS_BAD_INPUT, "train needs a recipe, one of: %s", known);
+        return LS_FAIL(LS_BAD_INPUT, "this command needs a recipe, one of: %s", known);
     return LS_FAIL(LS_BAD_INPUT,
                    "there is no recipe \"%s\"; this program has: %s. A model of your own trains through the C header "
                    "(docs/library.md); the door for PyTorch models, lockstep.torch, is not in this release",
@@ -91,6 +91,12 @@ static ls_status train(call *c)
     if (ls_switch(c->settings, "json") && ls_group_leads())
         puts(ls_result_json(c->result));
     return LS_OK;
+}
+
+static ls_status plan(call *c)
+{
+    LS_TRY(agree(read_training(c)));
+    return ls_plan(c->settings, stdout);
 }
 
 /* The run comes first, or else last. */
@@ -153,6 +159,8 @@ typedef struct command {
 static const command commands[] = {
     {"train", "RECIPE --data PATH [--out RUN] [settings]",
      "Train a model. Repeating the command resumes it, on any placement.", LS_FOR_TRAIN, train},
+    {"plan", "RECIPE --data PATH [settings]", "Time that training on each count of workers, and keep nothing of it.",
+     LS_FOR_TRAIN, plan},
     {"eval", "RUN [--split valid|test] [--data PATH]", "Score a run's weights.", LS_FOR_EVAL, evaluate},
     {"predict", "RUN [--prompt TEXT | --user ID | --data PATH] [--top-k K] [--out FILE]", "Use a run's weights.",
      LS_FOR_PREDICT, predict},
@@ -176,17 +184,18 @@ static ls_status explain(call *c, const command *chosen)
     printf("Usage: %s %s %s\n%s\n", c->program, chosen->name, chosen->usage, chosen->summary);
     if (!chosen->settings)
         return LS_OK;
+    const bool of_recipe = chosen->settings == LS_FOR_TRAIN;
     const char *name = take_name(c);
-    name = name || chosen->run != train ? name : ls_peek_flag("model", c->count, c->words);
+    name = name || !of_recipe ? name : ls_peek_flag("model", c->count, c->words);
     const ls_recipe *recipe = c->recipes[1] ? NULL : c->recipes[0];
-    if (name && chosen->run == train)
+    if (name && of_recipe)
         LS_TRY(find_recipe(&recipe, c, name));
-    if (!name || chosen->run == train || ls_settings_of_run(&c->settings, name, c->recipes) != LS_OK)
+    if (!name || of_recipe || ls_settings_of_run(&c->settings, name, c->recipes) != LS_OK)
         LS_TRY(ls_settings_new(&c->settings, recipe));
-    if (!name && chosen->run == train)
+    if (!name && of_recipe)
         ls_print_recipes(c->recipes);
     ls_print_settings(c->settings, chosen->settings);
-    for (const ls_recipe *const *each = c->recipes; *each && !c->settings->recipe && chosen->run != train; each++)
+    for (const ls_recipe *const *each = c->recipes; *each && !c->settings->recipe && !of_recipe; each++)
         LS_TRY(ls_print_own_settings(*each, c->settings, chosen->settings));
     return LS_OK;
 }
@@ -208,8 +217,8 @@ static ls_status dispatch(call *c)
     while (chosen < commands + LS_COUNT(commands) && strcmp(chosen->name, name) != 0)
         chosen++;
     if (chosen == commands + LS_COUNT(commands))
-        return LS_FAIL(LS_BAD_INPUT, "unknown command \"%s\"; the commands are train, eval, predict, diff and devices",
-                       name);
+        return LS_FAIL(LS_BAD_INPUT,
+                       "unknown command \"%s\"; the commands are train, plan, eval, predict, diff and devices", name);
     for (int i = 0; i < c->count; i++)
         if (strcmp(c->words[i], "--help") == 0 ||
             (strcmp(c->words[i], "-h") == 0 && !(i && ls_is_flag(c->words[i - 1]))))

@@ -159,6 +159,7 @@ ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool
     ls_tensor *tensor = ls_tape_take(tape, 1, sizeof *tensor);
     if (tensor)
         *tensor = (ls_tensor){.rows = rows, .cols = cols, .value = value, .wants_gradient = wants_gradient};
+    tape->work += value ? rows->count * cols : 0;
     return tensor;
 }
 

@@ -81,6 +81,7 @@ struct ls_tape {
     const ls_inputs *prefetched; /* by another tape, for these same items; or NULL */
     ls_first_error error;
     double data_seconds;
+    int64_t work;              /* the values of its tensors so far */
     int64_t preferred_samples; /* an op's wish for the micro-batch */
     const ls_pass *pass;
     ls_range items; /* of the stage; whole grains */

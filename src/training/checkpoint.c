@@ -39,6 +39,13 @@ static int arrays_in_use(const ls_mirror *state, const ls_trainer *t)
     return state->count - (t->stepped.counts.best_step ? 0 : t->job.model->weight_count);
 }
 
+ls_status ls_checkpoint_list(ls_mirror *state, ls_trainer *t, int *count)
+{
+    const ls_status status = list_state(state, t);
+    *count = arrays_in_use(state, t);
+    return status;
+}
+
 static ls_status write_checkpoint(ls_trainer *t)
 {
     /* The checkpoint counts on this much of the log. */
@@ -64,8 +71,7 @@ ls_status ls_checkpoint_save(ls_trainer *t)
         return LS_OK;
     const double start = ls_now();
     ls_engine *engine = &t->job.engine;
-    ls_link_gather(&engine->link, t->carried.now,
-                   ls_engine_bounds(engine, t->carried_samples, t->job.demand.grain, t->job.model->carried_cols));
+    ls_engine_gather_carried(engine, t->carried, t->carried_samples);
     LS_TRY(ls_link_await(&engine->link, LS_OK));
     LS_TRY(ls_agree(t->job.group, ls_leads(t) ? write_checkpoint(t) : LS_OK));
     t->saved_step = t->stepped.counts.step;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lockstep/run.h"
+#include "training/pass.h"
 
 atomic_int ls_stop_signal;
 atomic_bool ls_run_under_way;
@@ -66,28 +67,6 @@ static ls_pass pass_over(ls_engine *engine, const ls_batch *batch, int stage)
                      .context = engine};
 }
 
-static ls_range own_grains(const ls_engine *engine, const ls_pass *pass)
-{
-    return ls_engine_share(engine, engine->spec.group->rank, pass->grains);
-}
-
-static int64_t micro_batches(const ls_engine *engine, const ls_pass *pass)
-{
-    const ls_range own = own_grains(engine, pass);
-    const int64_t grains = own.end - own.begin;
-    return ls_min(grains, ls_round_up(ls_ceil_div(grains, ls_engine_micro_grains(engine, pass->stage)),
-                                      engine->placement.workers));
-}
-
-static ls_range micro_batch_items(const ls_engine *engine, const ls_pass *pass, int64_t index)
-{
-    const ls_range own = own_grains(engine, pass);
-    const ls_range grains = ls_share(own.end - own.begin, micro_batches(engine, pass), index);
-    const int64_t grain = ls_stage_grain(pass->replica, pass->stage);
-    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch);
-    return (ls_range){(own.begin + grains.begin) * grain, ls_min((own.begin + grains.end) * grain, items)};
-}
-
 /* Later micro-batches need no such help: the host is ahead of the GPU by then. */
 static void prefetch(ls_engine *engine, ls_sampler *sampler, int64_t step)
 {
@@ -95,45 +74,16 @@ static void prefetch(ls_engine *engine, ls_sampler *sampler, int64_t step)
     const ls_batch batch = ls_training_batch(sampler, step);
     const ls_pass pass = pass_over(engine, &batch, phase_of(engine, &batch)->first);
     const ls_inputs *inputs = &engine->first_inputs[batch.phase];
-    if (ahead->step == step || !micro_batches(engine, &pass))
+    const ls_range items = ls_pass_first_items(engine, &pass);
+    if (ahead->step == step || items.begin == items.end)
         return;
     ahead->step = step;
     ahead->tape.error.status = LS_OK;
-    ls_tape_begin(&ahead->tape, &pass, micro_batch_items(engine, &pass, 0));
+    ls_tape_begin(&ahead->tape, &pass, items);
     engine->gpu.queue = LS_INPUT;
     for (int i = 0; i < inputs->count; i++)
         ls_tape_input(&ahead->tape, inputs->requests[i]);
     engine->gpu.queue = LS_COMPUTE;
-}
-
-static const ls_inputs *prefetched(const ls_engine *engine, const ls_pass *pass, ls_range items)
-{
-    const ls_prefetch *ahead = &engine->prefetches[pass->batch->step % 2];
-    const bool fits = ahead->step && ahead->step == pass->batch->step &&
-                      pass->stage == phase_of(engine, pass->batch)->first && ahead->tape.items.begin == items.begin &&
-                      ahead->tape.items.end == items.end;
-    return fits ? &ahead->tape.inputs : NULL;
-}
-
-static int stop_signal(const ls_engine *engine)
-{
-    return engine->stoppable ? atomic_load(&ls_stop_signal) : 0;
-}
-
-static void run_micro_batch(void *context, int64_t index, int thread)
-{
-    const ls_pass *pass = context;
-    ls_engine *engine = pass->context;
-    ls_worker *worker = &engine->workers[thread];
-    if (stop_signal(engine) || worker->tape.error.status != LS_OK)
-        return;
-    const double start = ls_now();
-    const ls_range items = micro_batch_items(engine, pass, index);
-    worker->tape.prefetched = prefetched(engine, pass, items);
-    ls_tape_run(&worker->tape, pass, items);
-    if (pass->batch->step && pass->stage == phase_of(engine, pass->batch)->first && index == 0)
-        engine->first_inputs[pass->batch->phase] = worker->tape.inputs;
-    worker->busy_seconds += ls_now() - start;
 }
 
 static void send_full_buckets(const ls_pass *pass)
@@ -142,7 +92,6 @@ static void send_full_buckets(const ls_pass *pass)
     ls_sums_send(&engine->sums[pass->batch->phase], &engine->link, pass->stage, false);
 }
 
-/* The workers of a process take micro-batches from one queue, so a slow one simply does fewer. */
 static ls_status run_pass(attempt *a, ls_pass pass)
 {
     ls_engine *engine = a->engine;
@@ -150,30 +99,27 @@ static ls_status run_pass(attempt *a, ls_pass pass)
     const bool overlaps = pass.backward && engine->link.direct;
     pass.carried = a->carried;
     pass.after_op = overlaps ? send_full_buckets : NULL;
-    const double start = ls_now();
-    ls_team_run(engine->crew.team, micro_batches(engine, &pass), run_micro_batch, &pass);
+    ls_pass_run(engine, &pass);
     if (overlaps) /* even after a failure, since other ranks may have sent theirs */
         ls_sums_send(&engine->sums[a->batch->phase], &engine->link, pass.stage, true);
 
     ls_status status = LS_OK;
-    int64_t flags[3] = {stop_signal(engine)};
-    double busy = 0, data = 0;
+    int64_t flags[3] = {ls_engine_stop_signal(engine)};
     for (ls_worker *worker = engine->workers; worker < engine->workers + workers; worker++) {
         if (worker->tape.out_of_room)
             flags[1] = true;
         else if (status == LS_OK && ls_first_error_raise(&worker->tape.error) != LS_OK)
             status = LS_FAILED;
-        busy += worker->busy_seconds / workers;
-        data += worker->tape.data_seconds / workers;
-        worker->busy_seconds = worker->tape.data_seconds = 0;
     }
     status = ls_link_agree(&engine->link, status, flags, 2);
-    engine->clocks.data += data;
-    engine->clocks.compute += busy - data;
-    engine->clocks.waiting += ls_now() - start - busy;
     a->stopped_by = (int)flags[0];
     a->out_of_room = flags[1];
     return status;
+}
+
+static ls_activity exchange_or_update(const ls_engine *engine)
+{
+    return engine->spec.group->size > 1 ? LS_IN_EXCHANGE : LS_BETWEEN;
 }
 
 /* Small sums need no unit: each grain has a partial, and they add in grain order. */
@@ -182,7 +128,7 @@ static void collect_results(ls_engine *engine, const ls_pass *pass)
     ls_replica *replica = &engine->replica;
     const ls_model *model = replica->model;
     ls_device *device = ls_engine_device(engine);
-    const double start = ls_now();
+    ls_lap(device, exchange_or_update(engine));
     for (int i = 0; i < model->shared_count; i++) {
         const ls_slot *slot = &replica->slots[i];
         if (model->shared[i]->stage != pass->stage)
@@ -196,7 +142,7 @@ static void collect_results(ls_engine *engine, const ls_pass *pass)
                       &(ls_fold){slot->value, slot->partials, slot->cols, {(int64_t[]){0, pass->grains}, 1}});
         }
     }
-    engine->clocks.communication += ls_now() - start;
+    ls_lap(device, LS_BETWEEN);
     ls_replica_refresh(replica, device, pass->stage);
 }
 
@@ -225,10 +171,10 @@ static ls_status backward(attempt *a)
     ls_sums *sums = &engine->sums[a->batch->phase];
     for (int done = sums->phase->end - 1; !abandoned(a); done--) {
         const int stage = ls_stage_before(sums->phase, done);
-        const double start = ls_now();
+        ls_lap(device, exchange_or_update(engine));
         ls_sums_send(sums, &engine->link, done, true);
         ls_link_join(&engine->link);
-        engine->clocks.communication += ls_now() - start;
+        ls_lap(device, LS_BETWEEN);
         ls_sums_finish(sums, device, stage);
         if (stage == LS_BEFORE_STAGES) {
             ls_sums_measure(sums, device);
@@ -244,17 +190,14 @@ static ls_status backward(attempt *a)
 /* The one time in a step that the host waits for its device. A failure there shows at the next agreement. */
 static void await_scores(ls_engine *engine, const ls_batch *batch)
 {
-    const double start = ls_now();
     ls_device *device = ls_engine_device(engine);
     ls_download(device, engine->host_scores, engine->scores, score_bytes(engine, batch));
     ls_wait(device);
-    engine->clocks.compute += ls_now() - start;
 }
 
 static void add_scores(ls_engine *engine, const ls_batch *batch, double *totals)
 {
     const ls_transport *group = engine->spec.group;
-    const double start = ls_now();
     for (int stage = phase_of(engine, batch)->first; stage < phase_of(engine, batch)->end; stage++) {
         const int64_t grains = grains_of(engine, batch, stage);
         for (int metric = 0; metric < metrics_of(engine, batch); metric++) {
@@ -264,7 +207,6 @@ static void add_scores(ls_engine *engine, const ls_batch *batch, double *totals)
                 totals[metric] += (double)partials[g];
         }
     }
-    engine->clocks.communication += ls_now() - start;
 }
 
 static ls_status conclude(const attempt *a)
@@ -288,6 +230,25 @@ ls_status ls_engine_forward(ls_engine *engine, const ls_batch *batch, ls_carried
     if (!a.stopped_by)
         add_scores(engine, batch, outcome->totals);
     return LS_OK;
+}
+
+void ls_engine_start_clocks(ls_engine *engine, double start)
+{
+    ls_device *device = ls_engine_device(engine);
+    memset(device->seconds, 0, sizeof device->seconds);
+    engine->clocks = (ls_clocks){.workers = engine->placement.workers, .startup = engine->startup_seconds};
+    engine->step_start = start;
+}
+
+ls_clocks ls_engine_read_clocks(ls_engine *engine)
+{
+    const ls_device *device = ls_engine_device(engine);
+    ls_clocks clocks = engine->clocks;
+    clocks.seconds = ls_now() - engine->step_start;
+    clocks.passes = device->seconds[LS_IN_PASS];
+    clocks.exchange = device->seconds[LS_IN_EXCHANGE];
+    clocks.busy = engine->spec.card ? clocks.passes : clocks.busy;
+    return clocks;
 }
 
 void ls_engine_refresh(ls_engine *engine)
@@ -337,7 +298,7 @@ static ls_status try_gradient(attempt *a, ls_sampler *upcoming, bool *redo)
     ls_sums_restart(sums, ls_engine_device(engine));
     for (int stage = sums->phase->first; stage < sums->phase->end; stage++) {
         const ls_pass pass = pass_over(engine, a->batch, stage);
-        const ls_range own = own_grains(engine, &pass);
+        const ls_range own = ls_engine_share(engine, pass.grains);
         ls_sums_expect(sums, stage, own.end - own.begin, pass.grains);
     }
     LS_TRY(forward(a));

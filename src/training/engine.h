@@ -7,6 +7,7 @@
 #include "backends/cards.h"
 #include "training/placement.h"
 #include "training/sampler.h"
+#include "training/shares.h"
 #include "training/sums.h"
 
 /* The signal that asked for a stop, or 0. */
@@ -17,7 +18,10 @@ extern atomic_bool ls_run_under_way;
 typedef struct ls_worker {
     _Alignas(64) ls_device device; /* on a CPU */
     ls_tape tape;
-    double busy_seconds;
+    double busy_seconds, finish;
+    ls_range grains; /* dealt to it in this pass */
+    int64_t micro_batches;
+    _Alignas(64) atomic_int_fast64_t taken; /* of those, by any worker */
 } ls_worker;
 
 /* The inputs of a step's first micro-batch, sent to a GPU while it works on the step before. */
@@ -26,9 +30,11 @@ typedef struct ls_prefetch {
     int64_t step;
 } ls_prefetch;
 
-/* Seconds so far, as a mean over this rank's workers. */
+/* One rank's part in a step. */
 typedef struct ls_clocks {
-    double data, compute, communication, waiting;
+    double seconds, passes, exchange;
+    double busy, data; /* in the passes, as means over its workers */
+    double work, workers, startup;
 } ls_clocks;
 
 typedef struct ls_engine_spec {
@@ -50,13 +56,16 @@ typedef struct ls_engine {
     ls_link link;
     ls_placement placement;
     ls_worker *workers;
-    int64_t *first_worker; /* of each rank, and then the total */
+    int most_workers;      /* that there is room for */
+    int64_t total_workers; /* over all ranks */
+    ls_shares rank_shares, worker_shares;
     int64_t *bounds, *units_before;
     int64_t most_grains;                /* in a stage */
     float *scores, *host_scores;        /* of a batch: [stages][metrics][grains] */
     ls_digest *digests, *host_digests;  /* of the weights */
     int64_t grain_bytes[LS_MAX_STAGES]; /* a tape with one grain of that stage on it */
     int64_t tape_bytes;                 /* what a micro-batch aims at */
+    int64_t tape_ceiling;               /* that memory has allowed */
     int64_t margin;                     /* in eighths, for ragged samples that outgrow the trial's */
     int64_t reserved;                   /* on the GPU, for the tape */
     ls_inputs first_inputs[LS_MAX_PHASES];
@@ -64,7 +73,8 @@ typedef struct ls_engine {
     bool stoppable; /* heeds ls_stop_signal */
     bool prepared;  /* that phase has run since the weights changed */
     bool diverged;
-    ls_clocks clocks;
+    ls_clocks clocks, *rank_clocks;
+    double step_start, startup_seconds;
     ls_arena arena, memory;
 } ls_engine;
 
@@ -76,15 +86,21 @@ typedef struct ls_engine {
  * ranks. A zeroed engine may be closed. */
 ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec);
 ls_status ls_engine_start(ls_engine *engine, ls_placement placement);
+/* Between steps, on all ranks: the same devices, with no more workers than at the start. */
+ls_status ls_engine_rearrange(ls_engine *engine, ls_placement placement);
+/* Between steps, on all ranks: moves grains from slow ranks to fast ones if that pays. `carried` follows them. */
+ls_status ls_engine_rebalance(ls_engine *engine, int64_t grains, ls_carried carried, int64_t samples, bool *moved);
 void ls_engine_close(ls_engine *engine);
 /* For work on shared tensors: the GPU, or as many of this process's threads as can act as one. */
 ls_device *ls_engine_device(ls_engine *engine);
 /* The most grains of a stage that a worker holds at once. */
-int64_t ls_engine_micro_grains(const ls_engine *engine, int stage);
-/* Ranks get a stage's grains in proportion to their workers. */
-ls_range ls_engine_share(const ls_engine *engine, int rank, int64_t grains);
+int64_t ls_engine_micro_grains(ls_engine *engine, int stage);
+/* This rank's grains. Shares follow the ranks' speeds, and until those are known their workers. */
+ls_range ls_engine_share(ls_engine *engine, int64_t grains);
 /* The ranks' parts of an array with `cols` floats for each item of a stage. Valid until the next call. */
 const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain, int64_t cols);
+/* Gives every rank all the state that a batch of `samples` left, as must happen before the shares move. */
+void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t samples);
 /* After a tape on any rank has run out of memory: those ranks find more, or lower their micro-batch. */
 ls_status ls_engine_make_room(ls_engine *engine);
 /* `memory` is an arena of the engine's device that has never been reset. */
@@ -102,6 +118,15 @@ typedef struct ls_outcome {
     bool restarted;                /* memory ran out, so some samples have run twice */
     int stopped_by;                /* a signal; then nothing else is valid, and nothing has changed */
 } ls_outcome;
+
+static inline int ls_engine_stop_signal(const ls_engine *engine)
+{
+    return engine->stoppable ? atomic_load(&ls_stop_signal) : 0;
+}
+
+/* Call before a step, and after it. */
+void ls_engine_start_clocks(ls_engine *engine, double start);
+ls_clocks ls_engine_read_clocks(ls_engine *engine);
 
 /* Call when the weights have changed. */
 void ls_engine_refresh(ls_engine *engine);

@@ -21,6 +21,8 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
     for (int64_t number = 0; number < batches && !out->stopped_by && !*spoilt; number++) {
         const ls_batch batch = ls_held_out_batch(&job->sampler, split, number);
         ls_outcome outcome;
+        if (number && batch.samples < ls_largest_batch(&job->sampler, split)) /* a short batch is divided otherwise */
+            ls_engine_gather_carried(&job->engine, carried, ls_largest_batch(&job->sampler, split));
         LS_TRY(ls_engine_forward(&job->engine, &batch, carried, &outcome));
         ls_carried_commit(&carried);
         out->stopped_by = outcome.stopped_by;

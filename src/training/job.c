@@ -113,7 +113,13 @@ ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *
 {
     LS_TRY(ls_choose_seats(&job->seats, &job->wish, job->settings, job->processes,
                            (ls_seat_demand){job->demand.grains, job->demand.fixed_bytes, workers}));
-    return ls_run_ranks(job->processes, (int)ls_max(job->seats.workers, 1), task, context);
+    return ls_job_spread_again(job, job->seats.workers, task, context);
+}
+
+ls_status ls_job_spread_again(ls_job *job, int cards, ls_rank_task *task, void *context)
+{
+    job->local_ranks = (int)ls_max(ls_min(job->seats.workers, cards), 1);
+    return ls_run_ranks(job->processes, job->local_ranks, task, context);
 }
 
 static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
@@ -162,15 +168,15 @@ static ls_status choose_placement(ls_job *job, ls_split held_out, ls_placement *
 
 ls_status ls_job_start(ls_job *job, ls_split held_out)
 {
-    ls_placement placement = {.kernels = job->kernels};
-    LS_TRY(ls_agree(job->group, choose_placement(job, held_out, &placement)));
-    return ls_engine_start(&job->engine, placement);
+    job->usual = (ls_placement){.kernels = job->kernels};
+    LS_TRY(ls_agree(job->group, choose_placement(job, held_out, &job->usual)));
+    return ls_engine_start(&job->engine, job->usual);
 }
 
 void ls_say_devices(const ls_job *job)
 {
     const ls_placement *placement = &job->engine.placement;
-    const int64_t workers = job->engine.first_worker[job->group->size];
+    const int64_t workers = job->engine.total_workers;
     char ranks[48] = "", cards[1024];
     if (job->processes->size > 1)
         snprintf(ranks, sizeof ranks, " in %d MPI ranks", job->processes->size);

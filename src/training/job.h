@@ -26,6 +26,7 @@ typedef struct ls_job {
     const ls_kernels *kernels; /* the CPU's */
     ls_device_wish wish;
     ls_seats seats;
+    int local_ranks;
     fenv_t callers_arithmetic;
 
     /* Each rank has its own copy of the job, in which these differ. */
@@ -35,6 +36,7 @@ typedef struct ls_job {
     ls_carried held_out_state;
     ls_limits limits;
     ls_demand demand;
+    ls_placement usual; /* what the engine started with */
     ls_engine engine;
 } ls_job;
 
@@ -49,6 +51,8 @@ ls_status ls_job_build(ls_job *job, bool training);
 /* Chooses the devices, and runs `task` once for each rank of this process: on a thread for each GPU worker, or once
  * for the CPU. `workers` is over the whole run, or 0. */
 ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *context);
+/* Once more, with no more than the first `cards` of those in each process. */
+ls_status ls_job_spread_again(ls_job *job, int cards, ls_rank_task *task, void *context);
 
 /* In the task, on a copy of the job: makes room for the weights. ls_job_close follows whatever happens. */
 ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread);

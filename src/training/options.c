@@ -42,9 +42,11 @@ static const ls_setting common[] = {
 
     {"device", LS_TEXT, LS_PLACEMENT, ALL, "auto", .help = "auto, cpu, cuda, or cards as in cuda:0,2; auto is the GPUs that can be used, or else the CPU"},
     {"workers", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 4096,
-     .help = "workers over the whole run; auto is one for each GPU, or else core, that has a grain"},
+     .help = "workers over the whole run; auto times the first steps, and keeps as many GPUs or cores as help"},
     {"threads", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 1024,
      .help = "threads in each CPU worker; auto shares out the cores"},
+    {"cores", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 4096,
+     .help = "the CPU cores that each process may choose from; auto is those of its affinity mask and cgroup"},
     {"micro-batch", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = MOST,
      .help = "the most samples that a worker holds at once, rounded down to whole grains"},
     {"memory", LS_BYTES, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 0x1p53,

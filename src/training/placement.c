@@ -11,19 +11,48 @@ ls_limits ls_process_limits(const ls_settings *settings, const ls_transport *gro
     ls_limits limits = ls_machine_limits();
     /* Ranks that the launcher bound to cores have them already; the others all see the same ones. */
     const int64_t fair_share = limits.job_cpus / group->local_size;
-    limits.cpus = (int)ls_max(1, ls_min(limits.cpus, fair_share));
+    limits.cpus = (int)(ls_is_set(settings, "cores") ? ls_integer(settings, "cores")
+                                                     : ls_max(1, ls_min(limits.cpus, fair_share)));
     limits.memory = ls_is_set(settings, "memory") ? ls_integer(settings, "memory") : limits.memory / group->local_size;
     return limits;
 }
 
-static int64_t choose_micro_grains(int workers, int64_t room, ls_demand demand)
+/* Sets what follows from the workers and threads. */
+static void fit_crew(ls_placement *placement, const ls_transport *group, ls_limits limits, ls_demand demand)
 {
+    const int64_t room = limits.memory - demand.fixed_bytes - demand.data_bytes;
+    const int64_t busy = ls_min(placement->workers, ls_ceil_div(demand.grains, group->size));
     const int64_t preferred = ls_ceil_div(demand.preferred_samples, demand.grain) * demand.grain_bytes;
     /* Each micro-batch passes over all the weights and sums, so a large model wants a large one. */
     const int64_t one = ls_max(ls_max(WORKER_TAPE_BYTES, preferred), demand.fixed_bytes / 8);
     const int64_t all = ls_max(ls_max(ALL_TAPES_BYTES, 2 * preferred), demand.fixed_bytes / 4);
     /* Ragged samples can outgrow the grain that was measured, hence the margin. */
-    return ls_max(1, ls_min(one, ls_min(all, room * 3 / 4) / workers) / demand.grain_bytes);
+    const int64_t most = ls_min(one, room * 3 / 4 / busy);
+    placement->spin = placement->workers * placement->threads <= limits.cpus;
+    placement->worker_memory = room / busy;
+    placement->most_micro_grains = ls_max(1, most / demand.grain_bytes);
+    if (!placement->micro_batch_given)
+        placement->micro_grains = ls_max(1, ls_min(most, all / busy) / demand.grain_bytes);
+}
+
+bool ls_offer_allows(const ls_offer *offer, ls_lineup lineup)
+{
+    const ls_lineup start = offer->start;
+    if (offer->fixed || (offer->cards_fixed && lineup.cards != offer->cards_fixed))
+        return false;
+    return lineup.cards <= start.cards && lineup.workers >= 1 && lineup.workers <= start.workers &&
+           lineup.threads >= 1 && (!offer->threads_fixed || lineup.threads == start.threads) &&
+           lineup.workers * lineup.threads <= ls_max(offer->cores, ls_lineup_width(start)) &&
+           lineup.halvings <= offer->most_halvings && -lineup.halvings <= offer->most_doublings;
+}
+
+ls_placement ls_place_crew(ls_placement usual, ls_lineup lineup, const ls_transport *group, ls_limits limits,
+                           ls_demand demand)
+{
+    usual.workers = (int)ls_min(usual.workers, lineup.workers);
+    usual.threads = (int)ls_min(lineup.threads, ls_max(usual.threads, limits.cpus / usual.workers));
+    fit_crew(&usual, group, limits, demand);
+    return usual;
 }
 
 void ls_place_on_card(ls_placement *placement, const ls_settings *settings, int64_t memory, ls_demand demand)
@@ -54,13 +83,10 @@ ls_status ls_place(ls_placement *placement, const ls_settings *settings, const l
 
     placement->workers = workers;
     placement->threads = (int)(threads ? threads : ls_max(1, limits.cpus / workers));
-    placement->spin = workers * placement->threads <= limits.cpus;
-    placement->worker_memory = room / busy;
     placement->grain_bytes = demand.grain_bytes;
     placement->micro_batch_given = ls_is_set(settings, "micro-batch");
-    placement->micro_grains = ls_is_set(settings, "micro-batch")
-                                  ? ls_max(1, ls_integer(settings, "micro-batch") / demand.grain)
-                                  : choose_micro_grains(busy, room, demand);
+    placement->micro_grains = ls_max(1, ls_integer(settings, "micro-batch") / demand.grain);
+    fit_crew(placement, group, limits, demand);
     const int64_t held = ls_min(placement->micro_grains, ls_ceil_div(grains, workers));
     if (held * demand.grain_bytes > placement->worker_memory)
         return LS_FAIL(LS_BAD_INPUT,

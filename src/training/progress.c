@@ -28,7 +28,7 @@ static void say_opening(const ls_trainer *t, int64_t micro_batch)
 {
     const ls_job *job = &t->job;
     const ls_settings *settings = job->settings;
-    const int64_t workers = job->engine.first_worker[job->group->size], grain = job->demand.grain;
+    const int64_t workers = job->engine.total_workers, grain = job->demand.grain;
     const int64_t batch = t->carried_samples, grains = ls_ceil_div(batch, grain);
     char idle[96] = "";
     if (workers > grains)
@@ -47,28 +47,61 @@ static void say_opening(const ls_trainer *t, int64_t micro_batch)
         ls_say(settings, "Resuming after step %ld.", t->now.counts.step);
 }
 
+static void warn_of_crowding(const ls_job *job)
+{
+    const ls_placement *placement = &job->engine.placement;
+    const int threads = placement->workers * placement->threads, cores = job->limits.cpus;
+    if (!job->engine.spec.card && threads > cores)
+        ls_say(job->settings,
+               "Warning: %d %s take turns on %d core%s, so fewer would probably be faster. Leave out --workers and "
+               "--threads, and lockstep chooses by measuring.",
+               threads, placement->threads > 1 ? "threads" : "workers", cores, ls_plural(cores));
+}
+
+static ls_status log_placement(ls_trainer *t, const char *key, json_t *value)
+{
+    ls_job *job = &t->job;
+    const ls_placement *placement = &job->engine.placement;
+    const ls_card *card = job->engine.spec.card;
+    return ls_json_append(t->progress.timing, LS_TIMING_FILE,
+                          json_pack("{sI ss ss si sI si sI so}", "step", (json_int_t)t->now.counts.step, "device",
+                                    card ? card->name : "cpu", "isa", card ? "cuda" : placement->kernels->name, "ranks",
+                                    job->processes->size, "workers", (json_int_t)job->engine.total_workers, "threads",
+                                    placement->threads, "micro_batch",
+                                    (json_int_t)ls_min(ls_job_micro_batch(job), t->carried_samples), key, value));
+}
+
 ls_status ls_progress_open(ls_trainer *t)
 {
-    const ls_job *job = &t->job;
-    const ls_placement *placement = &job->engine.placement;
-    const int64_t workers = job->engine.first_worker[job->group->size];
-    const int64_t micro_batch =
-        ls_min(ls_engine_micro_grains(&job->engine, ls_first_sample_stage(job->model)) * job->demand.grain,
-               t->carried_samples);
+    ls_job *job = &t->job;
     ls_progress *p = &t->progress;
     p->on_terminal =
         isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");
-    say_opening(t, micro_batch);
+    say_opening(t, ls_min(ls_job_micro_batch(job), t->carried_samples));
+    warn_of_crowding(job);
     LS_TRY(ls_run_note_source(t->run.text, ls_text(job->settings, "data")));
     p->timing = fopen(ls_path_join(t->run.text, LS_TIMING_FILE).text, "ae");
     if (!p->timing)
         return LS_FAIL(LS_FAILED, "cannot write %s/" LS_TIMING_FILE ": %s", t->run.text, strerror(errno));
-    return ls_json_append(p->timing, LS_TIMING_FILE,
-                          json_pack("{sI ss ss si sI si sI sf}", "step", (json_int_t)t->now.counts.step, "device",
-                                    job->engine.spec.card ? job->engine.spec.card->name : "cpu", "isa",
-                                    job->engine.spec.card ? "cuda" : placement->kernels->name, "ranks",
-                                    job->processes->size, "workers", (json_int_t)workers, "threads", placement->threads,
-                                    "micro_batch", (json_int_t)micro_batch, "startup_seconds", ls_now() - p->started));
+    return log_placement(t, "startup_seconds", json_real(ls_now() - p->started));
+}
+
+static ls_status tell(ls_trainer *t, const char *key, const ls_finding *finding)
+{
+    if (!*finding->words.text)
+        return LS_OK;
+    if (finding->aloud) {
+        ls_progress_clear_bar(t);
+        ls_say(t->job.settings, "%s", finding->words.text);
+    }
+    return log_placement(t, key, json_string(finding->words.text));
+}
+
+ls_status ls_progress_news(ls_trainer *t, const ls_news *news)
+{
+    LS_TRY(tell(t, "choice", &news->choice));
+    LS_TRY(tell(t, "shares", &news->shares));
+    return tell(t, "warning", &news->warning);
 }
 
 static void describe(const ls_trainer *t, char *out, size_t size)
@@ -105,38 +138,28 @@ void ls_progress_clear_bar(ls_trainer *t)
 ls_status ls_progress_flush(ls_trainer *t)
 {
     ls_progress *p = &t->progress;
-    if (!p->line_steps)
+    if (!p->line.steps)
         return LS_OK;
-    const double steps = (double)p->line_steps;
-    const ls_clocks c = p->clocks;
-    json_t *line = json_pack(
-        "{sI sf sf sf sf sf sf sf sf}", "step", (json_int_t)t->now.counts.step, "step_seconds", p->line_seconds / steps,
-        "samples_per_second", ls_samples_per_second(p), "data", c.data / steps, "compute", c.compute / steps,
-        "communication", c.communication / steps, "waiting", c.waiting / steps, "update",
-        (p->line_seconds - c.data - c.compute - c.communication - c.waiting) / steps, "peak_mib", round(ls_peak_mib()));
-    p->line_steps = 0;
-    p->line_seconds = 0;
-    p->clocks = (ls_clocks){0};
+    json_t *line = json_pack("{sI sf sf}", "step", (json_int_t)t->now.counts.step, "samples_per_second",
+                             ls_samples_per_second(p), "peak_mib", round(ls_peak_mib()));
+    json_object_update_new(line, ls_timing_json(ls_timing_scaled(p->line, 1 / p->line.steps)));
+    p->line = (ls_timing){0};
     p->last_line = ls_now();
     return ls_json_append(p->timing, LS_TIMING_FILE, line);
 }
 
-ls_status ls_progress_step(ls_trainer *t, int64_t samples, double seconds)
+ls_status ls_progress_step(ls_trainer *t, int64_t samples, ls_timing timing)
 {
     ls_progress *p = &t->progress;
     if (p->first_samples) {
         p->timed_steps++;
         p->timed_samples += samples;
-        p->timed_seconds += seconds;
+        p->timed_seconds += timing.seconds;
     } else {
         p->first_samples = samples;
-        p->first_seconds = seconds;
+        p->first_seconds = timing.seconds;
     }
-    const ls_clocks c = t->job.engine.clocks;
-    p->clocks = (ls_clocks){p->clocks.data + c.data, p->clocks.compute + c.compute,
-                            p->clocks.communication + c.communication, p->clocks.waiting + c.waiting};
-    p->line_steps++;
-    p->line_seconds += seconds;
+    p->line = ls_timing_sum(p->line, timing);
     if (p->on_terminal && ls_now() - p->last_bar > 0.1)
         draw_bar(t);
     const int64_t every = ls_integer(t->job.settings, "log-every");

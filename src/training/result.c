@@ -63,11 +63,10 @@ ls_status ls_result_new(ls_result **out, ls_job *job, json_t *figures)
         json_decref(figures);
         return status;
     }
-    json_t *common =
-        json_pack("{so ss sI sI sI sf}", "fingerprint", ls_json_hash(fingerprint), "device",
-                  job->engine.spec.card ? "cuda" : "cpu", "batch", (json_int_t)job->sampler.batch, "grain",
-                  (json_int_t)job->demand.grain, "workers", (json_int_t)job->engine.first_worker[job->group->size],
-                  "peak_mib", round(ls_peak_mib()));
+    json_t *common = json_pack("{so ss sI sI sI sf}", "fingerprint", ls_json_hash(fingerprint), "device",
+                               job->engine.spec.card ? "cuda" : "cpu", "batch", (json_int_t)job->sampler.batch, "grain",
+                               (json_int_t)job->demand.grain, "workers", (json_int_t)job->engine.total_workers,
+                               "peak_mib", round(ls_peak_mib()));
     char *text = json_object_update_new(figures, common) == 0 ? json_dumps(figures, LS_JSON_DIGITS) : NULL;
     *out = text ? malloc(sizeof **out) : NULL;
     if (!*out) {

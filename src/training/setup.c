@@ -93,6 +93,7 @@ static ls_status count_steps(ls_trainer *t)
     if (!job->data.samples[LS_VALID] || (job->data.eval_epochs < 0 && !ls_is_set(settings, "eval-every")))
         t->eval_every = 0;
     t->patience = ls_integer(settings, "patience");
+    t->pause_step = ls_is_set(settings, "stop-after") ? ls_integer(settings, "stop-after") : -1;
     return LS_OK;
 }
 
@@ -166,10 +167,18 @@ static ls_status describe_experiment(ls_trainer *t)
 
 ls_status ls_trainer_start(ls_trainer *t, const ls_transport *group, int thread)
 {
-    t->start = thread ? NULL : json_incref(t->start);
     LS_TRY(ls_job_open(&t->job, group, thread));
     LS_TRY(ls_agree(group, allocate(t)));
-    LS_TRY(ls_agree(group, thread ? LS_OK : describe_experiment(t)));
-    LS_TRY(ls_agree(group, thread ? LS_OK : ls_agree_on_input(t->job.processes, ls_json_fingerprint(t->record, 0))));
+    const bool describes = !thread && !t->moving;
+    LS_TRY(ls_agree(group, describes ? describe_experiment(t) : LS_OK));
+    LS_TRY(ls_agree(group, describes ? ls_agree_on_input(t->job.processes, ls_json_fingerprint(t->record, 0)) : LS_OK));
     return ls_job_start(&t->job, t->job.data.samples[LS_VALID] ? LS_VALID : LS_TEST);
+}
+
+void ls_trainer_stop(ls_trainer *t)
+{
+    ls_arena_free(&t->arena);
+    ls_arena_free(&t->memory);
+    ls_optimiser_close(&t->optimiser);
+    ls_job_close(&t->job);
 }

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "training/result.h"
 #include "training/run_folder.h"
@@ -65,6 +64,7 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
     const bool logged = t->has_logged_evaluation;
     t->has_logged_evaluation = false;
     ls_progress_clear_bar(t);
+    LS_TRY(ls_steer_to_best(&t->steering, &t->job));
     if (!logged)
         LS_TRY(ls_validate(&t->job, t->now.counts.step, &evaluation));
     *signal = evaluation.stopped_by;
@@ -137,25 +137,50 @@ static ls_status commit(ls_trainer *t, const ls_batch *batch, const ls_outcome *
 }
 
 /* Nothing that a checkpoint holds changes before the update, so a signal can abandon the step. */
-static ls_status step(ls_trainer *t, int64_t *signal)
+static ls_status step(ls_trainer *t, const ls_batch *batch, int64_t *signal)
 {
     ls_engine *engine = &t->job.engine;
-    ls_sampler *sampler = &t->job.sampler;
-    const double start = ls_now();
-    const ls_batch batch = ls_training_batch(sampler, t->now.counts.step + 1);
     ls_outcome outcome;
-    engine->clocks = (ls_clocks){0};
+    if (batch->samples < t->carried_samples) /* a short batch is divided otherwise */
+        ls_engine_gather_carried(engine, t->carried, t->carried_samples);
     const ls_status computed =
-        ls_engine_gradient(engine, &batch, t->carried, batch.step < t->total_steps ? sampler : NULL, &outcome);
+        ls_engine_gradient(engine, batch, t->carried, batch->step < t->total_steps ? &t->job.sampler : NULL, &outcome);
     if (computed != LS_OK && !engine->diverged)
         return computed;
     LS_TRY(log_step(t)); /* the step before may be why this one diverged */
     LS_TRY(computed);
     *signal = outcome.stopped_by;
-    if (outcome.stopped_by)
+    return outcome.stopped_by ? LS_OK : commit(t, batch, &outcome);
+}
+
+/* Of that phase, before the run ends or pauses. */
+static double steps_left(const ls_trainer *t, int phase, ls_timing step)
+{
+    const int64_t end = t->pause_step >= 0 ? ls_min(t->pause_step, t->total_steps) : t->total_steps;
+    const double seconds = ls_is_set(t->job.settings, "max-time") ? ls_real(t->job.settings, "max-time") : INFINITY;
+    const double steps =
+        fmin((double)(end - t->now.counts.step), fmax(seconds - t->steering.elapsed, 0) / step.seconds);
+    return steps * (double)ls_phase_steps(&t->job.sampler, phase) / (double)t->epoch_steps;
+}
+
+static ls_status planned_step(ls_trainer *t, int64_t *signal)
+{
+    ls_job *job = &t->job;
+    const double start = ls_now();
+    const ls_batch batch = ls_training_batch(&job->sampler, t->now.counts.step + 1);
+    LS_TRY(ls_steer(&t->steering, job, batch.phase));
+    ls_engine_start_clocks(&job->engine, start);
+    LS_TRY(ls_agree(job->group, step(t, &batch, signal)));
+    if (*signal)
         return LS_OK;
-    LS_TRY(commit(t, &batch, &outcome));
-    return ls_leads(t) ? ls_progress_step(t, batch.samples, ls_now() - start) : LS_OK;
+    const ls_timing timing = ls_time_step(&job->engine);
+    const ls_step_report report = {timing, batch.phase, steps_left(t, batch.phase, timing), t->carried, batch.samples};
+    ls_news news;
+    LS_TRY(ls_steering_observe(&t->steering, job, &report, &news));
+    ls_status status = ls_leads(t) ? ls_progress_step(t, batch.samples, timing) : LS_OK;
+    if (status == LS_OK && ls_leads(t))
+        status = ls_progress_news(t, &news);
+    return ls_agree(job->group, status);
 }
 
 static bool is_finished(const ls_trainer *t)
@@ -166,13 +191,12 @@ static bool is_finished(const ls_trainer *t)
 /* Each round deals with the step just done (saving, validating), and then does the next or leaves. */
 static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
 {
-    const ls_settings *settings = t->job.settings;
     for (;;) {
         const wishes wish = poll_wishes(t);
-        const bool pause = wish.out_of_time || (ls_is_set(settings, "stop-after") &&
-                                                t->now.counts.step >= ls_integer(settings, "stop-after"));
+        const bool pause = wish.out_of_time || (t->pause_step >= 0 && t->now.counts.step >= t->pause_step);
         *signal = wish.signal;
-        if (wish.save || pause || *signal || !evaluated || is_finished(t))
+        const bool moves = ls_steering_move(&t->steering);
+        if (wish.save || pause || *signal || !evaluated || is_finished(t) || moves)
             LS_TRY(ls_agree(t->job.group, log_step(t)));
         if (wish.save || pause || t->now.counts.step == t->total_steps)
             LS_TRY(ls_checkpoint_save(t));
@@ -182,7 +206,9 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
             break;
         if (wish.save)
             LS_TRY(publish(t));
-        LS_TRY(ls_agree(t->job.group, step(t, signal)));
+        if (moves)
+            return ls_trainer_leave(t);
+        LS_TRY(planned_step(t, signal));
         if (*signal)
             break;
         if (t->now.counts.step % t->epoch_steps == 0)
@@ -190,7 +216,8 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
         evaluated = !ls_evaluation_due(t);
     }
     LS_TRY(ls_checkpoint_save(t));
-    return publish(t);
+    LS_TRY(publish(t));
+    return ls_steer_to_best(&t->steering, &t->job);
 }
 
 static ls_status explain_divergence(const ls_trainer *t)
@@ -250,78 +277,44 @@ static ls_status report(ls_result **out, ls_trainer *t, int64_t signal, const ls
                                    ls_samples_per_second(&t->progress)));
 }
 
-static ls_status train(ls_result **out, ls_trainer *t, const ls_transport *group, int thread)
+static ls_status begin(ls_trainer *t, bool *evaluated)
 {
-    LS_TRY(ls_trainer_start(t, group, thread));
+    const ls_transport *group = t->job.group;
     atomic_store(&ls_run_under_way, true);
     LS_TRY(ls_open_run(t));
-    t->job.engine.stoppable = true;
     t->next_save = ls_now() + LS_SECONDS_BETWEEN_SAVES;
+    *evaluated = !ls_evaluation_due(t) || t->has_logged_evaluation;
+    if (t->has_logged_evaluation)
+        LS_TRY(validate(t, &(int64_t){0}));
+    t->has_work = !*evaluated || !is_finished(t);
+    if (!t->has_work)
+        return LS_OK;
+    LS_TRY(ls_agree(group, ls_leads(t) ? ls_extend_run(t) : LS_OK));
+    return ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK);
+}
+
+ls_status ls_train_on(ls_result **out, ls_trainer *t, const ls_transport *group, int thread)
+{
+    const double start = ls_now();
     int64_t signal = 0;
-    bool evaluated = !ls_evaluation_due(t);
-    if (t->has_logged_evaluation) {
-        LS_TRY(validate(t, &signal));
-        evaluated = true;
-    }
-    const bool has_work = !evaluated || !is_finished(t);
-    if (has_work) {
-        LS_TRY(ls_agree(group, ls_leads(t) ? ls_extend_run(t) : LS_OK));
-        LS_TRY(ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK));
-    }
+    bool evaluated = true;
+    LS_TRY(ls_trainer_start(t, group, thread));
+    ls_steering_start(&t->steering, &t->job);
+    LS_TRY(t->moving ? ls_trainer_arrive(t) : begin(t, &evaluated));
+    t->job.engine.stoppable = true;
+    t->job.engine.startup_seconds = ls_now() - start;
     const ls_status status = loop(t, evaluated, &signal);
     ls_progress_clear_bar(t);
     if (status != LS_OK)
         return t->job.engine.diverged && !thread ? explain_divergence(t) : status;
+    if (t->moving)
+        return LS_OK;
     LS_TRY(ls_agree(group, ls_progress_flush(t)));
     ls_evaluation scores = {0};
     const bool finished = is_finished(t) && !signal, has_test = finished && t->job.data.samples[LS_TEST];
     if (has_test)
         LS_TRY(test(t, &scores));
     const ls_evaluation *tested = has_test && !scores.stopped_by ? &scores : NULL;
-    ls_progress_farewell(t, finished, has_work, tested);
+    ls_progress_farewell(t, finished, t->has_work, tested);
     return thread ? LS_OK : report(out, t, signal ? signal : scores.stopped_by, tested);
-}
-
-typedef struct training {
-    ls_trainer prepared;
-    ls_result **out;
-} training;
-
-static ls_status train_as_rank(void *context, const ls_transport *group, int thread)
-{
-    const training *shared = context;
-    ls_trainer t = shared->prepared;
-    const ls_status status = train(shared->out, &t, group, thread);
-    if (t.log)
-        fclose(t.log);
-    if (t.progress.timing)
-        fclose(t.progress.timing);
-    if (t.lock >= 0)
-        close(t.lock);
-    json_decref(t.record);
-    json_decref(t.start);
-    ls_arena_free(&t.arena);
-    ls_arena_free(&t.memory);
-    ls_optimiser_close(&t.optimiser);
-    ls_job_close(&t.job);
-    return status;
-}
-
-ls_status ls_train(ls_result **out, const ls_settings *settings)
-{
-    const ls_transport *processes;
-    LS_TRY(ls_group_join(&processes));
-    training t = {{.lock = -1, .saved_step = -1, .published_step = -1, .progress.started = ls_now()}, out};
-    ls_status status = ls_agree(processes, ls_trainer_prepare(&t.prepared, settings, processes));
-    if (status == LS_OK)
-        status = ls_job_spread(&t.prepared.job, ls_integer(t.prepared.job.settings, "workers"), train_as_rank, &t);
-    ls_request_stop(0);
-    json_decref(t.prepared.start);
-    ls_job_end(&t.prepared.job);
-    return status;
-}
-
-void ls_shutdown(void)
-{
-    ls_group_leave();
 }

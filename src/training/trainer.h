@@ -3,8 +3,11 @@
 #pragma once
 
 #include "base/files.h"
+#include "lockstep/run.h"
 #include "training/evaluate.h"
+#include "training/mirror.h"
 #include "training/optimiser.h"
+#include "training/planner/steering.h"
 
 enum { LS_SECONDS_BETWEEN_SAVES = 60 };
 
@@ -25,9 +28,7 @@ typedef struct ls_progress {
     int64_t timed_steps, timed_samples; /* since the first, which is the warm-up */
     double timed_seconds, first_seconds;
     int64_t first_samples;
-    int64_t line_steps; /* since the last line */
-    double line_seconds;
-    ls_clocks clocks; /* since the last line */
+    ls_timing line; /* of the steps since the last one */
     FILE *timing;
 } ls_progress;
 
@@ -40,7 +41,9 @@ typedef struct ls_trainer {
     bool extends;     /* the folder's record has fewer steps */
     json_t *start;    /* the fingerprint of --init-from */
     bool must_resume; /* those weights are gone */
+    bool has_work;
     int64_t total_steps, epoch_steps, eval_every, patience;
+    int64_t pause_step; /* or -1 */
     int best_metric;
 
     ls_standing now, stepped; /* with and without the evaluation of the current step */
@@ -60,6 +63,11 @@ typedef struct ls_trainer {
     int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
     double next_save;
     ls_progress progress;
+
+    ls_steering steering;
+    bool moving;   /* from some cards to others */
+    char *luggage; /* the state, while it is on none */
+    ls_arena luggage_room;
 } ls_trainer;
 
 static inline bool ls_leads(const ls_trainer *trainer)
@@ -76,6 +84,15 @@ static inline bool ls_evaluation_due(const ls_trainer *trainer)
 /* setup.c: first once in each process, and then for each of its ranks, on a copy of that trainer. */
 ls_status ls_trainer_prepare(ls_trainer *trainer, const ls_settings *settings, const ls_transport *processes);
 ls_status ls_trainer_start(ls_trainer *trainer, const ls_transport *group, int thread);
+/* Gives up this rank's devices and memory. */
+void ls_trainer_stop(ls_trainer *trainer);
+
+/* train.c: starts a rank, and trains until the run ends, pauses or is `moving`. */
+ls_status ls_train_on(ls_result **out, ls_trainer *trainer, const ls_transport *group, int thread);
+
+/* move.c: the first on the ranks that end, and the second on those that have then started. */
+ls_status ls_trainer_leave(ls_trainer *trainer);
+ls_status ls_trainer_arrive(ls_trainer *trainer);
 
 /* resume.c: claims the folder, and brings the trainer to its newest usable checkpoint or to step 0. */
 ls_status ls_open_run(ls_trainer *trainer);
@@ -88,12 +105,15 @@ void ls_print_init_from(const ls_trainer *trainer, FILE *out);
 ls_status ls_checkpoint_save(ls_trainer *trainer);
 /* LS_BAD_INPUT means that this checkpoint is unusable, and that nothing has changed. */
 ls_status ls_checkpoint_load(ls_trainer *trainer, int64_t step);
+/* All that a run goes on from: the first `count` arrays. Close the mirror even if this fails. */
+ls_status ls_checkpoint_list(ls_mirror *state, ls_trainer *trainer, int *count);
 /* Hands the first rank's state to the others. */
 ls_status ls_checkpoint_share(ls_trainer *trainer);
 
 /* progress.c */
 ls_status ls_progress_open(ls_trainer *trainer);
-ls_status ls_progress_step(ls_trainer *trainer, int64_t samples, double seconds);
+ls_status ls_progress_step(ls_trainer *trainer, int64_t samples, ls_timing timing);
+ls_status ls_progress_news(ls_trainer *trainer, const ls_news *news);
 void ls_progress_evaluation(ls_trainer *trainer, const ls_evaluation *evaluation);
 void ls_progress_clear_bar(ls_trainer *trainer);
 /* Logs the timing of the steps since the last line. */

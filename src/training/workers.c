@@ -34,10 +34,11 @@ ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
         return ls_no_room(device->heap);
     engine->host_scores = ls_twin(device, &engine->arena, engine->scores, scores);
     engine->host_digests = ls_twin(device, &engine->arena, engine->digests, digests);
-    engine->first_worker = ls_arena_zeroed(&engine->arena, (spec.group->size + 1) * word);
+    LS_TRY(ls_shares_open(&engine->rank_shares, &engine->arena, spec.group->size));
+    engine->rank_clocks = ls_arena_take(&engine->arena, spec.group->size * (int64_t)sizeof(ls_clocks));
     engine->bounds = ls_arena_take(&engine->arena, (spec.group->size + 1) * word);
     engine->units_before = ls_arena_take(&engine->arena, model->shared_count * word);
-    return engine->host_scores && engine->host_digests && engine->first_worker && engine->bounds && engine->units_before
+    return engine->host_scores && engine->host_digests && engine->rank_clocks && engine->bounds && engine->units_before
                ? LS_OK
                : LS_OUT_OF_MEMORY();
 }
@@ -49,27 +50,33 @@ ls_status ls_carried_open(ls_carried *carried, ls_arena *memory, const ls_model 
     return carried->now && carried->next ? LS_OK : ls_no_room(memory->heap);
 }
 
-ls_range ls_engine_share(const ls_engine *engine, int rank, int64_t grains)
+ls_range ls_engine_share(ls_engine *engine, int64_t grains)
 {
-    const int64_t *first = engine->first_worker, workers = first[engine->spec.group->size];
-    return (ls_range){grains * first[rank] / workers, grains * first[rank + 1] / workers};
+    const int64_t *own = ls_shares_divide(&engine->rank_shares, grains) + engine->spec.group->rank;
+    return (ls_range){own[0], own[1]};
 }
 
 const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain, int64_t cols)
 {
-    engine->bounds[0] = 0;
-    for (int rank = 0; rank < engine->spec.group->size; rank++)
-        engine->bounds[rank + 1] =
-            ls_min(ls_engine_share(engine, rank, ls_ceil_div(items, grain)).end * grain, items) * cols;
+    const int64_t *grains = ls_shares_divide(&engine->rank_shares, ls_ceil_div(items, grain));
+    for (int rank = 0; rank <= engine->spec.group->size; rank++)
+        engine->bounds[rank] = ls_min(grains[rank] * grain, items) * cols;
     return engine->bounds;
 }
 
-int64_t ls_engine_micro_grains(const ls_engine *engine, int stage)
+void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t samples)
+{
+    const int64_t cols = engine->spec.model->carried_cols;
+    if (cols)
+        ls_link_gather(&engine->link, carried.now, ls_engine_bounds(engine, samples, engine->spec.grain, cols));
+}
+
+int64_t ls_engine_micro_grains(ls_engine *engine, int stage)
 {
     const ls_engine_spec *spec = &engine->spec;
     const int64_t items = ls_stage_items(spec->model, stage, &(ls_batch){.samples = spec->samples});
-    const int64_t share = ls_ceil_div(ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)),
-                                      engine->first_worker[spec->group->size]);
+    const ls_range own = ls_engine_share(engine, ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)));
+    const int64_t share = ls_ceil_div(own.end - own.begin, engine->placement.workers);
     const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
     /* A graph's nodes and edges share few weights, so on a CPU nothing is gained by leaving the cache. */
     const bool cached = !spec->card && spec->model->stages[stage].items && !engine->placement.micro_batch_given;
@@ -78,7 +85,7 @@ int64_t ls_engine_micro_grains(const ls_engine *engine, int stage)
 }
 
 /* What the trial says that the fullest tape will take; or with `divisible`, the fullest that has several grains. */
-static int64_t expected_bytes(const ls_engine *engine, bool divisible)
+static int64_t expected_bytes(ls_engine *engine, bool divisible)
 {
     int64_t bytes = 0;
     for (int stage = 0; stage < engine->spec.model->stage_count; stage++) {
@@ -88,23 +95,33 @@ static int64_t expected_bytes(const ls_engine *engine, bool divisible)
     return bytes;
 }
 
+static int64_t bytes_to_reserve(ls_engine *engine)
+{
+    const int64_t expected = expected_bytes(engine, false);
+    return ls_min(expected + expected / 8 * engine->margin, engine->placement.worker_memory);
+}
+
 /* A GPU's tape gets its memory between steps. During one, cudaMalloc could wait for an exchange that in turn waits for
  * another card's thread, which the driver's lock then holds up. */
 static bool reserve(ls_engine *engine)
 {
     if (!engine->spec.card)
         return true;
-    const int64_t expected = expected_bytes(engine, false);
-    const int64_t bytes = ls_min(expected + expected / 8 * engine->margin, engine->placement.worker_memory);
+    const int64_t bytes = bytes_to_reserve(engine);
     engine->reserved = ls_arena_reserve(&engine->workers[0].tape.memory, bytes) ? bytes : 0;
     return engine->reserved;
+}
+
+static bool reserve_enough(ls_engine *engine)
+{
+    return bytes_to_reserve(engine) <= engine->reserved || reserve(engine);
 }
 
 /* Gives the samples that it lowered the micro-batch to, or 0 if it cannot. */
 static int64_t lower_micro_batch(ls_engine *engine)
 {
     while (expected_bytes(engine, true)) {
-        engine->tape_bytes = expected_bytes(engine, true) / 2;
+        engine->tape_bytes = engine->tape_ceiling = expected_bytes(engine, true) / 2;
         if (reserve(engine))
             return ls_engine_micro_grains(engine, ls_first_sample_stage(engine->spec.model)) * engine->spec.grain;
     }
@@ -146,21 +163,82 @@ ls_status ls_engine_make_room(ls_engine *engine)
     return agree_on_room(engine, short_of_room);
 }
 
+/* A device that has the threads it needs is left as it is. */
+static ls_status staff(ls_device *device, const ls_placement *placement, int threads, bool afresh)
+{
+    if (!afresh && device->team && ls_team_size(device->team) == threads)
+        return LS_OK;
+    ls_device_close(device);
+    return threads ? ls_device_open(device, placement->kernels, threads, placement->spin) : LS_OK;
+}
+
+static ls_status arrange_workers(ls_engine *engine, ls_placement placement)
+{
+    const bool other_count = placement.workers != engine->placement.workers;
+    const bool afresh = placement.spin != engine->placement.spin;
+    engine->placement = placement;
+    const int64_t doubled =
+        ls_min(placement.micro_grains << ls_max(-placement.halvings, 0), placement.most_micro_grains);
+    engine->tape_bytes = ls_min(ls_max(placement.micro_grains, doubled) * placement.grain_bytes, engine->tape_ceiling);
+    if (placement.halvings > 0)
+        engine->tape_bytes = expected_bytes(engine, false) >> placement.halvings;
+    LS_TRY(staff(&engine->crew, &placement, placement.workers, afresh));
+    for (int w = 0; w < engine->most_workers; w++) {
+        ls_worker *worker = &engine->workers[w];
+        if (!engine->spec.card)
+            LS_TRY(staff(&worker->device, &placement, w < placement.workers ? placement.threads : 0, afresh));
+        if (other_count) { /* the memory is divided anew */
+            ls_tape_close(&worker->tape);
+            ls_tape_open(&worker->tape, engine->spec.card ? &engine->gpu : &worker->device, placement.worker_memory);
+        }
+    }
+    if (other_count)
+        ls_shares_reset(&engine->worker_shares, placement.workers);
+    return LS_OK;
+}
+
 static ls_status start_workers(ls_engine *engine, ls_placement placement)
 {
     engine->workers = ls_arena_zeroed(&engine->arena, placement.workers * (int64_t)sizeof(ls_worker));
     if (!engine->workers)
         return LS_OUT_OF_MEMORY();
-    engine->placement = placement;
-    engine->tape_bytes = placement.micro_grains * placement.grain_bytes;
+    engine->most_workers = placement.workers;
     engine->margin = 1;
-    LS_TRY(ls_device_open(&engine->crew, placement.kernels, placement.workers, placement.spin));
-    for (ls_worker *worker = engine->workers; worker < engine->workers + placement.workers; worker++) {
-        if (!engine->spec.card)
-            LS_TRY(ls_device_open(&worker->device, placement.kernels, placement.threads, placement.spin));
-        ls_tape_open(&worker->tape, engine->spec.card ? &engine->gpu : &worker->device, placement.worker_memory);
-    }
-    return LS_OK;
+    engine->tape_ceiling = INT64_MAX;
+    LS_TRY(ls_shares_open(&engine->worker_shares, &engine->arena, placement.workers));
+    return arrange_workers(engine, placement);
+}
+
+/* Leaves each rank's count in the engine's bounds. */
+static void count_workers(ls_engine *engine)
+{
+    const ls_transport *group = engine->spec.group;
+    for (int rank = 0; rank < group->size; rank++)
+        engine->bounds[rank] = rank == group->rank ? engine->placement.workers : 0;
+    group->reduce(group, engine->bounds, group->size, LS_REDUCE_SUM);
+    engine->total_workers = 0;
+    for (int rank = 0; rank < group->size; rank++)
+        engine->total_workers += engine->bounds[rank];
+}
+
+ls_status ls_engine_rearrange(ls_engine *engine, ls_placement placement)
+{
+    LS_TRY(ls_link_agree(&engine->link, arrange_workers(engine, placement), (int64_t[1]){0}, 0));
+    if (!engine->spec.card)
+        engine->link.device = engine->link.cpu = ls_engine_device(engine);
+    count_workers(engine);
+    return agree_on_room(engine, !reserve_enough(engine));
+}
+
+ls_status ls_engine_rebalance(ls_engine *engine, int64_t grains, ls_carried carried, int64_t samples, bool *moved)
+{
+    *moved = ls_shares_review(&engine->rank_shares, grains);
+    if (!*moved)
+        return LS_OK;
+    ls_engine_gather_carried(engine, carried, samples);
+    LS_TRY(ls_link_await(&engine->link, LS_OK));
+    ls_shares_adopt(&engine->rank_shares);
+    return agree_on_room(engine, !reserve_enough(engine));
 }
 
 static ls_status open_link(ls_engine *engine)
@@ -179,9 +257,9 @@ ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
 {
     const ls_transport *group = engine->spec.group;
     LS_TRY(ls_agree(group, start_workers(engine, placement)));
-    for (int rank = group->rank + 1; rank <= group->size; rank++)
-        engine->first_worker[rank] = placement.workers;
-    group->reduce(group, engine->first_worker, group->size + 1, LS_REDUCE_SUM);
+    count_workers(engine);
+    for (int rank = 0; rank < group->size; rank++)
+        engine->rank_shares.members[rank].weight = (double)engine->bounds[rank];
     LS_TRY(open_link(engine));
     if (!placement.grain_bytes) /* a prediction's tape grows as it likes */
         return LS_OK;
@@ -198,7 +276,7 @@ ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
 void ls_engine_close(ls_engine *engine)
 {
     ls_link_close(&engine->link);
-    for (int i = 0; i < engine->placement.workers; i++) {
+    for (int i = 0; i < engine->most_workers; i++) {
         ls_tape_close(&engine->workers[i].tape);
         ls_device_close(&engine->workers[i].device);
     }

@@ -121,7 +121,8 @@ scaling() {
     while [ $count -gt 1 ]; do
         if [ $count != "$card_count" ] && [ "$(seconds_left)" -lt 25 ]; then
             say "| $recipe | $count | - | - | skipped: out of time | |"
-        elif train "cards-$count" "cuda:$(echo $cards | cut -d' ' -f1-$count | tr ' ' ,)" $sizes --steps $timed_steps &&
+        elif train "cards-$count" "cuda:$(echo $cards | cut -d' ' -f1-$count | tr ' ' ,)" --workers "$count" $sizes \
+            --steps $timed_steps &&
             ours=$(figure step_seconds) && route=$(sed -n 's/^Sums: *//p' "$work/err") && same cards-1 "cards-$count"; then
             say "| $recipe | $count | $(calculate "1000 * $ours") | $(calculate "$alone / $ours") | identical | $route |"
         else

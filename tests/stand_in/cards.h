@@ -12,13 +12,13 @@ constexpr uint64_t CARD_BYTES = uint64_t{8} << 30;
 struct Card {
     int index = 0; /* The physical one, whatever CUDA_VISIBLE_DEVICES says. */
     bool old = false, busy = false;
-    uint64_t free = CARD_BYTES, taken = 0, failing_kernel = 0, multiprocessors = 4;
+    uint64_t free = CARD_BYTES, taken = 0, failing_kernel = 0, multiprocessors = 4, block_nanoseconds = 1;
 
     bool used = false;
     cudaError_t sticky_error = cudaSuccess;
     uint64_t allocated = 0, peak = 0, allocations = 0;
     uint64_t kernels = 0, launches = 0, graph_launches = 0, waits = 0, bytes_up = 0, bytes_down = 0;
-    uint64_t bytes_ahead = 0, collectives = 0, overlapped = 0;
+    uint64_t bytes_ahead = 0, collectives = 0, overlapped = 0, blocks = 0;
 };
 
 cudaError_t current_card(Card **card);

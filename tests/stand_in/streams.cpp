@@ -1,12 +1,15 @@
 #include "streams.h"
 
+#include <memory>
 #include <utility>
 
 using namespace stand_in;
 
 struct CUevent_st {
     Card *card;
+    bool timed;
     Moment recorded;
+    std::shared_ptr<uint64_t> time; /* Shared with the queue. */
 };
 
 namespace
@@ -206,10 +209,10 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 {
-    if (flags != cudaEventDisableTiming)
-        misuse("only cudaEventDisableTiming events are supported");
+    if (flags & ~cudaEventDisableTiming)
+        misuse("cudaEventDisableTiming is the only flag of an event that is supported");
     return on_card([&](Card &card) {
-        *event = new CUevent_st{&card};
+        *event = new CUevent_st{&card, !flags};
         return cudaSuccess;
     });
 }
@@ -220,7 +223,24 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
         check_stream("cudaEventRecord", stream, card);
         if (!event || event->card != &card)
             return cudaErrorInvalidResourceHandle;
+        if (event->timed)
+            enqueue(stream, [time = event->time = std::make_shared<uint64_t>(), &card] {
+                *time = card.blocks * card.block_nanoseconds;
+                return true;
+            });
         event->recorded = stream->end;
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
+{
+    return on_card([&](Card &card) {
+        if (!start || !end || !start->time || !end->time || start->card != end->card)
+            return cudaErrorInvalidResourceHandle;
+        if (!reached(start->recorded) || !reached(end->recorded))
+            return cudaErrorNotReady;
+        *milliseconds = (float)(*end->time - *start->time) / 1e6F;
         return cudaSuccess;
     });
 }

@@ -34,7 +34,7 @@ static void expect_each_task_once(int size, bool spin)
         for (int i = 0; i < MOST_TASKS; i++)
             assert_int_equal(visits[i].runs, i < count);
         for (int i = 0; i < count; i++) {
-            assert_true(i < size ? visits[i].thread == i : visits[i].thread < size);
+            assert_true(i < size ? visits[i].thread == i || (spin && !visits[i].thread) : visits[i].thread < size);
             assert_int_equal(visits[i].on_caller, visits[i].thread == 0);
             assert_true(visits[i].on_caller || visits[i].blocks_signals);
         }

@@ -61,6 +61,7 @@ static void wait(ls_device *device)
         ls_gpu_check(gpu, cudaStreamSynchronize(stream));
     for (int i = 0; i < gpu->download_count && gpu->error.status == LS_OK; i++)
         memcpy(gpu->downloads[i].to, gpu->downloads[i].staged, (size_t)gpu->downloads[i].bytes);
+    ls_gpu_read_laps(device);
     gpu->staged = gpu->download_count = 0;
     gpu->busy = false;
 }
@@ -136,6 +137,7 @@ static void close_gpu(ls_device *device)
     cudaFree(gpu->offsets);
     cudaFreeHost(gpu->staging);
     ls_gpu_forget_graphs(gpu);
+    ls_gpu_forget_laps(gpu);
     if (gpu->event)
         cudaEventDestroy(gpu->event);
     for (int i = 0; i < LS_QUEUE_COUNT && gpu->streams[i]; i++)
@@ -143,7 +145,8 @@ static void close_gpu(ls_device *device)
     free(gpu);
 }
 
-static const ls_runtime runtime = {upload, download, wait, order, ls_gpu_mark_loop, current_stream, close_gpu};
+static const ls_runtime runtime = {upload,           download,   wait,           order,
+                                   ls_gpu_mark_loop, ls_gpu_lap, current_stream, close_gpu};
 
 ls_status ls_card_open(ls_device *device, const ls_card *card)
 {

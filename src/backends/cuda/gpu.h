@@ -13,6 +13,7 @@ enum {
     LS_MOST_GROUPS = 1 << 16, /* of uneven length, in one launch */
     LS_TRANSFERS = 1024,      /* downloads between two waits */
     LS_GRAPHS = 256,
+    LS_LAPS = 512, /* between two waits: enough for a step with the most stages */
 };
 
 /* A kernel and all that it is given. Equal bytes mean equal work. */
@@ -34,6 +35,11 @@ typedef struct ls_graph {
     int64_t last_use;
 } ls_graph;
 
+typedef struct ls_gpu_lap_start {
+    cudaEvent_t event;
+    ls_activity activity;
+} ls_gpu_lap_start;
+
 typedef struct ls_gpu {
     ls_card card;
     char name[96];
@@ -54,6 +60,9 @@ typedef struct ls_gpu {
     int held_count;
     ls_graph graphs[LS_GRAPHS];
     int64_t loops;
+
+    ls_gpu_lap_start laps[LS_LAPS];
+    int lap_count;
 } ls_gpu;
 
 /* gpu.c: keeps a failure, and returns whether the device is still good. */
@@ -65,6 +74,12 @@ void ls_gpu_mark_loop(ls_device *device, bool inside);
 /* The current queue's stream, with all launches so far on it; NULL once the device has failed. */
 cudaStream_t ls_gpu_stream(ls_device *device);
 void ls_gpu_forget_graphs(ls_gpu *gpu);
+
+/* laps.c */
+void ls_gpu_lap(ls_device *device, ls_activity next);
+/* Once the card has been waited for. */
+void ls_gpu_read_laps(ls_device *device);
+void ls_gpu_forget_laps(ls_gpu *gpu);
 
 /* kernels.cu */
 const ls_kernels *ls_cuda_kernels(void);

@@ -1,0 +1,107 @@
+#include "training/pass.h"
+
+/* A worker much slower than a micro-batch's owner would finish it later than the owner. */
+#define FIT_TO_HELP 0.7
+
+typedef struct shift {
+    ls_engine *engine;
+    const ls_pass *pass;
+    int workers; /* up to the last that has a grain */
+    double start;
+} shift;
+
+/* Returns how many workers that takes. */
+static int deal(ls_engine *engine, const ls_pass *pass)
+{
+    const ls_range own = ls_engine_share(engine, pass->grains);
+    const int64_t most = ls_engine_micro_grains(engine, pass->stage);
+    const int64_t *bounds = ls_shares_divide(&engine->worker_shares, own.end - own.begin);
+    int workers = 0;
+    for (; bounds[workers] < own.end - own.begin; workers++) {
+        ls_worker *worker = &engine->workers[workers];
+        worker->grains = (ls_range){own.begin + bounds[workers], own.begin + bounds[workers + 1]};
+        worker->micro_batches = ls_ceil_div(bounds[workers + 1] - bounds[workers], most);
+        atomic_store(&worker->taken, 0);
+    }
+    return workers;
+}
+
+static ls_range items_of(const ls_worker *owner, const ls_pass *pass, int64_t micro_batch)
+{
+    const ls_range grains = ls_share(owner->grains.end - owner->grains.begin, owner->micro_batches, micro_batch);
+    const int64_t grain = ls_stage_grain(pass->replica, pass->stage);
+    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch);
+    return (ls_range){(owner->grains.begin + grains.begin) * grain,
+                      ls_min((owner->grains.begin + grains.end) * grain, items)};
+}
+
+ls_range ls_pass_first_items(ls_engine *engine, const ls_pass *pass)
+{
+    return deal(engine, pass) ? items_of(engine->workers, pass, 0) : (ls_range){0};
+}
+
+static void run_micro_batch(const shift *s, ls_worker *worker, ls_range items)
+{
+    ls_engine *engine = s->engine;
+    const ls_batch *batch = s->pass->batch;
+    if (ls_engine_stop_signal(engine) || worker->tape.error.status != LS_OK)
+        return;
+    const double start = ls_now();
+    const bool opens_step = engine->spec.card && batch->step &&
+                            s->pass->stage == engine->spec.model->phases[batch->phase].first &&
+                            items.begin == items_of(worker, s->pass, 0).begin;
+    const ls_prefetch *ahead = &engine->prefetches[batch->step % 2];
+    const bool fetched = opens_step && ahead->step == batch->step && ahead->tape.items.begin == items.begin &&
+                         ahead->tape.items.end == items.end;
+    worker->tape.prefetched = fetched ? &ahead->tape.inputs : NULL;
+    ls_tape_run(&worker->tape, s->pass, items);
+    if (opens_step)
+        engine->first_inputs[batch->phase] = worker->tape.inputs;
+    worker->finish = ls_now();
+    worker->busy_seconds += worker->finish - start;
+}
+
+/* A worker does its own micro-batches, and then those that the others have not begun. */
+static void work(void *context, int64_t first, int thread)
+{
+    const shift *s = context;
+    const ls_member *members = s->engine->worker_shares.members;
+    for (int turn = 0; turn < s->workers; turn++) {
+        const int64_t number = (first + turn) % s->workers;
+        ls_worker *owner = &s->engine->workers[number];
+        if (turn && members[thread].weight < FIT_TO_HELP * members[number].weight)
+            continue;
+        for (int64_t next; atomic_load(&owner->taken) < owner->micro_batches &&
+                           (next = atomic_fetch_add(&owner->taken, 1)) < owner->micro_batches;)
+            run_micro_batch(s, &s->engine->workers[thread], items_of(owner, s->pass, next));
+    }
+}
+
+static void clock_workers(const shift *s)
+{
+    ls_engine *engine = s->engine;
+    ls_shares *shares = &engine->worker_shares;
+    for (int w = 0; w < s->workers; w++) {
+        ls_worker *worker = &engine->workers[w];
+        if (worker->busy_seconds > 0)
+            ls_shares_note(shares, w, (double)worker->tape.work, worker->finish - s->start);
+        engine->clocks.work += (double)worker->tape.work;
+        engine->clocks.busy += worker->busy_seconds / shares->count;
+        engine->clocks.data += worker->tape.data_seconds / shares->count;
+        worker->tape.work = 0;
+        worker->busy_seconds = worker->tape.data_seconds = 0;
+    }
+    /* Workers that take turns on a core have no speeds of their own. */
+    if (engine->placement.spin && ls_shares_review(shares, shares->bounds[shares->count]))
+        ls_shares_adopt(shares);
+}
+
+void ls_pass_run(ls_engine *engine, const ls_pass *pass)
+{
+    ls_device *device = ls_engine_device(engine);
+    shift s = {engine, pass, deal(engine, pass), ls_now()};
+    ls_lap(device, LS_IN_PASS);
+    ls_team_run(engine->crew.team, s.workers, work, &s);
+    ls_lap(device, LS_BETWEEN);
+    clock_workers(&s);
+}

@@ -1,0 +1,84 @@
+/* A run is one stint, or one on each set of cards that the planner takes it to. */
+#include <unistd.h>
+
+#include "training/trainer.h"
+
+typedef struct training {
+    ls_trainer first;   /* the process's first rank, which holds the run's files from one stint to the next */
+    ls_trainer pattern; /* for the other ranks */
+    ls_result **out;
+} training;
+
+static ls_status train_as_rank(void *context, const ls_transport *group, int thread)
+{
+    training *shared = context;
+    ls_trainer copy = shared->pattern, *t = thread ? &copy : &shared->first;
+    t->job = copy.job;
+    const ls_status status = ls_train_on(shared->out, t, group, thread);
+    if (status == LS_OK && t->moving && !thread)
+        ls_job_rank_cards(&t->job, &shared->pattern.job.seats);
+    ls_trainer_stop(t);
+    return status;
+}
+
+static void make_pattern(training *t, ls_job job)
+{
+    t->pattern = t->first;
+    t->pattern.job = job;
+    t->pattern.progress = (ls_progress){.started = t->first.progress.started};
+    t->pattern.luggage_room = (ls_arena){0};
+}
+
+static ls_status move_to(training *t, int cards)
+{
+    make_pattern(t, t->pattern.job);
+    return ls_job_spread_again(&t->pattern.job, cards, train_as_rank, t);
+}
+
+static ls_status train(training *t)
+{
+    ls_steering *steering = &t->first.steering;
+    const ls_settings *settings = t->first.job.settings;
+    make_pattern(t, t->first.job);
+    LS_TRY(ls_job_spread(&t->pattern.job, ls_integer(settings, "workers"), train_as_rank, t));
+    while (t->first.moving) {
+        const int before = steering->in_force.cards, wanted = ls_steering_move(steering);
+        ls_status status = move_to(t, wanted);
+        if (status != LS_OK && t->first.moving) { /* another job may have taken a card that this one gave up */
+            ls_say(settings, "Notice: staying on %d GPU%s, since a move to %d failed: %s.", before, ls_plural(before),
+                   wanted, ls_error());
+            ls_search_keep_cards(&steering->searches[0], before);
+            status = move_to(t, before);
+        }
+        LS_TRY(status);
+    }
+    return LS_OK;
+}
+
+ls_status ls_train(ls_result **out, const ls_settings *settings)
+{
+    const ls_transport *processes;
+    LS_TRY(ls_group_join(&processes));
+    training t = {{.lock = -1, .saved_step = -1, .published_step = -1, .progress.started = ls_now()}, .out = out};
+    ls_trainer *first = &t.first;
+    ls_status status = ls_agree(processes, ls_trainer_prepare(first, settings, processes));
+    if (status == LS_OK)
+        status = train(&t);
+    ls_request_stop(0);
+    if (first->log)
+        fclose(first->log);
+    if (first->progress.timing)
+        fclose(first->progress.timing);
+    if (first->lock >= 0)
+        close(first->lock);
+    json_decref(first->record);
+    json_decref(first->start);
+    ls_arena_free(&first->luggage_room);
+    ls_job_end(&first->job);
+    return status;
+}
+
+void ls_shutdown(void)
+{
+    ls_group_leave();
+}
