@@ -58,7 +58,7 @@ static void fill_columns(float *rows, int64_t heads, int64_t width)
 {
     for (int64_t i = 0; i < heads * heads; i++)
         for (int64_t c = 0; c < width; c++)
-            *rows++ = i / heads == i % heads;
+            *rows++ = i / heads == i % heads ? 1.0F : 0.0F;
 }
 
 static void fill_input_columns(const void *self, const ls_sample *sample, float *rows)
@@ -199,10 +199,9 @@ ls_tensor *lamp_logits(ls_tape *tape, const void *self)
     const lamp *l = self;
     pass p = {tape, l, l->encoder_dropout};
     ls_tensor *memory = l->graph_encoder ? encode_tokens(&p) : encode_features(tape, l);
-    if (l->graph_decoder) {
-        p.dropout = l->decoder_dropout;
+    p.dropout = l->decoder_dropout;
+    if (l->graph_decoder)
         return pass_messages(&p, memory);
-    }
     ls_tensor *hidden = ls_linear_relu(tape, memory, l->hidden);
     return ls_linear(tape, ls_dropout(tape, hidden, p.dropout, p.site), l->output);
 }
