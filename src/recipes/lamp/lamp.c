@@ -22,6 +22,7 @@ static ls_status load(void *self, const ls_settings *settings, ls_assets *assets
                                             : 1;
     data->grain = ls_min(ls_max((GRAIN_ROWS + rows / 2) / rows, 1), LARGEST_GRAIN);
     data->drop_last = data->drop_full_last = true;
+    lamp_suggest_rows(data, settings);
     return l->mask == LAMP_PRIOR && !data->trained_on ? lamp_find_prior(&l->data, assets) : LS_OK;
 }
 
@@ -56,6 +57,7 @@ const ls_recipe ls_lamp = {
     .size = sizeof(lamp),
     .load = load,
     .build = build,
+    .predict = lamp_predict,
     .release = release,
     .translate = lamp_translate,
     .more_settings = lamp_data_settings,

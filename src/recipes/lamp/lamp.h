@@ -84,3 +84,8 @@ ls_tensor *lamp_logits(ls_tape *tape, const void *self);
 void lamp_loss(ls_tape *tape, const lamp *l, ls_tensor *logits, float weight);
 /* The stage that makes `first_queries`, with a label for an item. */
 void lamp_ask(ls_tape *tape, const void *self);
+
+/* predict.c */
+/* For the command that a run suggests at its end. */
+void lamp_suggest_rows(ls_dataset *data, const ls_settings *settings);
+ls_status lamp_predict(void *self, const ls_settings *settings, ls_session *session, FILE *out);
