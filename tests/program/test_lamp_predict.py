@@ -256,6 +256,43 @@ class Thresholds(Rows):
         self.assertEqual(self.result(*words, ranks=3)["metrics"], self.result(*words)["metrics"])
 
 
+class Scaling(Rows):
+    def shifted(self, name, rows, seed):
+        """The same rows in other units, which float32 holds exactly. The last feature never varies."""
+        lines = [",".join([*(f"f{feature}" for feature in range(FEATURES)), "constant", *NAMES])]
+        for features, labels in self.cells(rows, seed):
+            lines.append(",".join(map(str, [*(x * 2**i + 100 * i for i, x in enumerate(features)), 7, *labels])))
+        return self.write(name, "\n".join(lines) + "\n")
+
+    def is_scaled(self, run):
+        return json.loads((run / "run.json").read_text())["experiment"]["standardize"]
+
+    def test_large_values_are_scaled_and_others_are_not(self):
+        flags, data = ["--labels", "tag*", "--epochs", 12], self.shifted("large.csv", 200, 1)
+        run = self.train("run", *flags, data=data)
+        self.assertIn("--standardize false", self.last.stderr)
+        raw = self.train("raw", *flags, "--standardize", "false", data=data)
+        self.assertEqual([self.is_scaled(each) for each in [run, raw, self.train("plain")]], [True, False, False])
+        scaled_loss, raw_loss = (self.result("eval", each)["metrics"]["valid_loss"] for each in [run, raw])
+        self.assertLess(scaled_loss, raw_loss - 0.05)
+        self.assert_same_run(run, self.train("asked", *flags, "--standardise", "--workers", 3, data=data))
+        self.assertEqual(self.answers(data=self.shifted("first.csv", 3, 1)), self.answers(data=data)[:3])
+        self.refused(self.training("no", "--standardize", data=self.words), "--encoder mlp")
+
+    def test_weights_keep_the_scales_that_they_know(self):
+        flags, data, more = ["--labels", "tag*"], self.shifted("large.csv", 200, 1), self.shifted("more.csv", 90, 5)
+        for name, given in [("scaled", []), ("raw", ["--standardize", "false"])]:
+            start = self.train(name, *flags, *given, data=data)
+            self.train(f"{name}-on", *flags, "--init-from", start / "model.safetensors", "--lr", 0, data=more)
+            first, second = (
+                self.answers("--top-k", 1, "-br_threshold", 1, run=run, data=more) for run in [name, f"{name}-on"]
+            )
+            self.assertEqual(first, second)
+        assets = self.folder / "scaled/assets.json"
+        assets.write_text(json.dumps({**json.loads(assets.read_text()), "feature-scales": "[[0, 1]]"}))
+        self.refused(["predict", "scaled", "--data", more], "damaged")
+
+
 class OnCards(Rows, CardTest):
     def test_eval_and_predict(self):
         self.on_cpu("-d_model", 6, "-d_inner_hid", 5, "-n_layers_enc", 1, out="run")

@@ -8,7 +8,10 @@ static const lamp_examples *examples_of(const void *self, const ls_sample *sampl
 
 static void fill_vector(const void *self, const ls_sample *sample, float *row)
 {
-    lamp_vector(&((const lamp *)self)->data.schema, examples_of(self, sample), sample->index, row);
+    const lamp *l = self;
+    lamp_vector(&l->data.schema, examples_of(self, sample), sample->index, row);
+    for (int64_t f = 0; l->scales && f < l->data.schema.features; f++)
+        row[f] = (row[f] - l->scales[f].mean) / l->scales[f].deviation;
 }
 
 ls_tensor *lamp_input_vector(ls_tape *tape, const lamp *l)

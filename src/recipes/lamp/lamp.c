@@ -22,6 +22,8 @@ static ls_status load(void *self, const ls_settings *settings, ls_assets *assets
                                             : 1;
     data->grain = ls_min(ls_max((GRAIN_ROWS + rows / 2) / rows, 1), LARGEST_GRAIN);
     data->drop_last = data->drop_full_last = true;
+    if (!data->trained_on)
+        LS_TRY(lamp_find_scales(l, settings, assets));
     lamp_suggest_rows(data, settings);
     return l->mask == LAMP_PRIOR && !data->trained_on ? lamp_find_prior(&l->data, assets) : LS_OK;
 }
@@ -33,6 +35,8 @@ static ls_status build(void *self, const ls_settings *settings, const ls_assets 
     LS_TRY(lamp_read_settings(l, settings));
     if (l->mask == LAMP_PRIOR)
         LS_TRY(lamp_read_prior(l, assets));
+    if (ls_switch(settings, "standardize"))
+        LS_TRY(lamp_read_scales(l, assets));
     lamp_declare_weights(l, model);
     ls_label_metrics(model, l->data.schema.labels, ls_real(settings, "br-threshold"));
     if (l->graph_decoder && !lamp_has_one_key(l)) {
@@ -48,6 +52,7 @@ static void release(void *self)
     lamp *l = self;
     lamp_free_data(&l->data);
     free(l->prior);
+    free(l->scales);
 }
 
 const ls_recipe ls_lamp = {

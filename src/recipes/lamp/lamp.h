@@ -3,7 +3,7 @@
 
 #include "recipes/lamp/examples.h"
 
-enum { LAMP_MAX_LAYERS = 48 };
+enum { LAMP_MAX_LAYERS = 48, LAMP_MOST_DENSE_FEATURES = 4096 /* wider rows are nearly always sparse */ };
 
 typedef enum lamp_mask { LAMP_NO_MASK, LAMP_INVEYE, LAMP_PRIOR } lamp_mask;
 typedef enum lamp_pooling { LAMP_NO_POOLING, LAMP_SUM, LAMP_MEAN } lamp_pooling;
@@ -23,6 +23,10 @@ typedef struct lamp_round {
     lamp_feed_forward feed_forward;
 } lamp_round;
 
+typedef struct lamp_scale {
+    float mean, deviation;
+} lamp_scale;
+
 typedef struct lamp {
     lamp_data data;
 
@@ -32,7 +36,8 @@ typedef struct lamp {
     int64_t width, inner_width, key_width, value_width, heads, label_heads;
     int encoder_layers, decoder_layers;
     float encoder_dropout, decoder_dropout, intermediate_weight;
-    uint32_t *prior; /* an ls_attention_mask's words */
+    uint32_t *prior;    /* an ls_attention_mask's words */
+    lamp_scale *scales; /* of each feature, or NULL */
 
     ls_dense features;             /* the mlp encoder */
     const ls_shared *feature_rows; /* its weight transposed, if the features are wide */
@@ -60,6 +65,11 @@ ls_status lamp_read_settings(lamp *l, const ls_settings *settings);
 /* Puts the graph of the labels that share a training row among the assets, unless they have one. */
 ls_status lamp_find_prior(const lamp_data *data, ls_assets *assets);
 ls_status lamp_read_prior(lamp *l, const ls_assets *assets);
+
+/* scaling.c */
+/* Resolves --standardize, and puts the scales among the assets unless they have some. */
+ls_status lamp_find_scales(const lamp *l, const ls_settings *settings, ls_assets *assets);
+ls_status lamp_read_scales(lamp *l, const ls_assets *assets);
 
 /* weights.c */
 void lamp_declare_weights(lamp *l, ls_model *model);

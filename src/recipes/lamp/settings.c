@@ -40,6 +40,8 @@ const ls_setting lamp_settings[] = {
     {"int-pred-weight", LS_REAL, .fallback = "0.2", .min = 0, .max = 1e6, .help = "the weight of each such loss"},
     {"no-dec-self-att", LS_SWITCH, .fallback = "false", .help = "no messages between labels"},
     {"no-enc-pos-embedding", LS_SWITCH, .fallback = "auto", .help = "ignore the order of words; auto is yes for features that are 0 or 1"},
+    {"standardize", LS_SWITCH, .fallback = "auto", .aliases = "standardise",
+     .help = "scale each feature to a mean of 0 and a deviation of 1; auto is yes if a value passes 10"},
     {"br-threshold", LS_REAL, LS_EXPERIMENT, ALL, "auto", .min = 1e-6, .max = 1, .help = "the probability from which a label is said; auto tunes one for each score"},
     {"top-k", LS_INTEGER, LS_RUN, LS_FOR_PREDICT, "auto", .min = 1, .max = INT32_MAX, .help = "labels for each row; auto is those that reach the threshold"},
 

@@ -5,8 +5,6 @@
 #include "numerics/scalars.h"
 #include "recipes/lamp/lamp.h"
 
-enum { MOST_DENSE_FEATURES = 4096 }; /* wider rows are nearly always sparse */
-
 typedef struct name {
     char text[96];
 } name;
@@ -83,7 +81,7 @@ static void write_sinusoids(float *values, int64_t rows, int64_t cols)
 static void declare_mlp_encoder(lamp *l, ls_model *model)
 {
     l->features = ls_dense_layer(model, "encoder.linear1", l->data.schema.features, l->width);
-    if (l->data.schema.features > MOST_DENSE_FEATURES)
+    if (l->data.schema.features > LAMP_MOST_DENSE_FEATURES && !l->scales)
         l->feature_rows = ls_shared_transpose(model, l->features.weight);
 }
 
