@@ -76,6 +76,8 @@ add_executable(spirals examples/spirals.c)
 target_link_libraries(spirals PRIVATE library)
 
 install(TARGETS lockstep library RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+configure_file(scripts/lockstep-convert-pt lockstep-convert-pt COPYONLY)
+install(PROGRAMS scripts/lockstep-convert-pt DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include)
 
 set(mpi_summary "none (LOCKSTEP_MPI is off)")

@@ -53,6 +53,10 @@ static ls_status read_files(lamp_data *data, lamp_loading *l)
                        "the model reads words in order, and %s has columns of features. Give a text file with a row's "
                        "words on each line, such as test_inputs.txt",
                        l->files[LS_TRAIN].text);
+    if (l->schema->kind != LAMP_WORDS && l->schema->feature_ids &&
+        (l->format == LAMP_PAIRED || l->format == LAMP_EXTREME))
+        ls_say(l->settings, "Notice: %s does not name its columns, so they are taken in the model's order.",
+               l->files[LS_TRAIN].text);
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++)
         if (*l->files[split].text)
             LS_TRY(read_split(l, split, &data->splits[split]));

@@ -238,12 +238,22 @@ static ls_status find_label_files(lamp_loading *l, const folder *f)
     return LS_OK;
 }
 
-static ls_status take_file(lamp_loading *l, const folder *f, const char *name)
+/* What the converter makes of a pickle; empty if it has not run. */
+static ls_path converted(const lamp_loading *l, const folder *f, const char *pickle)
 {
-    l->files[LS_TRAIN] = path_in(f, name);
-    const char *path = l->files[LS_TRAIN].text;
-    if (before(name, ".pt") >= 0)
-        return lamp_refuse_pickle(path);
+    const int prefix = before(pickle, PICKLE);
+    char name[NAME_MAX + 1];
+    snprintf(name, sizeof name, "%.*s%s%s_" INPUTS, prefix < 0 ? before(pickle, ".pt") : prefix, pickle,
+             prefix < 0 ? "_" : "", l->purpose == LAMP_PREDICTING ? "test" : "train");
+    return find_in(f, name);
+}
+
+static ls_status take_file(lamp_loading *l, const folder *f, const char *given)
+{
+    l->files[LS_TRAIN] = before(given, ".pt") >= 0 ? converted(l, f, given) : path_in(f, given);
+    const char *path = l->files[LS_TRAIN].text, *name = basename(path);
+    if (!*path)
+        return lamp_refuse_pickle(path_in(f, given).text);
     if (before(name, ".xml") >= 0 || before(name, "_" LABELS) >= 0)
         return LS_FAIL(LS_BAD_INPUT, "%s holds only labels; name its folder, or the file of features", path);
     if (!is_file(path))

@@ -83,71 +83,88 @@ static ls_status take_vector(const lamp_loading *l, ls_lines *inputs)
     return LS_OK;
 }
 
-/* Says whether the row was cut. */
-static bool take_words(const lamp_loading *l, ls_lines *inputs, int64_t *known)
+typedef struct reading {
+    const lamp_loading *l;
+    lamp_pair pair;
+    int64_t cut_rows, known_words, known_labels;
+    ls_names *unknown_labels;
+} reading;
+
+static ls_status take_words(reading *r, ls_lines *inputs)
 {
+    const lamp_loading *l = r->l;
+    /* An empty line gets a prediction too, so that row i is still line i. */
+    while (!r->pair.labelled && lamp_row_count(l->rows) < inputs->line - 1)
+        LS_TRY(lamp_end_row(l->rows, l->schema, inputs->path, inputs->line));
     const char *word;
     for (int64_t count = 0; (word = ls_next_word(&inputs->text)) && count < l->schema->most_words; count++) {
         const int32_t id = ls_name_id(l->schema->feature_ids, word);
         lamp_put_word(l->rows, id - 1);
-        *known += id > 0;
+        r->known_words += id > 0;
     }
-    return word != NULL;
+    r->cut_rows += word != NULL;
+    return LS_OK;
 }
 
-static ls_status take_labels(const lamp_loading *l, ls_lines *labels, ls_names *unknown)
+static ls_status take_labels(reading *r, ls_lines *labels)
 {
     for (const char *word; (word = ls_next_word(&labels->text));) {
-        const int32_t id = ls_name_id(l->schema->label_ids, word);
+        const int32_t id = ls_name_id(r->l->schema->label_ids, word);
+        r->known_labels += id > 0;
         if (id)
-            lamp_put_label(l->rows, id - 1);
-        else if (strcmp(word, LAMP_UNKNOWN_WORD) != 0 && !ls_names_add(unknown, word))
+            lamp_put_label(r->l->rows, id - 1);
+        else if (strcmp(word, LAMP_UNKNOWN_WORD) != 0 && !ls_names_add(r->unknown_labels, word))
             return LS_OUT_OF_MEMORY();
     }
     return LS_OK;
 }
 
-static ls_status read_rows(const lamp_loading *l, lamp_pair *p, ls_names *unknown)
+static ls_status report(const reading *r)
 {
-    const bool words = l->schema->kind == LAMP_WORDS;
-    int64_t cut = 0, known = 0;
-    for (bool found;;) {
-        LS_TRY(lamp_pair_next(p, &found));
-        if (!found)
-            break;
-        if (words)
-            cut += take_words(l, &p->inputs, &known);
-        else
-            LS_TRY(take_vector(l, &p->inputs));
-        if (p->labelled)
-            LS_TRY(take_labels(l, &p->labels, unknown));
-        LS_TRY(lamp_end_row(l->rows, l->schema, p->inputs.path, p->inputs.line));
-    }
+    const lamp_loading *l = r->l;
+    const lamp_pair *p = &r->pair;
     lamp_listing strangers = {0};
-    for (int32_t id = 1; id < unknown->count; id++)
-        lamp_list(&strangers, ls_name(unknown, id));
-    if (words && !known)
-        ls_say(l->settings, "Notice: %s has none of the words that %s has.", p->inputs.path, l->schema_origin);
-    if (cut)
-        ls_say(l->settings, "Notice: cutting %ld row%s of %s to %ld words (--max-seq-len).", cut, ls_plural(cut),
-               p->inputs.path, l->schema->most_words);
-    if (p->dropped)
-        ls_say(l->settings, "Notice: leaving out %ld row%s of %s with no words or no labels.", p->dropped,
-               ls_plural(p->dropped), p->inputs.path);
+    for (int32_t id = 1; id < r->unknown_labels->count; id++)
+        lamp_list(&strangers, ls_name(r->unknown_labels, id));
+    if (strangers.count && !r->known_labels)
+        return LS_FAIL(LS_BAD_INPUT, "%s has %s, and none of the labels that training knows, such as \"%.120s\"",
+                       p->labels.path, strangers.text, l->schema->label_names[0]);
     if (strangers.count)
         ls_say(l->settings, "Notice: leaving out the label%s %s of %s, too rare or absent in training.",
                ls_plural(strangers.count), strangers.text, p->labels.path);
+    if (l->schema->kind == LAMP_WORDS && !r->known_words && p->inputs.line)
+        ls_say(l->settings, "Notice: %s has none of the words that %s has.", p->inputs.path, l->schema_origin);
+    if (r->cut_rows)
+        ls_say(l->settings, "Notice: cutting %ld row%s of %s to %ld words (--max-seq-len).", r->cut_rows,
+               ls_plural(r->cut_rows), p->inputs.path, l->schema->most_words);
+    if (p->dropped)
+        ls_say(l->settings, "Notice: leaving out %ld row%s of %s with no words or no labels.", p->dropped,
+               ls_plural(p->dropped), p->inputs.path);
     return LS_OK;
+}
+
+static ls_status read_rows(reading *r)
+{
+    const lamp_loading *l = r->l;
+    lamp_pair *p = &r->pair;
+    for (bool found;;) {
+        LS_TRY(lamp_pair_next(p, &found));
+        if (!found)
+            return report(r);
+        LS_TRY(l->schema->kind == LAMP_WORDS ? take_words(r, &p->inputs) : take_vector(l, &p->inputs));
+        if (p->labelled)
+            LS_TRY(take_labels(r, &p->labels));
+        LS_TRY(lamp_end_row(l->rows, l->schema, p->inputs.path, p->inputs.line));
+    }
 }
 
 ls_status lamp_read_paired(lamp_loading *l, ls_split split)
 {
-    lamp_pair p;
-    ls_names *unknown = ls_names_new();
-    ls_status status = lamp_pair_open(&p, l, split);
+    reading r = {l, .unknown_labels = ls_names_new()};
+    ls_status status = lamp_pair_open(&r.pair, l, split);
     if (status == LS_OK)
-        status = unknown ? read_rows(l, &p, unknown) : LS_OUT_OF_MEMORY();
-    ls_names_free(unknown);
-    lamp_pair_close(&p);
+        status = r.unknown_labels ? read_rows(&r) : LS_OUT_OF_MEMORY();
+    ls_names_free(r.unknown_labels);
+    lamp_pair_close(&r.pair);
     return status;
 }

@@ -170,6 +170,7 @@ static ls_status name_columns(const survey *s)
     lamp_schema *schema = s->l->schema;
     lamp_listing skipped = {0}, categories = {0};
     LS_TRY(lamp_schema_open(schema, true));
+    schema->keep_case = true;
     for (int32_t i = 0; i < s->width; i++) {
         const column *c = &s->columns[i];
         const char *title = ls_title(file, i);
