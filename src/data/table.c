@@ -253,45 +253,45 @@ static int compare_widths(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-/* Stops at the first row that is as wide as most of the first rows are. Gives its width, or 0. */
-static int first_full_row(ls_table *t, const char *separator, ls_status *status)
+/* Stops at the first row that is as full as most of the first rows are. Gives the cells in the rows of its width. */
+static int64_t find_full_row(ls_table *t, const char *separator, ls_status *status)
 {
-    int widths[2 * LS_MAX_TITLE_LINES + 3], rows = 0;
+    int used[2 * LS_MAX_TITLE_LINES + 3], widths[LS_COUNT(used)], rows = 0;
     const char *sure_end = feof(t->file) ? t->end : t->end - LS_MAX_ROW_BYTES;
     start_again(t, separator);
-    for (ls_status read = LS_OK; rows < (int)LS_COUNT(widths) && t->at < sure_end && read == LS_OK;) {
+    for (ls_status read = LS_OK; rows < (int)LS_COUNT(used) && t->at < sure_end && read == LS_OK;) {
         if ((read = split_row(t)) != LS_OK)
             *status = read;
-        else if (used_cells(t))
-            widths[rows++] = used_cells(t);
+        else if ((used[rows] = used_cells(t)))
+            widths[rows++] = t->cell_count;
     }
-    if (!rows)
+    qsort(used, (size_t)rows, sizeof *used, compare_widths);
+    if (!rows || used[rows / 2] < 2)
         return 0;
-    qsort(widths, (size_t)rows, sizeof *widths, compare_widths);
     start_again(t, separator);
-    while (split_row(t) == LS_OK && used_cells(t) < widths[rows / 2])
+    while (split_row(t) == LS_OK && used_cells(t) < used[rows / 2])
         continue;
-    return widths[rows / 2] > 1 ? used_cells(t) : 0;
+    t->header_count = used_cells(t);
+    int64_t cells = 0;
+    for (int row = 0; row < rows; row++)
+        cells += widths[row] >= t->header_count && widths[row] <= t->cell_count + 1 ? t->header_count : 0;
+    return cells;
 }
 
-/* With no names to look for, the separator is the one that gives the earliest full row, and then the widest. */
+/* With no names to look for, the separator is the one that makes the largest even table. */
 static ls_status find_unknown_header(ls_table *t)
 {
     const char *best = NULL;
-    int64_t line = 0;
+    int64_t most = 0;
     ls_status status = LS_OK;
     for (size_t i = 0; i < LS_COUNT(usual_separators); i++) {
-        const bool last_resort = *usual_separators[i] == ' ';
-        const int width =
-            last_resort && (best || status != LS_OK) ? 0 : first_full_row(t, usual_separators[i], &status);
-        if (width && (!best || t->line < line || (t->line == line && width > t->header_count))) {
-            best = usual_separators[i];
-            line = t->line;
-            t->header_count = width;
-        }
+        const bool needless = *usual_separators[i] == ' ' && (best || status != LS_OK);
+        const int64_t cells = needless ? 0 : find_full_row(t, usual_separators[i], &status);
+        best = cells > most ? usual_separators[i] : best;
+        most = ls_max(most, cells);
     }
     if (best) {
-        first_full_row(t, best, &status);
+        find_full_row(t, best, &status);
         return LS_OK;
     }
     if (status != LS_OK)

@@ -39,7 +39,7 @@ add_unit_test(ranking)
 add_unit_test(labels)
 add_unit_test(misuse)
 
-foreach(name random units placement sampler team arena values catalogue recbole_keys)
+foreach(name random units placement sampler team arena values catalogue readers recbole_keys)
     add_unit_test(${name})
 endforeach()
 

@@ -67,6 +67,14 @@ ls_path scratch_path(void)
     return ls_path_join(scratch_folder.text, name);
 }
 
+void put_file(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "we");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
 ls_settings *settings_from(const ls_recipe *recipe, const char *pairs)
 {
     ls_settings *settings;

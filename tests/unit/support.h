@@ -36,6 +36,7 @@ uint32_t philox_word(ls_address address, uint32_t block, int word);
 
 /* A path that does not exist yet, in a folder that is removed at exit. */
 ls_path scratch_path(void);
+void put_file(const char *path, const char *text);
 
 /* From pairs such as "steps=3 lr=0.1". */
 ls_settings *settings_from(const ls_recipe *recipe, const char *pairs);

@@ -16,10 +16,7 @@ static ls_dataset data;
 
 static void put(const char *name, const char *text)
 {
-    FILE *file = fopen(ls_path_join(folder.text, name).text, "we");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
+    put_file(ls_path_join(folder.text, name).text, text);
 }
 
 static int new_folder(void **state)

@@ -110,6 +110,14 @@ static float parse_undeclared(reading *r, const char *text)
     return ls_parse_float(copy);
 }
 
+/* It may also write 1,0. */
+static int parse_label(const char *text)
+{
+    const bool padded = (*text == '0' || *text == '1') && text[1] == ',' && strspn(text + 2, "0") < 3 &&
+                        !text[2 + strspn(text + 2, "0")];
+    return padded ? *text - '0' : ls_parse_bit(text);
+}
+
 static ls_status take_number(reading *r, int32_t column, const char *text)
 {
     const ls_sheet *file = &r->sheet.file;
@@ -130,7 +138,7 @@ static ls_status take_cell(reading *r, int32_t column, const char *text)
     const ls_sheet *file = &r->sheet.file;
     const target t = r->targets[column];
     if (t.use == LABEL) {
-        const int bit = text ? ls_parse_bit(text) : -1;
+        const int bit = text ? parse_label(text) : -1;
         if (bit < 0)
             return LS_LINE_FAIL(file, "the label \"%.200s\" is %.60s, and must be 0 or 1. Mend the row or remove it",
                                 ls_title(file, column), text ? text : "missing");
