@@ -137,7 +137,8 @@ class Formats(InputTest):
             with self.subTest(name):
                 self.assert_same_weights(expected, self.train(f"run-{name}", data=self.put(name, files)))
 
-        self.train("plain", data="sparse")
+        self.put("capitals", each("{}.csv", lambda rows: table(rows).upper()))
+        self.train("plain", "--labels", "emu..cat", data="capitals")
         self.write("dense/pets-test.arff", dense(SPLITS["test"]).replace("0.25", "0.26", 1))
         self.refused(self.training("plain", data="dense"), "data")
 

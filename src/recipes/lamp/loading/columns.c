@@ -26,13 +26,6 @@ typedef struct reading {
     bool surely_decimal; /* some comma cannot be one that marks thousands */
 } reading;
 
-lamp_name lamp_value_name(const char *category, const char *value)
-{
-    lamp_name name;
-    snprintf(name.text, sizeof name.text, "%s=%s", category, value);
-    return name;
-}
-
 static bool is_value_name(const lamp_schema *schema, const char *feature)
 {
     for (const char *sign = feature; schema->categories->count > 1 && (sign = strchr(sign, '=')); sign++) {

@@ -15,16 +15,6 @@ static const struct {
     [LAMP_CSV] = {lamp_describe_columns, lamp_read_columns},
 };
 
-void lamp_list(lamp_listing *listing, const char *name)
-{
-    enum { SHOWN = 6 };
-    const size_t used = strlen(listing->shown);
-    if (listing->count++ < SHOWN)
-        snprintf(listing->shown + used, sizeof listing->shown - used, "%s\"%.120s\"", used ? ", " : "", name);
-    snprintf(listing->text, sizeof listing->text, listing->count > SHOWN ? "%s and %ld more" : "%s", listing->shown,
-             listing->count - SHOWN);
-}
-
 static ls_status read_split(lamp_loading *l, ls_split split, lamp_examples *examples)
 {
     const int64_t first = lamp_row_count(l->rows);

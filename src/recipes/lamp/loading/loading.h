@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "data/sheet.h"
 #include "recipes/lamp/examples.h"
+#include "recipes/lamp/loading/naming.h"
 
 enum { LAMP_MAX_FEATURES = 1 << 24, LAMP_MAX_LABELS = 1 << 20, LAMP_MAX_WORDS = 1 << 16, LAMP_MAX_ROWS = 500000000 };
 enum { LAMP_SURVEYED_ROWS = 1000 }; /* these show what a column or a file holds, where nothing declares it */
@@ -27,13 +28,6 @@ typedef struct lamp_loading {
     ls_path companions[3]; /* of paired files, the labels; of one Extreme Classification file, the row numbers */
     bool alone, named_train;
 } lamp_loading;
-
-/* Names for a message, of which only the first few are shown. */
-typedef struct lamp_listing {
-    int64_t count;
-    char shown[768], text[800];
-} lamp_listing;
-void lamp_list(lamp_listing *listing, const char *name);
 
 ls_status lamp_locate(lamp_loading *l);
 /* Empty if there is none. `own` says whether it is named after the data, or is merely the only one. */
@@ -65,8 +59,6 @@ bool lamp_has_schema(const ls_assets *assets);
 ls_status lamp_schema_store(const lamp_schema *schema, ls_assets *assets);
 uint64_t lamp_schema_fingerprint(const lamp_schema *schema);
 void lamp_schema_free(lamp_schema *schema);
-/* The names, in an order that depends on nothing else: by their bytes, but 9 before 10. NULL when out of memory. */
-const char **lamp_sorted_names(const ls_names *names);
 
 /* ARFF and CSV. */
 typedef struct lamp_sheet {
@@ -81,11 +73,6 @@ int32_t lamp_column_named(lamp_sheet *sheet, const char *name);
 /* Marks the columns that a setting lists. */
 ls_status lamp_mark_listed(lamp_sheet *sheet, const ls_settings *settings, const char *setting, bool *marks);
 ls_status lamp_mark_labels(const lamp_loading *l, lamp_sheet *sheet, bool *marks);
-/* The feature that says whether a category has that value. */
-typedef struct lamp_name {
-    char text[4096];
-} lamp_name;
-lamp_name lamp_value_name(const char *category, const char *value);
 ls_status lamp_describe_columns(lamp_loading *l);
 ls_status lamp_read_columns(lamp_loading *l, ls_split split);
 

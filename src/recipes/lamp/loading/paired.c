@@ -123,9 +123,7 @@ static ls_status report(const reading *r)
 {
     const lamp_loading *l = r->l;
     const lamp_pair *p = &r->pair;
-    lamp_listing strangers = {0};
-    for (int32_t id = 1; id < r->unknown_labels->count; id++)
-        lamp_list(&strangers, ls_name(r->unknown_labels, id));
+    const lamp_listing strangers = lamp_list_all(r->unknown_labels);
     if (strangers.count && !r->known_labels)
         return LS_FAIL(LS_BAD_INPUT, "%s has %s, and none of the labels that training knows, such as \"%.120s\"",
                        p->labels.path, strangers.text, l->schema->label_names[0]);

@@ -64,8 +64,7 @@ static void put(lamp_rows *rows, column *c, entry e)
 
 void lamp_put_feature(lamp_rows *rows, int32_t feature, float value)
 {
-    if (value != 0)
-        put(rows, &rows->inputs, (entry){feature, value});
+    put(rows, &rows->inputs, (entry){feature, value});
 }
 
 void lamp_put_word(lamp_rows *rows, int32_t feature)
@@ -103,6 +102,16 @@ static int32_t put_in_order(column *c)
     return repeated;
 }
 
+static void drop_zeros(column *c)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < c->pending_count; i++) {
+        c->pending[kept] = c->pending[i];
+        kept += c->pending[i].value != 0;
+    }
+    c->pending_count = kept;
+}
+
 static bool store(column *c, int64_t row, form f, int64_t width)
 {
     const int64_t start = row ? c->lists.starts[row] : 0;
@@ -134,6 +143,7 @@ ls_status lamp_end_row(lamp_rows *rows, const lamp_schema *schema, const char *p
         return LS_FAIL(LS_BAD_INPUT, "%s, line %ld: feature %d comes twice", path, line, repeated);
     if (rows->count == LAMP_MAX_ROWS)
         return LS_FAIL(LS_BAD_INPUT, "the data may have %d rows at most", LAMP_MAX_ROWS);
+    drop_zeros(inputs);
     put_in_order(&rows->labels);
     int64_t ones = 0;
     while (ones < inputs->pending_count && inputs->pending[ones].value == 1)

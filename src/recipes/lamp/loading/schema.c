@@ -17,27 +17,6 @@ ls_status lamp_schema_open(lamp_schema *schema, bool names_features)
                                                                                                : LS_OUT_OF_MEMORY();
 }
 
-static const char **listed_names(const ls_names *names)
-{
-    const char **list = calloc((size_t)names->count, sizeof *list);
-    for (int32_t id = 1; list && id < names->count; id++)
-        list[id - 1] = ls_name(names, id);
-    return list;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-const char **lamp_sorted_names(const ls_names *names)
-{
-    const char **list = listed_names(names);
-    if (list)
-        qsort(list, (size_t)names->count - 1, sizeof *list, compare_names);
-    return list;
-}
-
 ls_status lamp_schema_close(lamp_schema *schema, const char *path)
 {
     schema->features = schema->feature_ids ? schema->feature_ids->count - 1 : schema->features;
@@ -48,7 +27,7 @@ ls_status lamp_schema_close(lamp_schema *schema, const char *path)
     if (schema->labels < 1 || schema->labels > LAMP_MAX_LABELS)
         return LS_FAIL(LS_BAD_INPUT, "%s has %ld labels, and a model takes 1 to %d", path, schema->labels,
                        LAMP_MAX_LABELS);
-    return (schema->label_names = listed_names(schema->label_ids)) ? LS_OK : LS_OUT_OF_MEMORY();
+    return (schema->label_names = lamp_name_array(schema->label_ids)) ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
 static json_t *names_json(const ls_names *names)
@@ -122,7 +101,11 @@ ls_status lamp_read_schema(lamp_data *data, const ls_assets *assets)
 
 static uint64_t names_fingerprint(const ls_names *names, uint64_t so_far)
 {
-    return names && names->bytes ? ls_fingerprint(names->text, (size_t)names->bytes, so_far) : so_far;
+    for (int32_t id = 1; names && id < names->count; id++) {
+        const lamp_name name = lamp_folded(ls_name(names, id));
+        so_far = ls_fingerprint(name.text, strlen(name.text), so_far);
+    }
+    return so_far;
 }
 
 uint64_t lamp_schema_fingerprint(const lamp_schema *schema)

@@ -168,7 +168,7 @@ static ls_status name_columns(const survey *s)
 {
     const ls_sheet *file = &s->sheet.file;
     lamp_schema *schema = s->l->schema;
-    lamp_listing skipped = {0}, categories = {0};
+    lamp_listing skipped = {0};
     LS_TRY(lamp_schema_open(schema, true));
     schema->keep_case = true;
     for (int32_t i = 0; i < s->width; i++) {
@@ -180,8 +180,11 @@ static ls_status name_columns(const survey *s)
             LS_TRY(add_feature(s, title));
         if (c->use == CATEGORY)
             LS_TRY(add_category(s, title, c->seen ? c->seen : file->attributes[i].values));
-        if (c->use == TEXT || c->use == IDENTIFIER || (c->use == CATEGORY && c->seen))
-            lamp_list(c->use == CATEGORY ? &categories : &skipped, title);
+        if (c->use == CATEGORY && c->seen)
+            ls_say(s->l->settings, "Notice: \"%.120s\" becomes a feature of 0 or 1 for each of its values: %s.", title,
+                   lamp_list_all(c->seen).text);
+        if (c->use == TEXT || c->use == IDENTIFIER)
+            lamp_list(&skipped, title);
     }
     if (skipped.count && schema->feature_ids->count == 1)
         return LS_FAIL(LS_BAD_INPUT,
@@ -190,8 +193,7 @@ static ls_status name_columns(const survey *s)
                        file->path, skipped.text);
     if (skipped.count)
         ls_say(s->l->settings, "Notice: skipping the ids, text or dates in %s.", skipped.text);
-    if (categories.count)
-        ls_say(s->l->settings, "Notice: each different value in %s is a feature of 0 or 1.", categories.text);
+
     return lamp_schema_close(schema, file->path);
 }
 

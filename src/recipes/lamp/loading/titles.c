@@ -1,5 +1,4 @@
 /* Finding a sheet's columns by name, and which of them are labels. */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -23,23 +22,13 @@ void lamp_sheet_close(lamp_sheet *sheet)
     *sheet = (lamp_sheet){0};
 }
 
-static lamp_name fold(const char *name)
-{
-    lamp_name folded;
-    size_t i = 0;
-    for (; name[i] && i < sizeof folded.text - 1; i++)
-        folded.text[i] = (char)tolower((unsigned char)name[i]);
-    folded.text[i] = '\0';
-    return folded;
-}
-
 static void fold_titles(lamp_sheet *sheet)
 {
     sheet->folded = ls_names_new();
     sheet->folded_columns = calloc((size_t)sheet->file.width + 1, sizeof *sheet->folded_columns);
     for (int32_t column = 0; sheet->folded && sheet->folded_columns && column < sheet->file.width; column++) {
         const int32_t known = sheet->folded->count;
-        const int32_t id = ls_names_add(sheet->folded, fold(ls_title(&sheet->file, column)).text);
+        const int32_t id = ls_names_add(sheet->folded, lamp_folded(ls_title(&sheet->file, column)).text);
         sheet->folded_columns[id] = id == known ? column : -1;
     }
 }
@@ -51,7 +40,7 @@ int32_t lamp_column_named(lamp_sheet *sheet, const char *name)
         return id - 1;
     if (!sheet->folded && !sheet->folded_columns)
         fold_titles(sheet);
-    id = sheet->folded && sheet->folded_columns ? ls_name_id(sheet->folded, fold(name).text) : 0;
+    id = sheet->folded && sheet->folded_columns ? ls_name_id(sheet->folded, lamp_folded(name).text) : 0;
     return id ? sheet->folded_columns[id] : -1;
 }
 
@@ -74,9 +63,9 @@ static bool mark_item(lamp_sheet *sheet, char *item, bool *marks)
         last = lamp_column_named(sheet, dots + 2);
         *dots = '.';
     }
-    bool any = first >= 0 && last >= first;
+    bool any = first >= 0 && last >= 0;
     if (any) {
-        memset(marks + first, true, (size_t)(last - first) + 1);
+        memset(marks + ls_min(first, last), true, (size_t)abs(last - first) + 1);
         return true;
     }
     for (int32_t column = 0; star && column < sheet->file.width; column++) {
