@@ -101,6 +101,9 @@ static ls_status next_line(ls_sheet *sheet, scanner *s)
 
 static ls_status read_values(ls_sheet *sheet, scanner *s, ls_attribute *attribute)
 {
+    char *last_brace = strrchr(s->at, '}');
+    if (last_brace)
+        last_brace[1] = '\0'; /* a comment would make like declarations differ */
     const int32_t known = sheet->declarations->count;
     ls_names **domains = ls_grow(sheet->domains, &sheet->domain_room, known + 1, sizeof(ls_names *));
     sheet->domains = domains ? domains : sheet->domains;

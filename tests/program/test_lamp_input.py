@@ -157,8 +157,8 @@ class Formats(InputTest):
     def test_what_is_not_used_gets_a_notice(self):
         rows = dense(SPLITS["train"]) + "?,1,1,1,1,?,0,0,1\n1,1,1,1,1,1,0,0,1,{2}\n"
         files = {"pets.arff": rows, "other.csv": "", "train_adj.txt": "1", "tf_interactions.tsv": "a\tb"}
-        self.train("run", data=self.put("pets", files))
-        for notice in ["2 missing values, the first on line 102", "1 weighted row", "no test file", *files]:
+        self.train("run", "-keep_case", data=self.put("pets", files))
+        for notice in ["2 missing values, the first on line 102", "1 weighted row", "no test file", "--keep-case", *files]:
             self.assertIn(notice, self.last.stderr)
 
     def test_bad_files_are_refused_with_their_line_or_name(self):

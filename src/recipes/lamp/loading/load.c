@@ -29,6 +29,26 @@ static ls_status read_split(lamp_loading *l, ls_split split, lamp_examples *exam
     return LS_OK;
 }
 
+static void note_idle_settings(const lamp_loading *l, bool is_new)
+{
+    const bool columns = l->format == LAMP_ARFF || l->format == LAMP_CSV, paired = l->format == LAMP_PAIRED;
+    const struct {
+        const char *name;
+        bool used;
+    } settings[] = {{"labels", is_new && columns},
+                    {"ignore-columns", is_new && columns},
+                    {"inputs", is_new && paired},
+                    {"keep-case", is_new && paired},
+                    {"min-word-count", is_new && paired},
+                    {"max-seq-len", is_new && l->schema->kind == LAMP_WORDS},
+                    {"fold", l->format == LAMP_EXTREME && *l->companions[LS_TRAIN].text},
+                    {"val-frac", !*l->files[LS_VALID].text && !*l->companions[LS_VALID].text}};
+    for (size_t i = 0; i < LS_COUNT(settings); i++)
+        if (!settings[i].used && ls_is_given(l->settings, settings[i].name))
+            ls_say(l->settings, "Notice: --%s has no effect on these files%s.", settings[i].name,
+                   is_new ? "" : ", read as those of --init-from were");
+}
+
 static ls_status read_files(lamp_data *data, lamp_loading *l)
 {
     const bool is_new = !data->schema.label_names;
@@ -124,8 +144,8 @@ ls_status lamp_load_data(lamp_data *data, const ls_settings *settings, ls_assets
         hold_out_all(data);
     if (cut)
         LS_TRY(cut_validation(&data->splits[LS_TRAIN], &data->splits[LS_VALID], settings));
-    if (!cut && l.purpose == LAMP_TRAINING && ls_is_given(settings, "val-frac"))
-        ls_say(settings, "Notice: --val-frac has no effect, since the data has its own validation rows.");
+    if (l.purpose == LAMP_TRAINING)
+        note_idle_settings(&l, is_new);
     if (l.purpose == LAMP_TRAINING && !data->splits[LS_TEST].count)
         ls_say(settings,
                "Notice: there is no test file, so there will be no test scores. `eval RUN --data FILE` scores "

@@ -186,7 +186,8 @@ static ls_status search_folder(const lamp_loading *l, const folder *f, const cha
     if (rivals.count > 1)
         return LS_FAIL(LS_BAD_INPUT, "%s holds %s; name one of them with --data", f->path.text, rivals.text);
     if (l->purpose == LAMP_TRAINING && role_of(*chosen).split > LS_TRAIN)
-        return LS_FAIL(LS_BAD_INPUT, "%s holds %s, but no file for training", f->path.text, *chosen);
+        return LS_FAIL(LS_BAD_INPUT, "%s holds %s, but no file for training; to train on that one, name it with --data",
+                       f->path.text, *chosen);
     return LS_OK;
 }
 

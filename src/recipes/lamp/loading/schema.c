@@ -6,6 +6,9 @@
 
 #define ASSET "schema"
 
+/* Assets also go into the header of model.safetensors, which holds 100 MB, and where quotes are escaped twice. */
+enum { MOST_NAME_MIB = 64, QUOTE_BYTES = 8 };
+
 static const char *const kinds[] = {[LAMP_NUMBERS] = "numbers", [LAMP_BAG] = "bag", [LAMP_WORDS] = "words"};
 
 ls_status lamp_schema_open(lamp_schema *schema, bool names_features)
@@ -15,6 +18,11 @@ ls_status lamp_schema_open(lamp_schema *schema, bool names_features)
     schema->categories = ls_names_new();
     return (schema->feature_ids || !names_features) && schema->label_ids && schema->categories ? LS_OK
                                                                                                : LS_OUT_OF_MEMORY();
+}
+
+static int64_t stored_bytes(const ls_names *names)
+{
+    return names ? names->bytes + (int64_t)QUOTE_BYTES * names->count : 0;
 }
 
 ls_status lamp_schema_close(lamp_schema *schema, const char *path)
@@ -27,6 +35,11 @@ ls_status lamp_schema_close(lamp_schema *schema, const char *path)
     if (schema->labels < 1 || schema->labels > LAMP_MAX_LABELS)
         return LS_FAIL(LS_BAD_INPUT, "%s has %ld labels, and a model takes 1 to %d", path, schema->labels,
                        LAMP_MAX_LABELS);
+    if (stored_bytes(schema->feature_ids) + stored_bytes(schema->label_ids) > MOST_NAME_MIB * LS_MIB)
+        return LS_FAIL(
+            LS_BAD_INPUT,
+            "the names of the features and labels in %s take more than the %d MiB that a model's file has for them",
+            path, MOST_NAME_MIB);
     return (schema->label_names = lamp_name_array(schema->label_ids)) ? LS_OK : LS_OUT_OF_MEMORY();
 }
 

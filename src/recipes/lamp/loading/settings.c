@@ -22,6 +22,7 @@ const ls_setting lamp_data_settings[] = {
     {"max-seq-len", LS_INTEGER, .fallback = "300", .min = 1, .max = LAMP_MAX_WORDS, .help = "words in a row; later ones are dropped"},
     {"min-word-count", LS_INTEGER, .fallback = "0", .min = 0, .max = 0x1p53,
      .help = "know only the words and labels that the training file has more often than this"},
+    {"summarize-data", LS_SWITCH, LS_UPSTREAM}, /* the opening lines always do */
     {0},
 };
 // clang-format on

@@ -123,8 +123,10 @@ static ls_status find_uses(survey *s)
     for (int32_t i = 0; i < s->width; i++) {
         column *c = &s->columns[i];
         c->use = first_guess(s, i);
-        if ((c->use == CATEGORY || (c->use == NUMBER && is_named_as_id(ls_title(file, i)))) &&
-            !(c->seen = ls_names_new()))
+        const ls_names *declared = file->attributes[i].values;
+        const bool watched = c->use == CATEGORY ? !declared || declared->count > FEWEST_IDS
+                                                : c->use == NUMBER && is_named_as_id(ls_title(file, i));
+        if (watched && !(c->seen = ls_names_new()))
             return LS_OUT_OF_MEMORY();
     }
     LS_TRY(watch(s, LAMP_SURVEYED_ROWS));
