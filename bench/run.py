@@ -1,6 +1,8 @@
 """The benchmark: lockstep beside PyTorch, OpenBLAS and MKL, in one run. Prints the tables of docs/performance.md.
 
-python bench/run.py BUILD [PART...]      the parts: products, steps, exactness, size, recommenders, evaluation, lamp
+python bench/run.py BUILD [PART...]
+
+The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading.
 """
 
 import os
@@ -155,6 +157,7 @@ def main() -> None:
         recommenders = Recommenders(bench.build, bench.scratch)
         parts |= {"recommenders": lambda: recommenders.steps(bench.peak), "evaluation": recommenders.evaluation}
         parts["lamp"] = lambda: lamp.steps(bench.build, bench.scratch, bench.peak)
+        parts["loading"] = lambda: lamp.loading(bench.build, bench.scratch)
         for name in sys.argv[2:] or parts:
             parts[name]()
 
