@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import zipfile
 
+from simulated import full_speed_only
 from support import ProgramTest, tensors
 
 FEATURES, LABELS = [f"f{i}" for i in range(6)], ["cat", "dog", "emu"]
@@ -245,6 +246,33 @@ class Finding(InputTest):
         self.refused(self.training("no", "-dataset", "pets", data="loose/other-train.arff"), "different data")
         self.refused(self.training("no"), "--data")
 
+    def test_later_data_is_matched_by_name(self):
+        run = self.train("run", data=self.put("pets", each("{}.arff", dense)))
+        cells = list(csv.reader(table(SPLITS["test"]).splitlines()))
+        other = self.write("other.csv", lines(joined([f"note{i}", *row[::-1]]) for i, row in enumerate(cells)))
+        scores = self.result("eval", run, "--split", "test")["metrics"]
+        for data in [other, "pets/test.arff", self.write("rows.txt", extreme(SPLITS["test"]))]:
+            self.assertEqual(self.result("eval", run, "--data", data)["metrics"], scores)
+
+        unlabelled = self.write("new.csv", lines(joined(row[5::-1]) for row in cells))
+        unknown = self.write("new.arff", arff_header() + lines(joined([*x, *"???"]) for x, _ in SPLITS["test"]))
+        predictions = self.call("predict", run, "--data", "pets").stdout
+        for data in [other, unlabelled, unknown]:
+            self.assertEqual(self.call("predict", run, "--data", data).stdout, predictions)
+
+        renamed = self.write("renamed.csv", table(SPLITS["train"]).replace("f2", "size"))
+        for command in [["eval", run], ["predict", run], self.training("next", "--init-from", run)]:
+            self.refused([*command, "--data", renamed], 'lacks the feature "f2", which the model has', '"size"')
+        self.refused(["eval", run, "--data", unlabelled], 'lacks the labels "cat", "dog", "emu"')
+
+    def test_new_words_are_read_as_the_first_ones_were(self):
+        run = self.train("run", "-max_seq_len", 2, data=self.put("words", paired(SPLITS, words=True)))
+        new = self.write("new.txt", "f1 f2\nF1 f2 f3\n\nf1 yak\nf1 gnu\n\n")
+        output = self.call("predict", run, "--data", new, "--json", "--top-k", 3).stdout
+        rows = [json.loads(line)["labels"] for line in output.splitlines()]
+        self.assertEqual([rows.index(row) for row in rows], [0, 0, 2, 3, 3])
+        self.refused(["predict", run, "--data", self.write("new.csv", table(SPLITS["test"]))], "words in order")
+
 
 def preprocessed(splits, words=None):
     """What upstream's preprocessor saves. Its ids are in no particular order."""
@@ -314,6 +342,7 @@ class Upstream(InputTest):
             self.assertIn(phrase, self.convert(self.training("run", data=self.put(f"set{i}", files)), expect=2).stderr)
             self.assertEqual({path.name: path.read_bytes() for path in (self.folder / f"set{i}").iterdir()}, files)
 
+    @full_speed_only
     def test_the_command_that_users_copy(self):
         features, labels = [f"v{i}" for i in range(128)], [f"concept{i}" for i in range(81)]
         files = {"nus-wide-full-cVLADplus.xml": xml(labels)}
