@@ -8,6 +8,7 @@ import json
 
 from shop import ShopTest
 from support import ProgramTest
+from tagged import TaggedTest
 
 NUMERICS_VERSION = 1
 STORED = {
@@ -31,6 +32,14 @@ KGAT = {
         "56f51216c8aa714b"
     ),
 }
+LAMP = {
+    "numbers": {
+        "--steps 12 --batch 8": "394ff7b11dbfab73",
+        "--steps 2 --batch 6 -label_mask inveye -int_preds -n_head2 3 -d_v 5 --standardize": "223a75f144cf5e4f",
+    },
+    "words": {"--steps 4 --batch 8 -d_k 3": "7b723176697009df"},
+    "wide": {"--steps 5 -decoder mlp -d_model 4 -lr_decay 0.5": "359f6a7453becfc1"},
+}
 
 
 def digest(run):
@@ -46,7 +55,7 @@ class Checks:
             for isa, workers, threads in [("portable", 2, 1), (fastest, 3, 2)]:
                 with self.subTest(flags=flags, isa=isa):
                     placement = ["--isa", isa, "--workers", workers, "--threads", threads]
-                    run = self.train(f"{number}-{isa}", *flags.split(), *placement)
+                    run = self.train(f"{number}-{isa}", *flags.split(), *placement, "--overwrite")
                     self.assertEqual(json.loads((run / "run.json").read_text())["numerics_version"], NUMERICS_VERSION)
                     self.assertEqual(digest(run), stored)
 
@@ -69,3 +78,11 @@ class Recommenders(Checks, ShopTest):
     def test_kgat(self):
         self.recipe = "kgat"
         self.check(KGAT)
+
+
+class Lamp(Checks, TaggedTest):
+    rows = 60
+
+    def test_lamp(self):
+        for self.kind, cases in LAMP.items():
+            self.check(cases)

@@ -1,5 +1,8 @@
 """The placement matrix for lamp."""
 
+import shutil
+from pathlib import Path
+
 import test_placement
 from support import log, needs_mpi
 from tagged import TaggedTest
@@ -71,3 +74,26 @@ class GraphEncoder(Checks, TaggedTest):
         ("words", "-enc_transform sum -label_mask inveye"),
         ("words", "-enc_transform mean -decoder mlp -n_head 1"),
     ]
+
+
+class StoredRuns(TaggedTest):
+    rows = 60
+
+    def test_one_of_each_format_opens_and_resumes(self):
+        """Each was made with these flags and --stop-after 9, which is just past the first validation."""
+        sizes = "--steps 14 --batch 7 -d_model 4 -d_inner_hid 3 -n_layers_enc 1"
+        for self.kind, words in [("numbers", f"{sizes} --standardize"), ("words", sizes)]:
+            flags, data = words.split(), getattr(self, self.kind)
+            direct = log(self.train(f"direct-{self.kind}", *flags))
+            runs = list((Path(__file__).parent / "stored").glob(f"lamp-{self.kind}-format-*"))
+            self.assertTrue(runs)
+            for stored in runs:
+                run = shutil.copytree(stored, self.folder / stored.name)
+                self.assertIn("probability", self.call("predict", run, "--data", data, "--top-k", 1).stdout)
+                scores = self.result("eval", run, "--data", data, "--split", "valid")["metrics"]
+                first = next(line for line in direct if "valid_loss" in line)
+                self.assertAlmostEqual(scores["valid_loss"], first["valid_loss"], places=4)
+                for resumed, unbroken in zip(log(self.train(run, *flags)), direct, strict=True):
+                    name = "loss" if "loss" in unbroken else "valid_loss"
+                    self.assertAlmostEqual(resumed[name], unbroken[name], places=4)
+                self.assertIn("Resuming after step 9", self.last.stderr)
