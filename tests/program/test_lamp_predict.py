@@ -301,7 +301,6 @@ class OnCards(Rows, CardTest):
         self.assertEqual(self.answers("--top-k", LABELS, "--device", "cuda", data=new, env=machine("ok")), expected)
         self.assert_worked(0)
         words = ["eval", "run", "--data", new]
-        self.assertEqual(
-            self.result(*words, "--workers", 3)["metrics"], self.result(*words, program="lockstep")["metrics"]
-        )
+        scores = self.result(*words, program="lockstep")["metrics"]
+        self.assertEqual(self.result(*words, "--workers", 3)["metrics"], scores)
         self.assert_worked(0, 1, 2)
