@@ -57,7 +57,7 @@ ls_status lamp_read_prior(lamp *l, const ls_assets *assets)
     const char *text = ls_asset(assets, ASSET);
     const size_t length = (size_t)(labels * words * DIGITS);
     bool whole = text && strspn(text, "0123456789abcdef") == length && !text[length];
-    l->prior = malloc((size_t)(labels * words) * sizeof *l->prior);
+    l->prior = calloc((size_t)(labels * words), sizeof *l->prior);
     if (!l->prior)
         return LS_OUT_OF_MEMORY();
     for (int64_t i = 0; whole && i < labels * words; i++) {

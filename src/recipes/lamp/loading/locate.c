@@ -149,13 +149,13 @@ static int rank_of(const lamp_loading *l, const char *name, lamp_format format, 
     return ((other_size * 4 + by_role) * LAMP_NO_FORMAT + (int)format) * 2 + !after_folder;
 }
 
-static ls_status search_folder(const lamp_loading *l, const folder *f, const char **chosen)
+static ls_status search_folder(const lamp_loading *l, const folder *f, const char **out)
 {
     const ls_path folder_name = ls_data_name(f->path.text);
     const bool small = ls_switch(l->settings, "small");
     lamp_listing rivals = {0};
     int best = INT32_MAX;
-    *chosen = NULL;
+    const char *chosen = NULL;
     for (int i = 0; i < f->count; i++) {
         const char *name = f->entries[i]->d_name;
         const lamp_format format = format_in_folder(f, name);
@@ -163,19 +163,19 @@ static ls_status search_folder(const lamp_loading *l, const folder *f, const cha
         if (rank < 0 || rank > best)
             continue;
         rivals = rank < best ? (lamp_listing){0} : rivals;
-        lamp_list(&rivals, *chosen = name);
+        lamp_list(&rivals, chosen = name);
         best = rank;
     }
     const ls_path pickle = find_in(f, small ? SMALL PICKLE : PICKLE);
-    const bool doubtful = !*chosen || is_small(*chosen) != small ||
-                          (format_by_name(*chosen) == LAMP_CSV && role_of(*chosen).split == NO_SPLIT &&
-                           !ls_is_set(l->settings, "labels"));
+    const bool doubtful =
+        !chosen || is_small(chosen) != small ||
+        (format_by_name(chosen) == LAMP_CSV && role_of(chosen).split == NO_SPLIT && !ls_is_set(l->settings, "labels"));
     if (*pickle.text && doubtful)
         return lamp_refuse_pickle(pickle.text);
-    if (small && l->purpose == LAMP_TRAINING && (!*chosen || !is_small(*chosen)))
+    if (small && l->purpose == LAMP_TRAINING && (!chosen || !is_small(chosen)))
         return LS_FAIL(LS_BAD_INPUT, "-small reads files such as " SMALL "train_" INPUTS ", and %s has none",
                        f->path.text);
-    if (!*chosen)
+    if (!chosen)
         return LS_FAIL(LS_BAD_INPUT,
                        "%s holds no data: no .arff, .csv or .tsv file, no train_" INPUTS ", and no .txt file in the "
                        "Extreme Classification format. %s",
@@ -185,9 +185,10 @@ static ls_status search_folder(const lamp_loading *l, const folder *f, const cha
                            : "Unpack any archive, and name the data set's own folder or file");
     if (rivals.count > 1)
         return LS_FAIL(LS_BAD_INPUT, "%s holds %s; name one of them with --data", f->path.text, rivals.text);
-    if (l->purpose == LAMP_TRAINING && role_of(*chosen).split > LS_TRAIN)
+    if (l->purpose == LAMP_TRAINING && role_of(chosen).split > LS_TRAIN)
         return LS_FAIL(LS_BAD_INPUT, "%s holds %s, but no file for training; to train on that one, name it with --data",
-                       f->path.text, *chosen);
+                       f->path.text, chosen);
+    *out = chosen;
     return LS_OK;
 }
 
