@@ -78,9 +78,9 @@ def loading(build: Path, scratch: Path) -> None:
 
 
 def steps(build: Path, scratch: Path, peak: float) -> None:
-    """The run validates once, so that the best weights take their memory too."""
+    """The run validates in mid-course, so that the best weights take their memory too."""
     data = write(scratch / "vectors", spellings(ROWS)["Extreme Classification"], ROWS)
-    flags = "--stop-after 10 --eval-every 10 --val-frac 0.02 --workers 2 --threads 1"
+    flags = "--stop-after 10 --eval-every 6 --val-frac 0.02 --workers 2 --threads 1"
     found: dict[str, list[Figures]] = {}
     for number in range(ROUNDS):
         contestants = {"lockstep, 2 workers": training(build, data, scratch / f"lamp-{number}", flags)}
