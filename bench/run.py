@@ -2,7 +2,7 @@
 
 python bench/run.py BUILD [PART...]
 
-The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading.
+The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, planner, slow-worker.
 """
 
 import os
@@ -16,14 +16,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import lamp
+from planner import Planner
 from recommenders import Recommenders
-from support import PEER, pytorch, side_by_side, table
+from support import MPIRUN, PEER, pytorch, side_by_side, table
 
 HIDDEN, LAYERS, BATCH, WINDOW, VOCABULARY = 256, 3, 768, 64, 65
 SIZES = f"--hidden {HIDDEN} --layers {LAYERS} --batch {BATCH} --seq-len {WINDOW}".split()
 # Forward and both gradients, of every product but the first layer's input, which is a look-up.
 STEP_FLOPS = 6 * BATCH * WINDOW * ((2 * LAYERS - 1) * 4 * HIDDEN * HIDDEN + HIDDEN * VOCABULARY)
-MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -n 2".split()
 ROUNDS, FEW_ROUNDS = 9, 3
 MIB = 1 << 20
 
@@ -89,7 +89,7 @@ class Bench:
             "1 worker x 2 threads": lambda: [self.big(f"{brief} 1 --threads 2")],
         }
         if (self.build / "liblockstep-mpi.so").exists():
-            entries["2 MPI ranks"] = lambda: [MPIRUN + self.big(f"{brief} 2 --threads 1")]
+            entries["2 MPI ranks"] = lambda: [[*MPIRUN, "-n", "2", *self.big(f"{brief} 2 --threads 1")]]
         if not PEER.exists():
             print(f"\nPyTorch is skipped: there is no {PEER}.")
             return entries
@@ -158,6 +158,8 @@ def main() -> None:
         parts |= {"recommenders": lambda: recommenders.steps(bench.peak), "evaluation": recommenders.evaluation}
         parts["lamp"] = lambda: lamp.steps(bench.build, bench.scratch, bench.peak)
         parts["loading"] = lambda: lamp.loading(bench.build, bench.scratch)
+        planner = Planner(bench.build, bench.scratch, bench.text)
+        parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
         for name in sys.argv[2:] or parts:
             parts[name]()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 SHARED = Path(os.environ.get("LOCKSTEP_SHARED", "../shared"))
 PEER = SHARED / "peers/time_pytorch.py"
+MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo".split()
 
 Figures = dict[str, Any]
 
