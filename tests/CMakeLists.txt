@@ -1,5 +1,9 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+add_library(fake-clock OBJECT fake_clock.c)
+target_link_libraries(fake-clock PRIVATE internals)
+target_link_options(fake-clock INTERFACE LINKER:--wrap=ls_engine_read_clocks,--wrap=ls_search_observe)
+
 option(LOCKSTEP_STAND_IN "Build the CUDA back end for the CPU, over a stand-in for CUDA and NCCL" ON)
 if(LOCKSTEP_STAND_IN)
     enable_language(CXX)
@@ -11,13 +15,13 @@ if(LOCKSTEP_STAND_IN)
     target_compile_options(simulated-cards PRIVATE -fno-strict-aliasing) # kernels read floats as float4
     target_compile_definitions(simulated-cards PRIVATE LS_PCI_FOLDER="pci") # where a test can put a card
     add_executable(lockstep-simulated ${PROJECT_SOURCE_DIR}/src/cli/main.c)
-    target_link_libraries(lockstep-simulated PRIVATE engine kernels simulated-cards)
+    target_link_libraries(lockstep-simulated PRIVATE engine kernels simulated-cards fake-clock)
     add_dependencies(lockstep-simulated stand-in-nccl)
 endif()
 
 add_executable(lockstep-no-nvcc ${PROJECT_SOURCE_DIR}/src/cli/main.c ${PROJECT_SOURCE_DIR}/src/backends/no_cuda.c)
 target_compile_definitions(lockstep-no-nvcc PRIVATE LS_PCI_FOLDER="pci")
-target_link_libraries(lockstep-no-nvcc PRIVATE engine kernels)
+target_link_libraries(lockstep-no-nvcc PRIVATE engine kernels fake-clock)
 
 add_subdirectory(unit)
 

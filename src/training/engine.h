@@ -16,12 +16,12 @@ extern atomic_int ls_stop_signal;
 extern atomic_bool ls_run_under_way;
 
 typedef struct ls_worker {
+    _Alignas(64) atomic_int_fast64_t taken; /* of its micro-batches, by any worker */
+    int64_t micro_batches;
+    ls_range grains;               /* dealt to it in this pass */
     _Alignas(64) ls_device device; /* on a CPU */
     ls_tape tape;
     double busy_seconds, finish;
-    ls_range grains; /* dealt to it in this pass */
-    int64_t micro_batches;
-    _Alignas(64) atomic_int_fast64_t taken; /* of those, by any worker */
 } ls_worker;
 
 /* The inputs of a step's first micro-batch, sent to a GPU while it works on the step before. */

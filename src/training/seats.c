@@ -202,3 +202,12 @@ ls_status ls_choose_seats(ls_seats *seats, const ls_device_wish *wish, const ls_
                        demand.workers, processes->size);
     return ls_agree(processes, choose(seats, &c));
 }
+
+void ls_rotate_seats(ls_seats *seats)
+{
+    const ls_seats before = *seats;
+    for (int i = 0; i < seats->card_count; i++) {
+        seats->cards[i] = before.cards[(i + 1) % seats->card_count];
+        seats->memory[i] = before.memory[(i + 1) % seats->card_count];
+    }
+}

@@ -32,5 +32,8 @@ typedef struct ls_seat_demand {
 ls_status ls_choose_seats(ls_seats *seats, const ls_device_wish *wish, const ls_settings *settings,
                           const ls_transport *processes, ls_seat_demand demand);
 
+/* The first card becomes the last. */
+void ls_rotate_seats(ls_seats *seats);
+
 /* As in "cuda:0,2 (NVIDIA A100)". */
 void ls_describe_cards(char *out, size_t size, const ls_card *cards, int count);

@@ -86,19 +86,22 @@ static void measure_speeds(ls_shares *shares)
 {
     ls_member *const end = shares->members + shares->count;
     double rates = 0, speeds = 0, fastest = 0;
+    bool guessed = shares->reviews == 2;
     for (ls_member *member = shares->members; member < end; member++) {
         member->speed = member->speed > 0 ? member->speed : member->weight;
         rates += was_timed(member) ? member->work / member->seconds : 0;
         speeds += was_timed(member) ? member->speed : 0;
+        guessed = guessed || (member->idled && was_timed(member));
     }
-    const double trust = shares->reviews == 2 ? 1 : 0.5;
+    const double trust = guessed ? 1 : 0.5;
     for (ls_member *member = shares->members; member < end; member++) {
         if (was_timed(member) && shares->reviews > 1) /* the first period is the warm-up */
             member->speed += trust * (member->work / member->seconds * speeds / rates - member->speed);
         fastest = fmax(fastest, member->speed);
     }
     for (ls_member *member = shares->members; member < end; member++) {
-        if (!was_timed(member))
+        member->idled = !was_timed(member);
+        if (member->idled)
             member->speed = fmin(member->speed * RECOVERY, fastest);
         member->speed /= fastest;
         member->work = member->seconds = 0;

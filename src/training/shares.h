@@ -7,6 +7,7 @@ typedef struct ls_member {
     double weight;        /* what its share follows */
     double speed;         /* as last measured, on the same scale */
     double work, seconds; /* since the last review */
+    bool idled;           /* in the last period */
 } ls_member;
 
 typedef struct ls_shares {

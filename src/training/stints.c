@@ -35,23 +35,35 @@ static ls_status move_to(training *t, int cards)
     return ls_job_spread_again(&t->pattern.job, cards, train_as_rank, t);
 }
 
+static ls_status retreat_to(training *t, int cards)
+{
+    ls_say(t->first.job.settings, "Notice: going on with %d GPU%s, since a move failed: %s.", cards, ls_plural(cards),
+           ls_error());
+    ls_search_keep_cards(&t->first.steering.searches[0], cards);
+    return move_to(t, cards);
+}
+
+/* Another job may take a card that this one has given up. Then it goes back, or to any one card that it can get. */
+static ls_status move(training *t)
+{
+    const ls_steering *steering = &t->first.steering;
+    const int before = steering->in_force.cards;
+    ls_status status = move_to(t, ls_steering_move(steering));
+    for (int tried = 0; status != LS_OK && t->first.moving && tried <= steering->searches[0].offer.start.cards;
+         tried++) {
+        if (tried)
+            ls_rotate_seats(&t->pattern.job.seats);
+        status = retreat_to(t, tried ? 1 : before);
+    }
+    return status;
+}
+
 static ls_status train(training *t)
 {
-    ls_steering *steering = &t->first.steering;
-    const ls_settings *settings = t->first.job.settings;
     make_pattern(t, t->first.job);
-    LS_TRY(ls_job_spread(&t->pattern.job, ls_integer(settings, "workers"), train_as_rank, t));
-    while (t->first.moving) {
-        const int before = steering->in_force.cards, wanted = ls_steering_move(steering);
-        ls_status status = move_to(t, wanted);
-        if (status != LS_OK && t->first.moving) { /* another job may have taken a card that this one gave up */
-            ls_say(settings, "Notice: staying on %d GPU%s, since a move to %d failed: %s.", before, ls_plural(before),
-                   wanted, ls_error());
-            ls_search_keep_cards(&steering->searches[0], before);
-            status = move_to(t, before);
-        }
-        LS_TRY(status);
-    }
+    LS_TRY(ls_job_spread(&t->pattern.job, ls_integer(t->first.job.settings, "workers"), train_as_rank, t));
+    while (t->first.moving)
+        LS_TRY(move(t));
     return LS_OK;
 }
 

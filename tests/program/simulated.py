@@ -23,6 +23,7 @@ def machine(cards="ok,ok,ok", *, order="shuffled", fault="", **variables):
         "STAND_IN_ORDER": order,
         "STAND_IN_NCCL": fault,
         "LOCKSTEP_NCCL": str(BUILD / "stand-in" / "libnccl.so.2"),
+        "FAKE_CLOCK": "grain=1e-6 startup=1000",  # too little is at stake for the planner to act
         **variables,
     }
 

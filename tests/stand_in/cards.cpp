@@ -29,6 +29,8 @@ Card card_from(const std::string &entry, int index)
             card.old = true;
         else if (word == "busy")
             card.busy = true;
+        else if (word == "snatched")
+            card.snatched = true;
         else if (word != "ok" && !read_number(word, "free", &card.free) && !read_number(word, "taken", &card.taken) &&
                  !read_number(word, "fail", &card.failing_kernel) && !read_number(word, "sms", &card.multiprocessors) &&
                  !read_number(word, "pace", &card.block_nanoseconds))

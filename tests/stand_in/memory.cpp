@@ -110,6 +110,8 @@ cudaError_t release(Kind kind, Card &card, void *pointer)
     free(allocation->bytes);
     allocation->freed = true;
     card.allocated -= kind == Kind::device ? allocation->size : 0;
+    if (card.snatched && card.kernels && !card.allocated)
+        card.taken = CARD_BYTES;
     return card.sticky_error;
 }
 

@@ -39,7 +39,7 @@ add_unit_test(ranking)
 add_unit_test(labels)
 add_unit_test(misuse)
 
-foreach(name random units placement sampler team arena values catalogue readers recbole_keys)
+foreach(name random units placement shares search sampler team arena values catalogue readers recbole_keys)
     add_unit_test(${name})
 endforeach()
 
@@ -77,4 +77,4 @@ foreach(name gradient op_gradients phases ranking labels units misuse)
 endforeach()
 
 add_executable(two-stage-simulated two_stage_main.c two_stage.c)
-target_link_libraries(two-stage-simulated PRIVATE engine kernels simulated-cards)
+target_link_libraries(two-stage-simulated PRIVATE engine kernels simulated-cards fake-clock)

@@ -84,6 +84,13 @@ static bool was_tried(const ls_search *s, ls_lineup lineup)
     return false;
 }
 
+/* The fewest cards that leave none with more grains than on that many. */
+static int trimmed(const ls_offer *offer, int cards)
+{
+    const int64_t each = ls_ceil_div(offer->grains, (int64_t)cards * offer->processes);
+    return (int)ls_ceil_div(offer->grains, each * offer->processes);
+}
+
 static int list_neighbours(const ls_search *s, ls_lineup *out)
 {
     const ls_lineup b = s->best, start = s->offer.start;
@@ -97,7 +104,7 @@ static int list_neighbours(const ls_search *s, ls_lineup *out)
         out[count++] = crews[i];
     for (int cards = 1; cards <= start.cards; cards++)
         if (cards == 1 || cards == (b.cards + 1) / 2 || cards == 2 * b.cards || abs(cards - b.cards) == 1)
-            out[count++] = (ls_lineup){cards, 1, 1};
+            out[count++] = (ls_lineup){trimmed(&s->offer, cards), 1, 1};
     static const int changes[] = {2, 1, -1};
     for (size_t i = 0; i < LS_COUNT(changes); i++)
         out[count++] = (ls_lineup){b.cards, w, t, b.halvings + changes[i]};

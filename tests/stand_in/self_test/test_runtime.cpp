@@ -180,6 +180,24 @@ void replay_a_graph()
     require(digits.read() == 31212);
 }
 
+void events_tell_the_cards_time_once_reached(void **state)
+{
+    expect_success("STAND_IN_CARDS=pace=2000000", [] {
+        const Digits digits;
+        cudaEvent_t start, end;
+        float milliseconds;
+        require_ok(cudaEventCreateWithFlags(&start, cudaEventDefault));
+        require_ok(cudaEventCreateWithFlags(&end, cudaEventDefault));
+        require(cudaEventElapsedTime(&milliseconds, start, end) == cudaErrorInvalidResourceHandle);
+        require_ok(cudaEventRecord(start, digits.stream));
+        digits.append(1, digits.stream);
+        require_ok(cudaEventRecord(end, digits.stream));
+        require(cudaEventElapsedTime(&milliseconds, start, end) == cudaErrorNotReady);
+        require_ok(cudaStreamSynchronize(digits.stream));
+        require(!cudaEventElapsedTime(&milliseconds, start, end) && milliseconds == 2);
+    });
+}
+
 void graphs_replay_and_are_reported(void **state)
 {
     expect_report(
@@ -204,6 +222,7 @@ int test_runtime()
         cmocka_unit_test(a_stream_belongs_to_its_card),
         cmocka_unit_test(copies_happen_only_when_awaited),
         cmocka_unit_test(only_events_order_streams),
+        cmocka_unit_test(events_tell_the_cards_time_once_reached),
         cmocka_unit_test(graphs_replay_and_are_reported),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
