@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from lamp import write_vectors
+import lamp
 from recommenders import MOVIES, write_shop
 from support import MPIRUN, side_by_side, table
 
@@ -69,7 +69,9 @@ class Planner:
 
     def never_slower(self) -> None:
         shop = MOVIES if MOVIES.exists() else write_shop(self.scratch / "planner-shop", 1682, [106] * 943)
-        vectors = write_vectors(self.scratch / "planner-vectors.txt")
+        vectors = lamp.write(
+            self.scratch / "planner-vectors", lamp.spellings(lamp.ROWS)["Extreme Classification"], lamp.ROWS
+        )
         cases = [
             ("char-lstm", "char-lstm --steps 100", self.text, 2),
             ("bert4rec", "bert4rec --batch 256 --steps 50", shop, 2),
