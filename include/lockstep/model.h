@@ -61,6 +61,18 @@ typedef struct ls_lstm_spec {
 typedef struct ls_lstm_layer ls_lstm_layer;
 LS_API const ls_lstm_layer *ls_lstm_new(ls_model *model, ls_lstm_spec spec);
 
+/* As torch.nn.Conv2d with no bias and a padding of kernel / 2. An image is a sample with a row for each pixel, row by
+ * row, and a column for each channel. Each side of the result is ceil(side / stride). */
+typedef struct ls_conv_spec {
+    const char *name; /* NAME.weight is [outputs, inputs, kernel, kernel], initialised as in torchvision's ResNet */
+    int64_t inputs, outputs;
+    int64_t kernel, stride; /* 1, 3, 5 or 7; 1 or 2 */
+    int64_t height, width;  /* of the input */
+} ls_conv_spec;
+
+typedef struct ls_conv ls_conv;
+LS_API const ls_conv *ls_conv_layer(ls_model *model, ls_conv_spec spec);
+
 /* Composes ops on the tape. It runs on many threads at once, so it must not change `self`. */
 typedef void ls_forward(ls_tape *tape, const void *self);
 

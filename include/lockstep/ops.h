@@ -93,6 +93,8 @@ LS_API ls_tensor *ls_attention(ls_tape *tape, ls_tensor *queries, ls_tensor *key
                                ls_attention_spec spec);
 /* A sample's rows are its time steps; all samples have the same number. */
 LS_API ls_tensor *ls_lstm(ls_tape *tape, ls_tensor *x, const ls_lstm_layer *layer);
+/* Each sample is one image of the layer's size. */
+LS_API ls_tensor *ls_convolve(ls_tape *tape, ls_tensor *x, const ls_conv *layer);
 
 typedef enum ls_activation {
     LS_RELU,
