@@ -50,6 +50,13 @@ LS_API ls_dense ls_pointwise_layer(ls_model *model, const char *name, int64_t in
 /* NAME.weight and NAME.bias for ls_layer_norm: ones and zeros. */
 LS_API ls_dense ls_norm_layer(ls_model *model, const char *name, int64_t width);
 
+/* As torch.nn.BatchNorm2d and BatchNorm1d, with their defaults. Once a step, NAME.running_mean and NAME.running_var
+ * move a tenth of the way to their mean over the step's grains, and NAME.num_batches_tracked gains 1. */
+typedef struct ls_batch_norm_layer ls_batch_norm_layer;
+LS_API const ls_batch_norm_layer *ls_batch_norm_new(ls_model *model, const char *name, int64_t channels);
+/* With a weight and a bias of your own, in place of those of ls_norm_layer. */
+LS_API const ls_batch_norm_layer *ls_batch_norm_with(ls_model *model, const char *name, ls_dense affine);
+
 typedef struct ls_lstm_spec {
     const char *name; /* with `index`, gives torch.nn.LSTM's tensor names: NAME.weight_ih_l0 */
     int index;

@@ -71,6 +71,15 @@ typedef struct ls_residual_spec {
  * tensors. */
 LS_API ls_tensor *ls_residual_norm(ls_tape *tape, ls_tensor *x, ls_tensor *change, ls_residual_spec spec);
 
+/* Down each column. Training takes the statistics of each grain's rows, of which there must be two or more; all else
+ * takes the running ones. A stage may use a layer once. */
+LS_API ls_tensor *ls_batch_norm(ls_tape *tape, ls_tensor *x, const ls_batch_norm_layer *layer);
+/* The ReLU of ls_batch_norm plus `shortcut`, which may be NULL, in the memory of one tensor. */
+LS_API ls_tensor *ls_batch_norm_relu(ls_tape *tape, ls_tensor *x, const ls_batch_norm_layer *layer,
+                                     ls_tensor *shortcut);
+/* As torch.nn.MaxPool2d(3, 2, 1), for samples that are images of this size. Each side becomes ceil(side / 2). */
+LS_API ls_tensor *ls_max_pool(ls_tape *tape, ls_tensor *x, int64_t height, int64_t width);
+
 /* Which keys each query may see, alike for all samples and heads; each must see one at least. A query has
  * ceil(keys / 32) words, in which key j is bit j % 32 of word j / 32. */
 typedef struct ls_attention_mask {

@@ -23,7 +23,7 @@ int64_t ls_array_bytes(const ls_array *array)
 
 static json_t *shape_of(const ls_array *array)
 {
-    static const char *const formats[] = {"[I]", "[I]", "[II]", "[IIi]"};
+    static const char *const formats[] = {"[]", "[I]", "[II]", "[IIi]"};
     return json_pack(formats[array->rank], (json_int_t)array->shape[0], (json_int_t)array->shape[1], 1);
 }
 

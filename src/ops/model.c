@@ -95,9 +95,15 @@ static const ls_shared *declare_weight(ls_model *model, const char *name, ls_sha
     const ls_shared *weight = declare(model, description, name, "");
     if (weight) {
         model->weights[model->weight_count++] = weight;
-        model->parameters += ls_weight_size(weight);
+        *(weight->constant ? &model->buffer_values : &model->parameters) += ls_weight_size(weight);
     }
     return weight;
+}
+
+const ls_shared *ls_buffer(ls_model *model, const char *name, ls_shared description)
+{
+    description.constant = true;
+    return declare_weight(model, name, description);
 }
 
 const ls_shared *ls_weight(ls_model *model, const char *name, int64_t rows, int64_t cols, ls_init init)

@@ -27,6 +27,14 @@ typedef enum ls_origin {
     LS_SUMMED
 } ls_origin;
 
+struct ls_replica;
+struct ls_batch;
+
+/* Launches a buffer's change for a step that commits, after the update of the trained weights. It runs once on every
+ * rank, and may neither wait nor exchange: what it needs from other ranks was gathered during the step. */
+typedef void ls_advance(struct ls_replica *replica, ls_device *device, const ls_shared *buffer,
+                        const struct ls_batch *batch);
+
 struct ls_shared {
     int id;
     ls_origin origin;
@@ -41,6 +49,9 @@ struct ls_shared {
     int64_t first_row;       /* of a slice */
     const ls_shared *source; /* of a state */
     void (*first_values)(const void *self, float *values);
+    ls_advance *advance; /* of a buffer; may be NULL */
+    const void *owner;   /* for `advance` */
+    bool is_counter;     /* its two floats hold one int64, which is a scalar in a file */
     char name[LS_NAME_SIZE];
 };
 
@@ -80,7 +91,7 @@ struct ls_model {
     ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
     ls_label_spec labelling;
     int shared_count, weight_count, stage_count, metric_count;
-    int64_t parameters;
+    int64_t parameters, buffer_values;
     int64_t carried_cols; /* floats that a position of the batch carries from step to step */
 };
 
@@ -102,6 +113,10 @@ int ls_first_sample_stage(const ls_model *model);
 int ls_first_metric(const ls_model *model);
 
 #define LS_MODEL_FAIL(model, ...) ls_first_error_keep(&(model)->error, LS_FAIL(LS_BAD_INPUT, __VA_ARGS__))
+
+/* A buffer is a weight that is not trained, and changes only through its `advance`. It is among the model's weights,
+ * so it goes wherever they do: into checkpoints, fingerprints, the best model and model.safetensors. */
+const ls_shared *ls_buffer(ls_model *model, const char *name, ls_shared description);
 
 /* The transpose of the weight `a`, with `row` added to each of its rows, in the memory of one tensor. */
 const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row);

@@ -29,8 +29,9 @@ static ls_status list_state(ls_mirror *mirror, ls_trainer *t)
     const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", LS_BEST_WEIGHTS};
     float *const *const values[] = {t->current, t->optimiser.first, t->optimiser.second, t->best};
     for (int kind = 0; kind < 4; kind++)
-        for (int i = 0; i < model->weight_count && values[kind][i]; i++)
-            ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefixes[kind], values[kind][i]), true);
+        for (int i = 0; i < model->weight_count; i++)
+            if (values[kind][i])
+                ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefixes[kind], values[kind][i]), true);
     return ls_mirror_check(mirror);
 }
 

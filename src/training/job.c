@@ -8,8 +8,9 @@
 #include "training/run_folder.h"
 #include "training/weights.h"
 
-/* Training holds a weight, its gradient, two moments, the best copy, two packed copies and an 8-byte sum. */
-enum { TRAINING_BYTES = 36, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32 };
+/* Training holds a weight, its best and two packed copies and, unless it is a buffer, its gradient, two moments and an
+ * 8-byte sum. */
+enum { TRAINING_BYTES = 36, BUFFER_BYTES = 16, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32 };
 
 void ls_say(const ls_settings *settings, const char *format, ...)
 {
@@ -101,6 +102,7 @@ ls_status ls_job_build(ls_job *job, bool training)
     job->demand = (ls_demand){.grain = ls_is_set(settings, "grain") ? ls_integer(settings, "grain") : suggested,
                               .data_bytes = job->data.bytes,
                               .fixed_bytes = job->model->parameters * (training ? TRAINING_BYTES : INFERENCE_BYTES) +
+                                             job->model->buffer_values * (training ? BUFFER_BYTES : INFERENCE_BYTES) +
                                              carried + ls_result_bytes(job->model, samples, training)};
     job->demand.grains =
         ls_most_grains(job->model, ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);

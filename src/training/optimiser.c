@@ -37,6 +37,8 @@ ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t 
     if (!optimiser->first || !optimiser->second || !optimiser->updates)
         return LS_OUT_OF_MEMORY();
     for (int i = 0; i < count && (adaptive || optimiser->beta1 > 0); i++) {
+        if (model->weights[i]->constant)
+            continue;
         const int64_t bytes = ls_weight_size(model->weights[i]) * (int64_t)sizeof(float);
         optimiser->first[i] = ls_arena_take(&optimiser->memory, bytes); /* fresh, so zero */
         optimiser->second[i] = adaptive ? ls_arena_take(&optimiser->memory, bytes) : NULL;
@@ -83,12 +85,22 @@ static ls_update plan_update(const ls_optimiser *optimiser, int weight, double r
     };
 }
 
-/* Without an optimiser, only digests the weights. */
-static void update_all(ls_optimiser *optimiser, ls_engine *engine, double rate, double clip)
+static void launch_update(ls_engine *engine, int weight, ls_update update)
+{
+    const ls_slot *slot = ls_slot_of(&engine->replica, engine->replica.model->weights[weight]);
+    update.weights = slot->value;
+    update.count = ls_slot_size(slot);
+    update.digest = &engine->digests[weight];
+    LS_LAUNCH(ls_engine_device(engine), update, &update);
+}
+
+/* Without an optimiser and a batch, only digests the weights. */
+static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batch *batch, double clip)
 {
     const ls_model *model = engine->replica.model;
     ls_device *device = ls_engine_device(engine);
     const int64_t bytes = model->weight_count * (int64_t)sizeof(ls_digest);
+    const double rate = optimiser ? ls_learning_rate(optimiser, batch->step) : 0;
     LS_LAUNCH(device, clear, engine->digests, bytes);
     for (int i = 0; i < model->weight_count; i++) {
         const ls_slot *slot = ls_slot_of(&engine->replica, model->weights[i]);
@@ -98,11 +110,15 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, double rate, 
             update = plan_update(optimiser, i, rate, clip);
             update.gradient = slot->gradient;
         }
-        update.weights = slot->value;
-        update.count = ls_slot_size(slot);
-        update.digest = &engine->digests[i];
-        LS_LAUNCH(device, update, &update);
+        if (!model->weights[i]->constant)
+            launch_update(engine, i, update);
     }
+    for (int i = 0; optimiser && i < model->weight_count; i++)
+        if (model->weights[i]->advance)
+            model->weights[i]->advance(&engine->replica, device, model->weights[i], batch);
+    for (int i = 0; i < model->weight_count; i++)
+        if (model->weights[i]->constant)
+            launch_update(engine, i, (ls_update){0});
     ls_download(device, engine->host_digests, engine->digests, bytes);
 }
 
@@ -114,7 +130,7 @@ ls_status ls_optimiser_step(ls_optimiser *optimiser, ls_engine *engine, const ls
     if (unfit)
         return LS_DIVERGED(engine, step, "the norm of the gradient of %s", unfit->name);
     const double limit = optimiser->clip / (*norm + 1e-6), clip = optimiser->clip > 0 && limit < 1 ? limit : 1;
-    update_all(optimiser, engine, ls_learning_rate(optimiser, step), clip);
+    update_all(optimiser, engine, batch, clip);
     ls_engine_refresh(engine);
     return LS_OK;
 }
@@ -125,7 +141,7 @@ ls_status ls_optimiser_await(ls_engine *engine, int64_t step, uint64_t *fingerpr
     LS_TRY(ls_wait(ls_engine_device(engine)));
     *fingerprint = 0;
     for (int i = 0; i < model->weight_count; i++) {
-        if (engine->host_digests[i].largest >= LS_INFINITE_BITS)
+        if (engine->host_digests[i].largest >= LS_INFINITE_BITS && !model->weights[i]->is_counter)
             return LS_DIVERGED(engine, step, "the weight %s", model->weights[i]->name);
         *fingerprint = ls_mix(*fingerprint + engine->host_digests[i].fingerprint);
     }
@@ -134,6 +150,6 @@ ls_status ls_optimiser_await(ls_engine *engine, int64_t step, uint64_t *fingerpr
 
 ls_status ls_weights_fingerprint(ls_engine *engine, uint64_t *fingerprint)
 {
-    update_all(NULL, engine, 0, 0);
+    update_all(NULL, engine, NULL, 0);
     return ls_optimiser_await(engine, 0, fingerprint);
 }

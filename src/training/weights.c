@@ -13,6 +13,8 @@ ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *val
                       .rank = weight->is_vector ? 1 : 2 + weight->is_pointwise,
                       .shape = {weight->is_vector ? weight->cols : weight->rows, weight->cols},
                       .data = values};
+    if (weight->is_counter)
+        array = (ls_array){.dtype = LS_I64, .shape = {1}, .data = values};
     snprintf(array.name, sizeof array.name, "%s%s", prefix, weight->name);
     return array;
 }
@@ -137,7 +139,7 @@ ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, 
 static ls_status read_tensor(const ls_safetensors *file, const ls_array *array)
 {
     LS_TRY(ls_safetensors_read(file, array));
-    for (int64_t i = 0; i < ls_array_bytes(array) / (int64_t)sizeof(float); i++)
+    for (int64_t i = 0; array->dtype == LS_F32 && i < ls_array_bytes(array) / (int64_t)sizeof(float); i++)
         if (!isfinite(((const float *)array->data)[i]))
             return LS_FAIL(LS_BAD_INPUT, "%s holds a NaN or an infinity in %s", file->path.text, array->name);
     json_object_del(file->tensors, array->name);
