@@ -2,6 +2,7 @@
 #ifndef LOCKSTEP_H
 #define LOCKSTEP_H
 
+#include "lockstep/contrast.h"
 #include "lockstep/model.h"
 #include "lockstep/ops.h"
 #include "lockstep/recipe.h"

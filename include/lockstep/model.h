@@ -90,6 +90,13 @@ typedef struct ls_stage_spec {
     int64_t grain; /* items in a grain; 0 means the views of --grain samples */
     /* With `items` as the most, how many there are in a batch with this plan: 1 at least. */
     int64_t (*count)(const void *plan, int stage);
+    /* The items come view by view: view 0 in the batch's order, and each other in a fresh permutation of it. --grain
+     * and --micro-batch then count views. A gathered result has the batch's order within each view. */
+    bool by_view;
+    int64_t first_view; /* the number of the first of its `views` */
+    bool whole_grains;  /* a short last grain joins the one before */
+    bool no_gradient;   /* it has no backward pass, so its results are constants */
+    bool keeps;         /* its tapes wait for the backward pass if they fit, and it need not run again */
 } ls_stage_spec;
 
 /* Appends a stage to the latest phase, and returns its number, from 0. Most models have one. */
