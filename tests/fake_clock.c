@@ -37,7 +37,7 @@ static double pace(int rank)
 {
     static unsigned steps[MOST_RANKS];
     const unsigned step = ++steps[rank];
-    if (figure("restless=", 0))
+    if (figure("restless=", 0) > 0)
         return whim(&(unsigned){step * MOST_RANKS + (unsigned)rank}, 1, 9);
     return rank == figure("slow=", -1) && step >= figure("from=", 0) ? 3 : 1;
 }
@@ -45,7 +45,7 @@ static double pace(int rank)
 ls_clocks __wrap_ls_engine_read_clocks(ls_engine *engine)
 {
     const ls_clocks real = __real_ls_engine_read_clocks(engine);
-    if (!figure("grain=", 0))
+    if (figure("grain=", 0) == 0)
         return real;
     const ls_transport *group = engine->spec.group;
     const ls_range own = ls_engine_share(engine, ls_ceil_div(engine->spec.samples, engine->spec.grain));
@@ -64,7 +64,7 @@ ls_clocks __wrap_ls_engine_read_clocks(ls_engine *engine)
 
 bool __wrap_ls_search_observe(ls_search *search, ls_timing step, double steps_left)
 {
-    if (!figure("restless=", 0))
+    if (figure("restless=", 0) == 0)
         return __real_ls_search_observe(search, step, steps_left);
     const ls_offer *offer = &search->offer;
     unsigned seed = (unsigned)++search->steps;

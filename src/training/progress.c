@@ -138,7 +138,7 @@ void ls_progress_clear_bar(ls_trainer *t)
 ls_status ls_progress_flush(ls_trainer *t)
 {
     ls_progress *p = &t->progress;
-    if (!p->line.steps)
+    if (p->line.steps == 0)
         return LS_OK;
     json_t *line = json_pack("{sI sf sf}", "step", (json_int_t)t->now.counts.step, "samples_per_second",
                              ls_samples_per_second(p), "peak_mib", round(ls_peak_mib()));

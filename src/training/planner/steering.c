@@ -91,7 +91,7 @@ static void advise(ls_steering *s, const ls_job *job, ls_timing step, ls_news *n
 {
     const ls_search *search = &s->searches[0];
     const bool by_workers = ls_is_set(job->settings, "workers") && job->engine.total_workers > job->processes->size;
-    if (s->advised || !search->steps || !ls_same_lineup(s->in_force, search->offer.start))
+    if (s->advised || search->steps == 0 || !ls_same_lineup(s->in_force, search->offer.start))
         return;
     s->total = ls_timing_sum(s->total, step);
     s->advised = s->total.seconds > SECONDS_FOR_ADVICE && s->total.steps > 1;
