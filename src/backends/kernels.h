@@ -195,6 +195,53 @@ typedef struct ls_norm_args {
     float epsilon;
 } ls_norm_args;
 
+enum { LS_CHUNK_ROWS = 128 };
+
+/* For each column of each group of n rows. A sum goes down each chunk of m rows from +0, and then over the chunks.
+ * forward: with c a chunk's first value, it has s = sum(x - c) and q, the chain of (x - c)^2. With o the group's first,
+ * mean = o + sum(fma(m, c - o, s)) / n; with e = c - mean, Q = sum(fma(e, fma(m, e, 2 s), q)); r = 1 / sqrt(Q / n +
+ * epsilon). out = fma(x - mean, weight r, bias) + joined, and then the ReLU. n is 2 or more, unless the statistics are
+ * `given`. backward, with dy: g = dy, or +0 where the ReLU's result was not above 0. B = sum(g); W = sum(g (x - mean))
+ * r, by chains; out = fma(x - mean, -W (1 / n) r, g - B (1 / n)) (weight r). With `joined`, dy becomes g; without,
+ * `out` may be dy. */
+typedef struct ls_batch_norm_args {
+    float *out; /* backward: may be NULL */
+    const float *x, *weight, *bias;
+    const float *joined;    /* optional, with `relu`: the addend, and in the backward pass the result */
+    float *moments, *work;  /* [groups][mean, r][cols]; ls_batch_norm_work */
+    float *mean, *variance; /* `given` for all groups, or optional: they get each one's mean and Q / (n - 1) */
+    float *dy, *terms;      /* [B, W][groups][cols] */
+    ls_groups groups;
+    int32_t cols, stride; /* of groups in `mean` and `variance` */
+    float epsilon;
+    bool relu, given;
+} ls_batch_norm_args;
+
+static inline int64_t ls_batch_norm_work(int64_t rows, int64_t groups, int64_t cols)
+{
+    return 3 * (rows / LS_CHUNK_ROWS + groups) * cols;
+}
+
+/* Each row of `sums` has `cols` for the mean, and then `cols` for the variance. Each of those two becomes
+ * fma(the rows added in order from +0, factor, itself keep), and `count` gains 1. */
+typedef struct ls_track {
+    float *mean, *variance;
+    int64_t *count;
+    const float *sums;
+    int64_t rows, cols, stride;
+    float keep, factor;
+} ls_track;
+
+/* forward: out is the largest of each window of 3 x 3, at a stride of 2 and with a padding of 1. `taps`, if given, gets
+ * 3 * row + column of the first such in its window, or 4 if none is above -infinity.
+ * backward, with dy: a pixel of out is the sum, in order from +0, of dy over the windows whose tap it is. */
+typedef struct ls_max_pool_args {
+    float *out, *taps;
+    const float *x, *dy;
+    int64_t images, cols;
+    int32_t height, width; /* of x */
+} ls_max_pool_args;
+
 /* For each sample and head, with every product one chain:
  * forward: s = q transpose(k), or -infinity where `allowed` (see ls_attention_mask) has no bit;
  * e = exp((s - max) scale); p = e (1 / sum(e)). `weights` gets p, with its sign bit set
@@ -274,6 +321,9 @@ typedef struct ls_digest {
  *   Adam (with `second`): m = fma(beta1, m, rest1 g); v = fma(beta2, v, rest2 g g);
  *                         w = fma(-rate, m / fma(sqrt v, correction, epsilon), w keep)
  *   SGD:                  m = fma(beta1, m, g), or g without `first`; w = fma(-rate, m, w keep)
+ *   with `nesterov`, fma(beta1, m, g) takes the place of m in that last step
+ *   LARS:                 SGD with g (rate ratio) for g, and 1 for the rate. The ratio is trust sqrt(squares[0]) /
+ *                         sqrt(squares[1]), or 1 unless both are given and above 0.
  * Without a gradient the weights stay as they are. Either way their digest is added to `digest`. */
 typedef struct ls_update {
     float *weights, *first, *second;
@@ -281,6 +331,9 @@ typedef struct ls_update {
     int64_t count;
     float clip, decay, keep, rate, beta1, rest1, beta2, rest2, correction, epsilon;
     ls_digest *digest;
+    bool nesterov, lars;
+    float trust;
+    const float *squares;
 } ls_update;
 
 typedef struct ls_kernels {
@@ -310,6 +363,9 @@ typedef struct ls_kernels {
     void (*dot)(ls_device *, const ls_dot_args *);
     void (*log_sum_exp)(ls_device *, const ls_fold *);
     void (*layer_norm)(ls_device *, const ls_norm_args *);
+    void (*batch_norm)(ls_device *, const ls_batch_norm_args *);
+    void (*track)(ls_device *, const ls_track *);
+    void (*max_pool)(ls_device *, const ls_max_pool_args *);
     void (*attention)(ls_device *, const ls_attention_args *);
     void (*count_labels)(ls_device *, const ls_label_args *);
     void (*top_k)(ls_device *, const ls_top_k *);

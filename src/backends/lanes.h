@@ -1,6 +1,8 @@
 /* What a kernel does to one vector of elements. The CPU loops over these; on a GPU each thread is one lane of them. */
 #pragma once
 
+#include <math.h>
+
 #include "backends/kernels.h"
 #include "numerics/activation.h"
 #include "numerics/optimise.h"
@@ -114,10 +116,18 @@ LS_INLINE void lstm_backward_at(const ls_lstm_cell *a, int64_t stream, int64_t u
     put_gates(a->product + stream * 4 * n + unit, n, d, left);
 }
 
-LS_INLINE void update_weights(const ls_update *u, int64_t i, int64_t left)
+LS_INLINE float adapted_rate(const ls_update *u)
+{
+    const bool adapts = u->squares && u->squares[0] > 0 && u->squares[1] > 0;
+    return adapts ? u->rate * (u->trust * sqrtf(u->squares[0]) / sqrtf(u->squares[1])) : u->rate;
+}
+
+LS_INLINE void update_weights(const ls_update *u, float rate, int64_t i, int64_t left)
 {
     const vf w = vf_get(u->weights + i, left);
     vf step = vf_fma(vf_set(u->decay), w, vf_get(u->gradient + i, left) * u->clip);
+    if (u->lars)
+        step *= rate;
     if (u->second) {
         const vf m = next_moment(vf_get(u->first + i, left), u->beta1, step * u->rest1);
         const vf v = next_moment(vf_get(u->second + i, left), u->beta2, step * u->rest2 * step);
@@ -125,8 +135,9 @@ LS_INLINE void update_weights(const ls_update *u, int64_t i, int64_t left)
         vf_put(u->second + i, v, left);
         step = m / vf_fma(vf_sqrt(v), vf_set(u->correction), vf_set(u->epsilon));
     } else if (u->first) {
-        step = next_moment(vf_get(u->first + i, left), u->beta1, step);
-        vf_put(u->first + i, step, left);
+        const vf m = next_moment(vf_get(u->first + i, left), u->beta1, step);
+        vf_put(u->first + i, m, left);
+        step = u->nesterov ? vf_fma(vf_set(u->beta1), m, step) : m;
     }
-    vf_put(u->weights + i, vf_fma(vf_set(-u->rate), step, w * u->keep), left);
+    vf_put(u->weights + i, vf_fma(vf_set(u->lars ? -1 : -rate), step, w * u->keep), left);
 }

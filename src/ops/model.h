@@ -92,7 +92,8 @@ struct ls_model {
     ls_label_spec labelling;
     int shared_count, weight_count, stage_count, metric_count;
     int64_t parameters, buffer_values;
-    int64_t carried_cols; /* floats that a position of the batch carries from step to step */
+    int64_t statistic_cols; /* of all batch norms, for one grain */
+    int64_t carried_cols;   /* floats that a position of the batch carries from step to step */
 };
 
 ls_status ls_model_new(ls_model **out);

@@ -86,6 +86,7 @@ ls_status ls_replica_open(ls_replica *replica, ls_replica_spec spec)
 {
     const ls_model *model = spec.model;
     *replica = (ls_replica){model, spec.grain, .memory = {spec.heap}, .packing = PTHREAD_MUTEX_INITIALIZER};
+    replica->statistics.most_samples = spec.samples;
     replica->slots = ls_arena_zeroed(&replica->arena, model->shared_count * (int64_t)sizeof(ls_slot));
     const int64_t units = (int64_t)model->training_phases * model->shared_count;
     replica->units = ls_arena_take(&replica->arena, units * (int64_t)sizeof(int64_t));

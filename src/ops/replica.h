@@ -39,7 +39,15 @@ typedef struct ls_slot {
 
     float *gradient;
     bool has_gradient;
+    uint64_t users; /* of a running mean: a bit for each stage that moves it */
 } ls_slot;
+
+/* Batch norm's, in the current step. */
+typedef struct ls_statistics {
+    float *rows[LS_MAX_STAGES]; /* one for each grain; NULL if the stage has no batch norm */
+    float *sums;                /* a row for each stage */
+    int64_t grains[LS_MAX_STAGES], most_samples;
+} ls_statistics;
 
 typedef struct ls_replica {
     const ls_model *model;
@@ -52,6 +60,7 @@ typedef struct ls_replica {
     int64_t most_values;   /* in one array */
     ls_arena arena, memory; /* the host's and the device's */
     pthread_mutex_t packing;
+    ls_statistics statistics;
 } ls_replica;
 
 /* For a batch with no plan, the most that there can be. */

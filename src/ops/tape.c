@@ -20,6 +20,7 @@ void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
     tape->pass = pass;
     tape->items = items;
     tape->last = NULL;
+    tape->used_norms = NULL;
     tape->inputs.bytes = tape->inputs.count = tape->emitted_count = tape->known_count = 0;
 }
 

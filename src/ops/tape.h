@@ -88,6 +88,7 @@ struct ls_tape {
     ls_node *last;
     ls_known_rows known[LS_MAX_PREFETCHED];
     int known_count;
+    const struct ls_used_norm *used_norms;
     const ls_shared *emitted[LS_MAX_RESULTS];
     int emitted_count;
 };

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lockstep/run.h"
+#include "ops/statistics.h"
 #include "training/pass.h"
 
 atomic_int ls_stop_signal;
@@ -141,6 +142,11 @@ static void collect_results(ls_engine *engine, const ls_pass *pass)
             LS_LAUNCH(device, fold,
                       &(ls_fold){slot->value, slot->partials, slot->cols, {(int64_t[]){0, pass->grains}, 1}});
         }
+    }
+    if (pass->batch->step && replica->statistics.rows[pass->stage]) {
+        ls_link_gather(&engine->link, replica->statistics.rows[pass->stage],
+                       ls_engine_bounds(engine, pass->grains, 1, model->statistic_cols));
+        ls_statistics_add(replica, device, pass->stage, pass->grains);
     }
     ls_lap(device, LS_BETWEEN);
     ls_replica_refresh(replica, device, pass->stage);

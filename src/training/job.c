@@ -106,6 +106,7 @@ ls_status ls_job_build(ls_job *job, bool training)
                                              carried + ls_result_bytes(job->model, samples, training)};
     job->demand.grains =
         ls_most_grains(job->model, ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
+    job->demand.fixed_bytes += training * job->demand.grains * job->model->statistic_cols * (int64_t)sizeof(float);
     job->samples = samples;
     job->training = training;
     return LS_OK;

@@ -1,41 +1,71 @@
 #include "training/optimiser.h"
 
+#include <fnmatch.h>
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/settings.h"
 #include "numerics/exact.h"
 #include "numerics/optimise.h"
 #include "numerics/scalars.h"
 
+static ls_status exempt_matches(ls_optimiser *optimiser, const ls_model *model, const char *pattern)
+{
+    const bool vectors = strcasecmp(pattern, "vectors") == 0;
+    bool known = vectors || strcasecmp(pattern, "none") == 0;
+    for (int i = 0; i < model->weight_count; i++)
+        if (vectors ? model->weights[i]->is_vector : fnmatch(pattern, model->weights[i]->name, 0) == 0)
+            known = optimiser->exempt[i] = true;
+    return known ? LS_OK
+                 : LS_FAIL(LS_BAD_INPUT,
+                           "--exempt: no weight's name matches \"%s\"; names are like %s, and * stands for any text",
+                           pattern, model->weights[0]->name);
+}
+
+static ls_status choose_exempt(ls_optimiser *optimiser, const ls_model *model, const char *list)
+{
+    list = list ? list : optimiser->lars ? "vectors" : "";
+    while (*(list += strspn(list, ", "))) {
+        char pattern[LS_NAME_SIZE];
+        const size_t length = strcspn(list, ", ");
+        snprintf(pattern, sizeof pattern, "%.*s", (int)length, list);
+        LS_TRY(exempt_matches(optimiser, model, pattern));
+        list += length;
+    }
+    return LS_OK;
+}
+
 ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t total_steps, int64_t epoch_steps)
 {
     const ls_model *model = engine->spec.model;
     const ls_settings *settings = engine->spec.settings;
-    const bool adaptive = !ls_text_is(settings, "optimizer", "sgd");
+    const bool lars = ls_text_is(settings, "optimizer", "lars");
+    const bool adaptive = !lars && !ls_text_is(settings, "optimizer", "sgd");
     *optimiser = (ls_optimiser){.adaptive = adaptive,
                                 .decoupled = ls_text_is(settings, "optimizer", "adamw"),
-                                .schedule = ls_text_is(settings, "schedule", "cosine")   ? LS_COSINE
-                                            : ls_text_is(settings, "schedule", "linear") ? LS_LINEAR
-                                                                                         : LS_STEADY,
-                                .lr = ls_real(settings, "lr"),
+                                .lars = lars,
+                                .nesterov = !adaptive && ls_switch(settings, "nesterov"),
                                 .beta1 = ls_real(settings, adaptive ? "beta1" : "momentum"),
                                 .beta2 = ls_real(settings, "beta2"),
                                 .epsilon = ls_real(settings, "epsilon"),
                                 .decay = ls_real(settings, "weight-decay"),
                                 .clip = ls_real(settings, "clip"),
-                                .lr_decay = ls_real(settings, "lr-decay"),
-                                .warmup = ls_integer(settings, "warmup"),
-                                .total_steps = total_steps,
-                                .epoch_steps = epoch_steps,
-                                .decay_epochs = ls_max(ls_integer(settings, "lr-step-size"), 1),
+                                .trust = ls_is_set(settings, "trust") ? ls_real(settings, "trust") : 0.001,
                                 .memory = {engine->memory.heap}};
+    LS_TRY(ls_schedule_read(&optimiser->schedule, settings, total_steps, epoch_steps));
     ls_arena *arena = &optimiser->arena;
     const int64_t count = model->weight_count;
     optimiser->first = ls_arena_zeroed(arena, count * (int64_t)sizeof(float *));
     optimiser->second = ls_arena_zeroed(arena, count * (int64_t)sizeof(float *));
     optimiser->updates = ls_arena_zeroed(arena, count * (int64_t)sizeof(int64_t));
-    if (!optimiser->first || !optimiser->second || !optimiser->updates)
+    optimiser->exempt = ls_arena_zeroed(arena, count * (int64_t)sizeof(bool));
+    if (!optimiser->first || !optimiser->second || !optimiser->updates || !optimiser->exempt)
         return LS_OUT_OF_MEMORY();
+    LS_TRY(choose_exempt(optimiser, model, ls_text(settings, "exempt")));
+    const int64_t squares = 2 + 2 * ls_ceil_div(model->parameters, LS_NORM_CHUNK);
+    if (lars && !(optimiser->squares = ls_arena_take(&optimiser->memory, squares * (int64_t)sizeof(float))))
+        return ls_no_room(optimiser->memory.heap);
     for (int i = 0; i < count && (adaptive || optimiser->beta1 > 0); i++) {
         if (model->weights[i]->constant)
             continue;
@@ -54,27 +84,16 @@ void ls_optimiser_close(ls_optimiser *optimiser)
     ls_arena_free(&optimiser->memory);
 }
 
-double ls_learning_rate(const ls_optimiser *optimiser, int64_t step)
-{
-    const int64_t done = step - 1, warmup = optimiser->warmup;
-    const int64_t decays = optimiser->lr_decay > 0 ? (done / optimiser->epoch_steps + 1) / optimiser->decay_epochs : 0;
-    const double lr = optimiser->lr * ls_power(optimiser->lr_decay, decays);
-    if (done < warmup)
-        return lr * (double)done / (double)warmup;
-    const double part = (double)(done - warmup) / (double)ls_max(optimiser->total_steps - warmup, 1);
-    const ls_schedule schedule = optimiser->schedule;
-    return lr * (schedule == LS_COSINE ? (1 + ls_cos_pi(part)) / 2 : schedule == LS_LINEAR ? 1 - part : 1);
-}
-
 static ls_update plan_update(const ls_optimiser *optimiser, int weight, double rate, double clip)
 {
     const int64_t t = optimiser->updates[weight];
+    const double decay = optimiser->exempt[weight] ? 0 : optimiser->decay;
     return (ls_update){
         .first = optimiser->first[weight],
         .second = optimiser->second[weight],
         .clip = (float)clip,
-        .decay = optimiser->decoupled ? 0 : (float)optimiser->decay,
-        .keep = optimiser->decoupled ? (float)(1 - rate * optimiser->decay) : 1,
+        .decay = optimiser->decoupled ? 0 : (float)decay,
+        .keep = optimiser->decoupled ? (float)(1 - rate * decay) : 1,
         .rate = (float)(optimiser->adaptive ? rate / (1 - ls_power(optimiser->beta1, t)) : rate),
         .beta1 = (float)optimiser->beta1,
         .rest1 = (float)(1 - optimiser->beta1),
@@ -82,7 +101,28 @@ static ls_update plan_update(const ls_optimiser *optimiser, int weight, double r
         .rest2 = (float)(1 - optimiser->beta2),
         .correction = (float)(1 / sqrt(1 - ls_power(optimiser->beta2, t))),
         .epsilon = (float)optimiser->epsilon,
+        .nesterov = optimiser->nesterov,
+        .lars = optimiser->lars,
+        .trust = (float)optimiser->trust,
     };
+}
+
+/* LARS's norms stay on the device, so that nobody waits for them. The gradient is clipped and decayed in place. */
+static void measure_for_lars(const ls_optimiser *optimiser, ls_device *device, const ls_slot *slot, ls_update *update)
+{
+    const int64_t size = ls_slot_size(slot), chunks = ls_ceil_div(size, LS_NORM_CHUNK);
+    float *gradient = slot->gradient, *parts = optimiser->squares + 2;
+    if (update->clip != 1)
+        LS_LAUNCH(device, combine, &(ls_combine){gradient, gradient, NULL, update->clip, slot->rows, slot->cols, 0});
+    if (update->decay != 0)
+        LS_LAUNCH(device, combine,
+                  &(ls_combine){gradient, slot->value, gradient, update->decay, slot->rows, slot->cols, slot->cols});
+    LS_LAUNCH(device, squares, &(ls_squares){parts, slot->value, size, LS_NORM_CHUNK});
+    LS_LAUNCH(device, squares, &(ls_squares){parts + chunks, gradient, size, LS_NORM_CHUNK});
+    LS_LAUNCH(device, fold, &(ls_fold){optimiser->squares, parts, 1, {(int64_t[]){0, chunks, 2 * chunks}, 2}});
+    update->clip = 1;
+    update->decay = 0;
+    update->squares = optimiser->squares;
 }
 
 static void launch_update(ls_engine *engine, int weight, ls_update update)
@@ -100,7 +140,7 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batc
     const ls_model *model = engine->replica.model;
     ls_device *device = ls_engine_device(engine);
     const int64_t bytes = model->weight_count * (int64_t)sizeof(ls_digest);
-    const double rate = optimiser ? ls_learning_rate(optimiser, batch->step) : 0;
+    const double rate = optimiser ? ls_learning_rate(&optimiser->schedule, batch->step) : 0;
     LS_LAUNCH(device, clear, engine->digests, bytes);
     for (int i = 0; i < model->weight_count; i++) {
         const ls_slot *slot = ls_slot_of(&engine->replica, model->weights[i]);
@@ -109,6 +149,8 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batc
             optimiser->updates[i]++;
             update = plan_update(optimiser, i, rate, clip);
             update.gradient = slot->gradient;
+            if (optimiser->lars && !optimiser->exempt[i])
+                measure_for_lars(optimiser, device, slot, &update);
         }
         if (!model->weights[i]->constant)
             launch_update(engine, i, update);

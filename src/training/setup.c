@@ -49,9 +49,14 @@ static ls_status first_weights(ls_trainer *t)
 
 static void note_idle_settings(const ls_settings *settings)
 {
-    const bool sgd = ls_text_is(settings, "optimizer", "sgd");
-    if (!sgd && ls_real(settings, "momentum") != 0)
-        ls_say(settings, "Notice: --momentum is for --optimizer sgd; Adam's is --beta1.");
+    const bool sgd = ls_text_is(settings, "optimizer", "sgd") || ls_text_is(settings, "optimizer", "lars");
+    if (!sgd && ls_is_given(settings, "momentum") && ls_real(settings, "momentum") != 0)
+        ls_say(settings, "Notice: --momentum is for --optimizer sgd and lars; Adam's is --beta1.");
+    if (ls_is_given(settings, "nesterov") && ls_switch(settings, "nesterov") &&
+        !(sgd && ls_real(settings, "momentum") > 0))
+        ls_say(settings, "Notice: --nesterov needs --optimizer sgd or lars, and a --momentum.");
+    if (ls_is_given(settings, "warmup") && ls_is_given(settings, "warmup-epochs"))
+        ls_say(settings, "Notice: --warmup sets the warm-up, in place of --warmup-epochs.");
     if (ls_is_given(settings, "epochs") &&
         ls_settings_entry(settings, "steps")->source == ls_settings_entry(settings, "epochs")->source)
         ls_say(settings, "Notice: --steps sets the length, in place of --epochs.");

@@ -105,8 +105,8 @@ static ls_status log_step(ls_trainer *t)
         if (phase)
             json_object_set_new(line, "phase", json_string(phase));
         json_object_update_new(line, json_pack("{sf sf sf so}", "loss", t->now.scores.loss, "lr",
-                                               ls_learning_rate(&t->optimiser, step), "grad_norm", t->unlogged.norm,
-                                               "fingerprint", ls_json_hash(fingerprint)));
+                                               ls_learning_rate(&t->optimiser.schedule, step), "grad_norm",
+                                               t->unlogged.norm, "fingerprint", ls_json_hash(fingerprint)));
         if (t->unlogged.redone)
             json_object_set_new(line, "redone", json_integer(t->unlogged.redone));
         LS_TRY(log_line(t, line));

@@ -1,6 +1,7 @@
 /* Each kernel as its comment in kernels.h states it, one output at a time. The sizes that fix an order of roundings are
  * spelt out again here, so that changing one in the product fails a test. */
 #include "definitions/attention.h"
+#include "definitions/columns.h"
 #include "definitions/elementwise.h"
 #include "definitions/labels.h"
 #include "definitions/products.h"
@@ -35,6 +36,9 @@ const ls_kernels definitions = {"definitions",
                                 dot,
                                 log_sum_exp,
                                 layer_norm,
+                                batch_norm,
+                                track,
+                                max_pool,
                                 attention,
                                 count_labels,
                                 top_k,

@@ -3,7 +3,7 @@
 
 #include "support.h"
 
-enum { MOST_TENSORS = 16, MOST_VALUES = 256 };
+enum { MOST_TENSORS = 24, MOST_VALUES = 256 };
 
 typedef struct weights {
     struct tensor {

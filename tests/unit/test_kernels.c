@@ -1,5 +1,6 @@
 /* The op suite: every kernel of every table against its definition, byte for byte. */
 #include "cases/attention.h"
+#include "cases/columns.h"
 #include "cases/elementwise.h"
 #include "cases/gradients.h"
 #include "cases/labels.h"
@@ -40,6 +41,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(dot_adds_by_lanes),
         cmocka_unit_test(log_sum_exp_of_groups),
         cmocka_unit_test(layer_norm_both_ways),
+        cmocka_unit_test(batch_norm_both_ways),
+        cmocka_unit_test(track_moves_statistics_and_counts),
+        cmocka_unit_test(max_pool_takes_the_first_of_a_tie),
         cmocka_unit_test(attention_over_ragged_samples),
         cmocka_unit_test(attention_with_a_mask_or_other_values),
         cmocka_unit_test(attention_at_its_limits),

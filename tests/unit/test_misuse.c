@@ -152,6 +152,7 @@ typedef struct careless {
     const ls_shared *table, *narrow, *first_rows, *prepared, *state, *from_state;
     ls_dense norm;
     int metric;
+    const ls_batch_norm_layer *batch_norm;
 } careless;
 
 static void fill_zeros(const void *self, const ls_sample *sample, int32_t *ids)
@@ -240,6 +241,15 @@ static void slip_with_ops(ls_tape *tape, const void *self)
          ls_residual_norm(tape, x, thin, (ls_residual_spec){.norm = c->norm, .epsilon = 1}));
     SLIP("ls_residual_norm takes a probability", ls_residual_norm(tape, x, x, (ls_residual_spec){.dropout = 1}));
     SLIP("ls_residual_norm was given NULL", ls_residual_norm(tape, x, x, (ls_residual_spec){.epsilon = 1}));
+    SLIP("ls_batch_norm needs a tensor of values", ls_batch_norm(tape, ids, c->batch_norm));
+    SLIP("ls_batch_norm was given NULL", ls_batch_norm(tape, x, NULL));
+    SLIP("the input has 3 columns, but batch.weight has 4", ls_batch_norm(tape, thin, c->batch_norm));
+    SLIP("a grain needs two rows or more", ls_batch_norm(tape, none, c->batch_norm));
+    SLIP("moves batch.running_mean twice", ls_batch_norm(tape, ls_batch_norm(tape, x, c->batch_norm), c->batch_norm));
+    SLIP("ls_batch_norm_relu needs a tensor of values", ls_batch_norm_relu(tape, x, c->batch_norm, ids));
+    SLIP("ls_batch_norm_relu: its tensors have 4 and 3 columns", ls_batch_norm_relu(tape, x, c->batch_norm, thin));
+    SLIP("a sample of 2 rows is no image of 2 x 2", ls_max_pool(tape, x, 2, 2));
+    SLIP("is no image of 0 x 0", ls_max_pool(tape, none, 0, 0));
     SLIP("ls_linear_relu needs a tensor of values", ls_linear_relu(tape, ids, (ls_dense){c->table}));
     SLIP("ls_repeat needs one row for each sample", ls_repeat(tape, x, (ls_lengths){.each = 2}));
     SLIP("must need no gradient", ls_blend(tape, x, x));
@@ -305,6 +315,10 @@ static ls_status slip_with_phases(void *self, const ls_settings *settings, const
     c->table = ls_weight(model, "table", WIDTH, WIDTH, (ls_init){LS_UNIFORM, 1});
     c->narrow = ls_weight(model, "narrow", 2, WIDTH - 1, (ls_init){LS_UNIFORM, 1});
     c->norm = ls_norm_layer(model, "norm", WIDTH);
+    c->batch_norm = ls_batch_norm_new(model, "batch", WIDTH);
+    SLIP("two weights are named batch.running_mean", ls_batch_norm_with(model, "batch", c->norm));
+    SLIP("a weight and a bias of one length", ls_batch_norm_with(model, "other", (ls_dense){c->table, c->table}));
+    SLIP("other.weight would be 1 x -1", ls_batch_norm_new(model, "other", -1));
     SLIP("other.weight would be 1 x 0", ls_norm_layer(model, "other", 0));
     SLIP("was given NULL", ls_dense_with(model, NULL, 1, 1, (ls_init){0}, (ls_init){0}));
     SLIP("ls_shared_rows was given NULL", ls_shared_rows(model, NULL, 0, 1));

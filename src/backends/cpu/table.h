@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cpu/attention.h"
+#include "backends/cpu/columns.h"
 #include "backends/cpu/dropout.h"
 #include "backends/cpu/elementwise.h"
 #include "backends/cpu/gradient.h"
@@ -47,6 +48,9 @@ const ls_kernels LS_TABLE = {
     .dot = dot,
     .log_sum_exp = log_sum_exp,
     .layer_norm = layer_norm,
+    .batch_norm = batch_norm,
+    .track = track,
+    .max_pool = max_pool,
     .attention = attention,
     .count_labels = count_labels,
     .top_k = top_k,

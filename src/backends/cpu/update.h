@@ -83,10 +83,11 @@ static void digest_run(const ls_update *u, int64_t begin, int64_t end, ls_digest
 static void update_run(const ls_update *args, int64_t begin, int64_t end)
 {
     const ls_update u = *args;
+    const float rate = adapted_rate(&u);
     for (; begin + LANES <= end; begin += LANES)
-        update_weights(&u, begin, LANES);
+        update_weights(&u, rate, begin, LANES);
     if (begin < end)
-        update_weights(&u, begin, end - begin);
+        update_weights(&u, rate, begin, end - begin);
 }
 
 static void update_part(const void *args, int64_t begin, int64_t end, void *scratch)

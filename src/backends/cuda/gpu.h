@@ -20,7 +20,7 @@ enum {
 typedef struct ls_launch {
     cudaError_t (*issue)(const struct ls_launch *, cudaStream_t);
     unsigned blocks[2], threads[2];
-    uint64_t arguments[22];
+    uint64_t arguments[24];
 } ls_launch;
 
 typedef struct ls_transfer {

@@ -1,5 +1,6 @@
 /* The CUDA kernel table. The same source also compiles as plain C++, over the stand-in of tests/stand_in. */
 #include "backends/cuda/attention.cuh"
+#include "backends/cuda/columns.cuh"
 #include "backends/cuda/elementwise.cuh"
 #include "backends/cuda/gradient.cuh"
 #include "backends/cuda/labels.cuh"
@@ -37,6 +38,9 @@ const ls_kernels *ls_cuda_kernels(void)
         .dot = dot,
         .log_sum_exp = log_sum_exp,
         .layer_norm = layer_norm,
+        .batch_norm = batch_norm,
+        .track = track,
+        .max_pool = max_pool,
         .attention = attention,
         .count_labels = count_labels,
         .top_k = top_k,

@@ -141,11 +141,12 @@ struct update_run : ls_update {
 
     __device__ void operator()(int64_t index, int64_t lane) const
     {
+        const float adapted = adapted_rate(this);
         unsigned long long fingerprint = 0;
         uint32_t largest = 0;
         for (int64_t i = index * run + lane, end = min(index * run + run, count); i < end; i += WARP) {
             if (gradient)
-                update_weights(this, i, 1);
+                update_weights(this, adapted, i, 1);
             fingerprint += ls_mix((uint64_t)i << 32 | vf_bits(weights[i]));
             largest = vu_max(largest, vf_magnitude_bits(weights[i]));
         }

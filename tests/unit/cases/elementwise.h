@@ -102,7 +102,7 @@ static void lstm_cells(void **state)
     sweep(lstm_case, 2);
 }
 
-enum { ADAM, IDLE_ADAM, MOMENTUM, PLAIN_SGD, NO_GRADIENT, UPDATE_VARIANTS };
+enum { ADAM, IDLE_ADAM, MOMENTUM, PLAIN_SGD, NO_GRADIENT, NESTEROV, LARS, UPDATE_VARIANTS };
 
 /* The idle moments lie on both sides of 2^-120. */
 static void update_case(ls_device *device, shape s)
@@ -125,6 +125,15 @@ static void update_case(ls_device *device, shape s)
     u.second = s.variant == ADAM || idle ? output(u.count, idle ? 0x1p-119F : 1) : NULL;
     for (int64_t i = 0; u.second && i < u.count; i++)
         u.second[i] = fabsf(u.second[i]);
+    u.lars = s.variant == LARS;
+    u.nesterov = s.variant == NESTEROV || (u.lars && s.cols % 3 == 0);
+    if (u.lars && s.cols != 8) {
+        float *squares = input(2, 9);
+        for (int i = 0; i < 2; i++)
+            squares[i] = s.cols == 3 + i ? 0 : fabsf(squares[i]);
+        u.squares = squares;
+        u.trust = 0.3F;
+    }
     u.digest = observed(sizeof *u.digest);
     u.digest->fingerprint = 1;
     LS_LAUNCH(device, update, &u);

@@ -62,15 +62,19 @@ static float flushed(float moment)
 
 static float updated(const ls_update *u, int64_t i)
 {
-    const float w = u->weights[i], g = fmaf(u->decay, w, u->gradient[i] * u->clip);
+    const bool adapts = u->squares && u->squares[0] > 0 && u->squares[1] > 0;
+    const float ratio = adapts ? u->trust * sqrtf(u->squares[0]) / sqrtf(u->squares[1]) : 1;
+    const float w = u->weights[i], g = fmaf(u->decay, w, u->gradient[i] * u->clip) * (u->lars ? u->rate * ratio : 1);
     float step = g;
     if (u->first)
         step = u->first[i] = flushed(fmaf(u->beta1, u->first[i], u->second ? u->rest1 * g : g));
+    if (u->nesterov)
+        step = fmaf(u->beta1, step, g);
     if (u->second) {
         u->second[i] = flushed(fmaf(u->beta2, u->second[i], u->rest2 * g * g));
         step /= fmaf(sqrtf(u->second[i]), u->correction, u->epsilon);
     }
-    return fmaf(-u->rate, step, w * u->keep);
+    return fmaf(u->lars ? -1 : -u->rate, step, w * u->keep);
 }
 
 static void update(ls_device *device, const ls_update *u)
