@@ -23,11 +23,12 @@ LS_API void ls_momentum_begin(ls_model *model, const char *prefix, double moment
 LS_API void ls_momentum_end(ls_model *model);
 
 /* A constant for training alone: the latest `rows` rows that earlier steps gathered into `keys`, and until there are so
- * many, random unit rows. Checkpoints hold it. It may not be shorter than a batch's keys. */
+ * many, random unit rows. Checkpoints hold it. */
 LS_API const ls_shared *ls_key_queue(ls_model *model, const char *name, const ls_shared *keys, int64_t rows);
 
 /* MoCo's loss. Each sample has one unit row in `queries`, and must tell its own row of the gathered `keys` from all
- * rows of `negatives`. Both must be constants: a `no_gradient` stage's result, a queue, or detached. */
+ * rows of `negatives`. Neither may take a gradient. Where queries and keys are both two views `by_view`, each query
+ * has its sample's other view as its key, and the two losses add. */
 LS_API void ls_info_nce(ls_tape *tape, ls_tensor *queries, const ls_shared *keys, const ls_shared *negatives,
                         float temperature);
 

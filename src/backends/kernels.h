@@ -168,6 +168,19 @@ typedef struct ls_softmax_args {
     float gradient_scale;
 } ls_softmax_args;
 
+/* Row r has the similarities of view own[r] to all `cols` views, of which its twin is (own[r] + cols / 2) mod cols.
+ * It becomes s = x sharpness, with -infinity at own[r].
+ * forward: totals[r] is log_sum_exp of s, and loss[r] = (totals[r] - s[twin]) / 2.
+ * backward, with `known`, the totals of all views: column k then becomes
+ * (exp(s - known[own[r]]) + exp(s - known[k]) - (2 at the twin, else 0)) scale. */
+typedef struct ls_contrast_args {
+    float *x, *totals, *loss;
+    const float *known;
+    const int32_t *own;
+    int64_t rows, cols;
+    float sharpness, scale;
+} ls_contrast_args;
+
 /* out[r] is the sum of squares of the r-th run of `run` elements, by lanes of fused multiply-adds. */
 typedef struct ls_squares {
     float *out;
@@ -362,6 +375,7 @@ typedef struct ls_kernels {
     void (*multiply)(ls_device *, const ls_multiply_args *);
     void (*dot)(ls_device *, const ls_dot_args *);
     void (*log_sum_exp)(ls_device *, const ls_fold *);
+    void (*contrast)(ls_device *, const ls_contrast_args *);
     void (*layer_norm)(ls_device *, const ls_norm_args *);
     void (*batch_norm)(ls_device *, const ls_batch_norm_args *);
     void (*track)(ls_device *, const ls_track *);

@@ -93,6 +93,35 @@ LS_INLINE float log_sum_exp_row(const float *x, int64_t n)
     return first_lane(vf_log(vf_set(exp_row(NULL, x, n, max, 1)))) + max;
 }
 
+/* The lane of the vector at `i` that is column `col`, if any. */
+LS_INLINE vm is_column(int64_t i, int64_t col)
+{
+    return vf_less(vf_abs(vf_from_int(vu_lane_numbers()) - (float)(col - i)), vf_set(0.5F));
+}
+
+LS_INLINE void contrast_row(const ls_contrast_args *a, int64_t row)
+{
+    const int64_t n = a->cols, own = a->own[row], twin = own + (own < n - n / 2 ? n / 2 : n / 2 - n);
+    float *x = a->x + row * n;
+    row_sum at_twin = {0};
+    ALONG (i, n) {
+        vf s = vf_select(is_column(i, own), vf_set(-INFINITY), vf_get(x + i, n - i) * a->sharpness);
+        if (a->known) {
+            const vf both = vf_exp(s - a->known[own]) + vf_exp(s - vf_get(a->known + i, n - i));
+            s = (both - vf_select(is_column(i, twin), vf_set(2), vf_set(0))) * a->scale;
+        }
+        row_sum_add(&at_twin, i, vf_select(is_column(i, twin), s, vf_set(0)), vf_set(1), n - i);
+        vf_put(x + i, s, n - i);
+    }
+    if (a->known)
+        return;
+    const float total = log_sum_exp_row(x, n), loss = (total - row_sum_total(&at_twin)) * 0.5F;
+    if (ONCE) {
+        a->totals[row] = total;
+        a->loss[row] = loss;
+    }
+}
+
 LS_INLINE void mask_scores(float *x, int64_t n, const uint32_t *allowed, int64_t query)
 {
     allowed += query * ((n + 31) / 32);

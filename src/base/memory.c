@@ -132,9 +132,9 @@ void ls_arena_give_back(ls_arena *arena, void *block, int64_t bytes)
     set_usable(arena, block, bytes, false);
 }
 
-void ls_arena_free(ls_arena *arena)
+static void free_chunks(ls_arena *arena, const struct ls_arena_chunk *first_kept)
 {
-    while (arena->chunks) {
+    while (arena->chunks != first_kept) {
         struct ls_arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
         if (arena->heap)
@@ -143,6 +143,11 @@ void ls_arena_free(ls_arena *arena)
             ls_pages_free(chunk->memory, chunk->size);
         free(chunk);
     }
+}
+
+void ls_arena_free(ls_arena *arena)
+{
+    free_chunks(arena, NULL);
     free(arena->spare);
     *arena = (ls_arena){.heap = arena->heap};
 }
@@ -154,8 +159,36 @@ bool ls_arena_reserve(ls_arena *arena, int64_t bytes)
     return add_chunk(arena, bytes);
 }
 
+void ls_arena_pin(ls_arena *arena)
+{
+    arena->pin.chunk = arena->chunks;
+    arena->pin.in_chunk = arena->chunks ? arena->chunks->used : 0;
+    arena->pin.used = arena->used;
+}
+
+void ls_arena_unpin(ls_arena *arena)
+{
+    arena->pin.chunk = NULL;
+}
+
+static void return_to_pin(ls_arena *arena)
+{
+    struct ls_arena_chunk *chunk = arena->pin.chunk;
+    if (arena->used == arena->pin.used) /* so the spare blocks are still good */
+        return;
+    free_chunks(arena, chunk);
+    set_usable(arena, chunk->memory + arena->pin.in_chunk, chunk->used - arena->pin.in_chunk, false);
+    chunk->used = arena->pin.in_chunk;
+    arena->used = arena->pin.used;
+    arena->spare_count = 0;
+}
+
 void ls_arena_reset(ls_arena *arena)
 {
+    if (arena->pin.chunk) {
+        return_to_pin(arena);
+        return;
+    }
     const int64_t peak = arena->peak;
     if (arena->chunks && arena->chunks->next) {
         ls_arena_free(arena);

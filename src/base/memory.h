@@ -29,6 +29,10 @@ typedef struct ls_arena {
     int spare_count, spare_room;
     bool reserved;
     int64_t used, peak; /* bytes since the last reset, and their highest value ever */
+    struct {
+        struct ls_arena_chunk *chunk;
+        int64_t in_chunk, used;
+    } pin;
 } ls_arena;
 
 void *ls_arena_take(ls_arena *arena, int64_t bytes);
@@ -40,5 +44,8 @@ void ls_arena_give_back(ls_arena *arena, void *block, int64_t bytes);
 bool ls_arena_reserve(ls_arena *arena, int64_t bytes);
 /* Keeps the memory for the next round. */
 void ls_arena_reset(ls_arena *arena);
+/* Until it is unpinned, a reset spares all that has been taken so far. */
+void ls_arena_pin(ls_arena *arena);
+void ls_arena_unpin(ls_arena *arena);
 /* Leaves an empty arena over the same heap. */
 void ls_arena_free(ls_arena *arena);

@@ -1,4 +1,6 @@
 /* Losses and metrics. A loss knows the batch's count of terms, so it has its gradient as soon as it has its value. */
+#include "ops/loss.h"
+
 #include "ops/linear.h"
 
 typedef struct loss_node {
@@ -7,13 +9,12 @@ typedef struct loss_node {
     float *gradient;
 } loss_node;
 
-static float loss_scale(const ls_tape *tape)
+float ls_loss_scale(const ls_tape *tape)
 {
     return 1 / (float)ls_max(tape->pass->batch->terms, 1);
 }
 
-/* Adds a term for each row to its grain's total. */
-static void score(ls_tape *tape, const ls_rows *rows, const float *terms, int metric)
+void ls_score(ls_tape *tape, const ls_rows *rows, const float *terms, int metric)
 {
     const ls_pass *pass = tape->pass;
     const int64_t grains = rows->grains.count;
@@ -51,10 +52,10 @@ void ls_softmax_loss(ls_tape *tape, ls_tensor *x, ls_dense head, ls_tensor *targ
         return;
     LS_LAUNCH(tape->device, softmax_loss,
               &(ls_softmax_args){logits->value, losses, hits, targets->ids, x->rows->count, logits->cols,
-                                 tape->pass->backward ? loss_scale(tape) : 0});
-    score(tape, x->rows, losses, 0);
+                                 tape->pass->backward ? ls_loss_scale(tape) : 0});
+    ls_score(tape, x->rows, losses, 0);
     if (hits)
-        score(tape, x->rows, hits, accuracy);
+        ls_score(tape, x->rows, hits, accuracy);
     const loss_node record = {{{.backward = softmax_backward, .x = x}, head}, .gradient = logits->value};
     ls_tape_record(tape, &record.projection.node, sizeof record);
 }
@@ -66,8 +67,8 @@ static void squared_backward(ls_tape *tape, ls_node *node)
     float *error = loss->gradient, *opposite = ls_tape_floats(tape, rows * cols);
     if (!opposite)
         return;
-    LS_LAUNCH(tape->device, combine, &(ls_combine){opposite, error, NULL, -2 * loss_scale(tape), rows, cols, 0});
-    LS_LAUNCH(tape->device, combine, &(ls_combine){error, error, NULL, 2 * loss_scale(tape), rows, cols, 0});
+    LS_LAUNCH(tape->device, combine, &(ls_combine){opposite, error, NULL, -2 * ls_loss_scale(tape), rows, cols, 0});
+    LS_LAUNCH(tape->device, combine, &(ls_combine){error, error, NULL, 2 * ls_loss_scale(tape), rows, cols, 0});
     ls_give_gradient(tape, node->x, error);
     ls_give_gradient(tape, loss->target, opposite);
 }
@@ -82,7 +83,7 @@ void ls_squared_loss(ls_tape *tape, ls_tensor *x, ls_tensor *target)
     LS_LAUNCH(tape->device, combine,
               &(ls_combine){error, target->value, x->value, -1, x->rows->count, x->cols, x->cols});
     LS_LAUNCH(tape->device, squares, &(ls_squares){losses, error, ls_size(x), x->cols});
-    score(tape, x->rows, losses, 0);
+    ls_score(tape, x->rows, losses, 0);
     const loss_node record = {{.node = {.backward = squared_backward, .x = x}}, target, error};
     ls_tape_record(tape, &record.projection.node, sizeof record);
 }
@@ -93,7 +94,7 @@ static void loss_backward(ls_tape *tape, ls_node *node)
     float *scale = ls_tape_take(tape, 1, sizeof *scale), *d = ls_tape_floats(tape, rows);
     if (!d)
         return;
-    *scale = loss_scale(tape);
+    *scale = ls_loss_scale(tape);
     const float *uploaded = ls_tape_upload(tape, scale, 1, sizeof *scale);
     if (!uploaded)
         return;
@@ -105,7 +106,7 @@ void ls_loss(ls_tape *tape, ls_tensor *x)
 {
     if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE(tape, x->cols == 1, "ls_loss needs one column, not %ld", x->cols))
         return;
-    score(tape, x->rows, x->value, 0);
+    ls_score(tape, x->rows, x->value, 0);
     ls_tape_record(tape, &(ls_node){.backward = loss_backward, .x = x}, sizeof(ls_node));
 }
 
@@ -113,5 +114,5 @@ void ls_measure(ls_tape *tape, ls_tensor *x, int metric)
 {
     if (LS_REQUIRE_VALUES(tape, x) && LS_REQUIRE(tape, x->cols == 1, "ls_measure needs one column, not %ld", x->cols) &&
         require_metric(tape, __func__, metric))
-        score(tape, x->rows, x->value, metric);
+        ls_score(tape, x->rows, x->value, metric);
 }

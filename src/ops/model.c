@@ -30,6 +30,11 @@ ls_status ls_model_check(const ls_model *model)
     for (int i = 0; i < model->phase_count; i++)
         if (model->phases[i].first == model->phases[i].end)
             return LS_FAIL(LS_BAD_INPUT, "each ls_phase needs an ls_stage");
+    for (int i = 0; i < model->stage_count; i++)
+        if (model->carried_cols && (model->stages[i].by_view || model->stages[i].whole_grains))
+            return LS_FAIL(LS_BAD_INPUT, "a model with a stateful layer cannot use `by_view` or `whole_grains`");
+    if (model->copying.open)
+        return LS_FAIL(LS_BAD_INPUT, "ls_momentum_begin needs an ls_momentum_end");
     if (model->metric_count == ls_first_metric(model))
         return LS_FAIL(LS_BAD_INPUT, "a phase that evaluates needs an ls_metric");
     return LS_OK;
@@ -83,6 +88,8 @@ static const ls_shared *declare_weight(ls_model *model, const char *name, ls_sha
 {
     if (!usable(model, "ls_weight", name))
         return NULL;
+    if (model->copying.open)
+        return ls_momentum_copy(model, name, description);
     if (!*name || strlen(name) > 100)
         LS_MODEL_FAIL(model, "a weight's name takes 1 to 100 bytes, not \"%s\"", name);
     if (description.rows < 1 || description.cols < 1 || description.rows > INT32_MAX / description.cols)
@@ -182,6 +189,19 @@ const ls_shared *ls_shared_rows(ls_model *model, const ls_shared *a, int64_t fir
     return declare(model, description, a->name, " (some rows)");
 }
 
+const ls_shared *ls_state(ls_model *model, const char *name, ls_shared description)
+{
+    if (!*name || strlen(name) > 100)
+        LS_MODEL_FAIL(model, "a state's name takes 1 to 100 bytes, not \"%s\"", name);
+    for (int i = 0; i < model->shared_count; i++)
+        if (model->shared[i]->origin == LS_STATE && strcmp(model->shared[i]->name, name) == 0)
+            LS_MODEL_FAIL(model, "two states are named %s", name);
+    description.origin = LS_STATE;
+    description.stage = LS_BEFORE_STAGES;
+    description.constant = description.from_state = true;
+    return declare(model, description, name, "");
+}
+
 const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shared *result,
                                 void (*first)(const void *self, float *values))
 {
@@ -189,18 +209,9 @@ const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shar
         return NULL;
     if (result->origin < LS_GATHERED || ls_phase_of(model, result->stage) != model->preparing)
         LS_MODEL_FAIL(model, "ls_epoch_state needs the result of a stage that prepares");
-    for (int i = 0; i < model->shared_count; i++)
-        if (model->shared[i]->origin == LS_STATE && strcmp(model->shared[i]->name, name) == 0)
-            LS_MODEL_FAIL(model, "two states are named %s", name);
-    const ls_shared description = {.origin = LS_STATE,
-                                   .stage = LS_BEFORE_STAGES,
-                                   .rows = fixed_rows(model, result),
-                                   .cols = result->cols,
-                                   .constant = true,
-                                   .from_state = true,
-                                   .source = result,
-                                   .first_values = first};
-    return declare(model, description, name, "");
+    return ls_state(
+        model, name,
+        (ls_shared){.rows = fixed_rows(model, result), .cols = result->cols, .source = result, .first_values = first});
 }
 
 const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b)
@@ -285,6 +296,8 @@ int ls_stage(ls_model *model, ls_stage_spec spec)
         (spec.views && spec.items))
         LS_MODEL_FAIL(model, "ls_stage takes up to 1024 views or fewer than 2^31 items, and no negative grain");
     spec.views = ls_max(spec.views, 1);
+    if (spec.first_view < 0 || spec.first_view > 1024 - spec.views || (spec.items && (spec.by_view || spec.first_view)))
+        LS_MODEL_FAIL(model, "a stage's views are numbered from 0 to 1023, and one of `items` has none");
     if (!usable(model, __func__, spec.forward))
         return 0;
     ls_phase_stages *phase = &model->phases[model->phase_count - 1];
@@ -309,7 +322,8 @@ static const ls_shared *declare_result(ls_model *model, ls_origin origin, int64_
                                    .stage = stage,
                                    .rows = origin == LS_GATHERED ? -1 - stage : 1,
                                    .cols = cols,
-                                   .constant = model->phase_count > model->training_phases};
+                                   .constant = model->phase_count > model->training_phases ||
+                                               (stage >= 0 && model->stages[stage].no_gradient)};
     return declare(model, description, name, origin == LS_GATHERED ? " gathered rows" : " sum");
 }
 

@@ -49,9 +49,10 @@ struct ls_shared {
     int64_t first_row;       /* of a slice */
     const ls_shared *source; /* of a state */
     void (*first_values)(const void *self, float *values);
-    ls_advance *advance; /* of a buffer; may be NULL */
-    const void *owner;   /* for `advance` */
-    bool is_counter;     /* its two floats hold one int64, which is a scalar in a file */
+    const ls_shared *leader; /* of a state that begins as a copy of that weight */
+    ls_advance *advance;     /* of a buffer or a state; may be NULL */
+    const void *owner;       /* for `advance` */
+    bool is_counter;         /* its two floats hold one int64, which is a scalar in a file */
     char name[LS_NAME_SIZE];
 };
 
@@ -88,6 +89,12 @@ struct ls_model {
     int phase_count, training_phases;
     int preparing, evaluating; /* phases; -1 if none prepares */
     int result_counts[LS_MAX_STAGES];
+    const void *stage_owners[LS_MAX_STAGES]; /* the layer that appended a stage, for its forward function */
+    struct {
+        bool open;
+        double momentum;
+        char prefix[LS_NAME_SIZE];
+    } copying;                              /* between ls_momentum_begin and ls_momentum_end */
     ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
     ls_label_spec labelling;
     int shared_count, weight_count, stage_count, metric_count;
@@ -118,6 +125,16 @@ int ls_first_metric(const ls_model *model);
 /* A buffer is a weight that is not trained, and changes only through its `advance`. It is among the model's weights,
  * so it goes wherever they do: into checkpoints, fingerprints, the best model and model.safetensors. */
 const ls_shared *ls_buffer(ls_model *model, const char *name, ls_shared description);
+
+/* A state is a constant that only training reads, and only checkpoints hold. */
+const ls_shared *ls_state(ls_model *model, const char *name, ls_shared description);
+/* momentum.c: what declaring a weight gives while the model is `copying`. */
+const ls_shared *ls_momentum_copy(ls_model *model, const char *name, ls_shared description);
+
+static inline bool ls_is_reordered(const ls_model *model, const ls_shared *shared)
+{
+    return shared->origin == LS_GATHERED && model->stages[shared->stage].by_view;
+}
 
 /* The transpose of the weight `a`, with `row` added to each of its rows, in the memory of one tensor. */
 const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row);

@@ -110,13 +110,14 @@ static void emit_backward(ls_tape *tape, ls_node *node)
 {
     const ls_shared *result = ((emit_node *)node)->result;
     const ls_slot *slot = ls_slot_of(tape->pass->replica, result);
+    const int32_t *rows = slot->has_gradient && slot->items ? ls_tape_item_rows(tape) : NULL;
     float *dx = slot->has_gradient ? ls_tape_floats(tape, ls_size(node->x)) : NULL;
     if (!dx)
         return;
     const int64_t stride = result->origin == LS_GATHERED ? slot->cols : 0;
     LS_LAUNCH(tape->device, copy,
-              &(ls_copy){dx, slot->gradient + tape->items.begin * stride, NULL, node->x->rows->count, slot->cols,
-                         slot->cols, stride});
+              &(ls_copy){dx, slot->gradient + (rows ? 0 : tape->items.begin * stride), rows, node->x->rows->count,
+                         slot->cols, slot->cols, stride});
     ls_give_gradient(tape, node->x, dx);
 }
 
@@ -136,8 +137,8 @@ void ls_emit(ls_tape *tape, ls_tensor *x, const ls_shared *result)
     const ls_slot *slot = ls_slot_of(tape->pass->replica, result);
     if (!tape->pass->repeat && result->origin == LS_GATHERED)
         LS_LAUNCH(tape->device, copy,
-                  &(ls_copy){slot->value + tape->items.begin * x->cols, x->value, NULL, x->rows->count, x->cols,
-                             x->cols, x->cols});
+                  &(ls_copy){(slot->items ? slot->partials : slot->value) + tape->items.begin * x->cols, x->value, NULL,
+                             x->rows->count, x->cols, x->cols, x->cols});
     else if (!tape->pass->repeat)
         LS_LAUNCH(tape->device, fold,
                   &(ls_fold){slot->partials + ls_tape_first_grain(tape) * x->cols, x->value, x->cols, x->rows->grains});

@@ -14,7 +14,35 @@ int64_t ls_stage_items(const ls_model *model, int stage, const ls_batch *batch)
 int64_t ls_stage_grain(const ls_replica *replica, int stage)
 {
     const ls_stage_spec *spec = &replica->model->stages[stage];
-    return spec->grain ? spec->grain : replica->grain * spec->views;
+    return spec->grain ? spec->grain : replica->grain * (spec->by_view ? 1 : spec->views);
+}
+
+ls_cut ls_stage_cut(const ls_replica *replica, int stage, const ls_batch *batch)
+{
+    return ls_cut_into(ls_stage_items(replica->model, stage, batch), ls_stage_grain(replica, stage),
+                       replica->model->stages[stage].whole_grains);
+}
+
+int64_t ls_item_row(const ls_model *model, int stage, const ls_batch *batch, int64_t position)
+{
+    const ls_stage_spec *spec = &model->stages[stage];
+    const int64_t view = spec->by_view ? spec->first_view + position / batch->samples : 0;
+    if (!view)
+        return position;
+    const int64_t number = position % batch->samples;
+    const ls_address order = {batch->seed, (uint32_t)batch->step,
+                              ls_site(LS_FOR_ORDER, (uint32_t)stage, (uint32_t)view)};
+    return position - number + ls_random_place(order, batch->samples, number);
+}
+
+void ls_replica_reorder(ls_replica *replica, ls_device *device, const ls_shared *result, const ls_batch *batch)
+{
+    const ls_slot *slot = ls_slot_of(replica, result);
+    for (int64_t item = 0; item < slot->rows; item++)
+        slot->host_items[ls_item_row(replica->model, result->stage, batch, item)] = (int32_t)item;
+    ls_upload(device, slot->items, slot->host_items, slot->rows * (int64_t)sizeof *slot->items);
+    LS_LAUNCH(device, copy,
+              &(ls_copy){slot->value, slot->partials, slot->items, slot->rows, slot->cols, slot->cols, slot->cols});
 }
 
 static int64_t extent(const ls_model *model, int64_t declared, const ls_batch *batch)
@@ -44,7 +72,9 @@ int64_t ls_result_bytes(const ls_model *model, int64_t samples, bool training)
         const ls_shared *shared = model->shared[i];
         if (shared->stage != LS_BEFORE_STAGES || shared->origin == LS_STATE)
             bytes += extent(model, shared->rows, &largest) * extent(model, shared->cols, &largest) *
-                     (training && !shared->constant ? 16 : 4);
+                     (training && !shared->constant ? 16
+                      : training && shared->advance ? 8
+                                                    : 4);
     }
     return bytes;
 }
@@ -53,8 +83,7 @@ int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain)
 {
     int64_t most = 0;
     for (int stage = 0; stage < model->stage_count; stage++)
-        most = ls_max(most, ls_ceil_div(ls_stage_items(model, stage, &(ls_batch){.samples = samples}),
-                                        ls_stage_grain(&(ls_replica){model, grain}, stage)));
+        most = ls_max(most, ls_stage_cut(&(ls_replica){model, grain}, stage, &(ls_batch){.samples = samples}).grains);
     return most;
 }
 
@@ -66,10 +95,9 @@ static bool allocate_slot(ls_replica *replica, const ls_shared *shared, const ls
     const ls_batch largest = {.samples = spec->samples};
     resize_slot(replica, shared, &largest);
     const int64_t size = ls_slot_size(slot), padded = spec->training && !shared->constant ? size + spec->padding : 0;
-    const int64_t partials = shared->origin != LS_SUMMED
-                                 ? 0
-                                 : size * ls_ceil_div(ls_stage_items(spec->model, shared->stage, &largest),
-                                                      ls_stage_grain(replica, shared->stage));
+    const bool reordered = ls_is_reordered(spec->model, shared);
+    const int64_t partials =
+        size * (shared->origin == LS_SUMMED ? ls_stage_cut(replica, shared->stage, &largest).grains : reordered);
     slot->most_rows = slot->rows;
     slot->most_cols = slot->cols;
 
@@ -78,6 +106,12 @@ static bool allocate_slot(ls_replica *replica, const ls_shared *shared, const ls
     slot->gradient = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(float));
     slot->sum.units = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(double));
     slot->partials = ls_arena_take(&replica->memory, partials * (int64_t)sizeof(float));
+    if (reordered) {
+        slot->items = ls_arena_take(&replica->memory, slot->rows * (int64_t)sizeof(int32_t));
+        slot->host_items = ls_arena_take(&replica->arena, slot->rows * (int64_t)sizeof(int32_t));
+        if (!slot->items || !slot->host_items)
+            return false;
+    }
     replica->most_values = ls_max(replica->most_values, ls_max(size, partials));
     return slot->value && slot->gradient && slot->sum.units && slot->partials;
 }

@@ -27,13 +27,31 @@ typedef struct ls_batch {
     int64_t terms;          /* what losses and metrics are divided by */
     int phase;
     const void *plan;
+    int64_t earlier; /* samples that its phase has trained on */
 } ls_batch;
+
+/* A stage's items, cut into grains. Only the last may have another size. */
+typedef struct ls_cut {
+    int64_t items, grain, grains;
+} ls_cut;
+
+static inline ls_cut ls_cut_into(int64_t items, int64_t grain, bool whole)
+{
+    return (ls_cut){items, grain, whole && items > grain ? items / grain : ls_ceil_div(items, grain)};
+}
+
+/* The first item of a grain, or the end of them all. */
+static inline int64_t ls_cut_at(ls_cut cut, int64_t grain)
+{
+    return grain < cut.grains ? grain * cut.grain : cut.items;
+}
 
 typedef struct ls_slot {
     int64_t rows, cols; /* in this step */
     int64_t most_rows, most_cols;
     float *value;
-    float *partials; /* of a summed result: a row for each grain */
+    float *partials;             /* a summed result's row for each grain, or a by_view result in its items' order */
+    int32_t *items, *host_items; /* of the latter: which one each row comes from */
     ls_packed packed[LS_LAYOUT_COUNT];
     ls_exact_sum sum;
 
@@ -66,6 +84,9 @@ typedef struct ls_replica {
 /* For a batch with no plan, the most that there can be. */
 int64_t ls_stage_items(const ls_model *model, int stage, const ls_batch *batch);
 int64_t ls_stage_grain(const ls_replica *replica, int stage);
+ls_cut ls_stage_cut(const ls_replica *replica, int stage, const ls_batch *batch);
+/* An item's row in its stage's gathered results. */
+int64_t ls_item_row(const ls_model *model, int stage, const ls_batch *batch, int64_t position);
 
 int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain);
 /* The memory that stages' results and states take, with their gradients if `training`. */
@@ -93,6 +114,8 @@ static inline int64_t ls_slot_size(const ls_slot *slot)
 }
 
 void ls_replica_resize(ls_replica *replica, const ls_batch *batch);
+/* Puts the gathered partials of a by_view stage into the batch's order. */
+void ls_replica_reorder(ls_replica *replica, ls_device *device, const ls_shared *result, const ls_batch *batch);
 /* Recomputes what is derived or packed from the results of `stage`, or from the weights. */
 void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage);
 /* Packs on first use. Any worker may call it. NULL when out of memory. */

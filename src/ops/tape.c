@@ -24,14 +24,18 @@ void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
     tape->inputs.bytes = tape->inputs.count = tape->emitted_count = tape->known_count = 0;
 }
 
-void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
+void ls_tape_forward(ls_tape *tape, const ls_pass *pass, ls_range items)
 {
     const ls_model *model = pass->replica->model;
     ls_tape_begin(tape, pass, items);
     model->stages[pass->stage].forward(tape, pass->self);
-    if (!LS_REQUIRE(tape, tape->emitted_count == model->result_counts[pass->stage],
-                    "stage %d must call ls_emit for each of its results", pass->stage))
-        return;
+    (void)LS_REQUIRE(tape, tape->emitted_count == model->result_counts[pass->stage],
+                     "stage %d must call ls_emit for each of its results", pass->stage);
+}
+
+void ls_tape_backward(ls_tape *tape)
+{
+    const ls_pass *pass = tape->pass;
     for (ls_node *node = tape->last; node && tape->error.status == LS_OK; node = node->previous) {
         ls_tensor *out = node->out;
         if (!out || out->gradient)
@@ -43,6 +47,54 @@ void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
             ls_tape_release(tape, out->gradient, ls_size(out));
         }
     }
+}
+
+static void keep(ls_tape *tape, const ls_pass *pass, ls_range items, ls_range grains)
+{
+    const int64_t work_before = tape->work;
+    ls_tape_forward(tape, pass, items);
+    memset(pass->kept + grains.begin, 0, (size_t)(grains.end - grains.begin) * sizeof *pass->kept);
+    pass->kept[grains.begin] = (ls_kept){tape->last, items, tape->work - work_before};
+    ls_arena_pin(&tape->arena);
+    ls_arena_pin(&tape->memory);
+}
+
+/* What it releases may lie in another tape's memory, which is safe until they let go. */
+static void resume(ls_tape *tape, const ls_pass *pass, const ls_kept *kept)
+{
+    tape->pass = pass;
+    tape->items = kept->items;
+    tape->last = kept->last;
+    tape->known_count = 0;
+    tape->work += kept->work; /* as if it had run again, so that speeds compare */
+    ls_tape_backward(tape);
+}
+
+static ls_cut cut_of(const ls_pass *pass, ls_range items)
+{
+    return ls_cut_into(items.end - items.begin, ls_stage_grain(pass->replica, pass->stage),
+                       pass->replica->model->stages[pass->stage].whole_grains);
+}
+
+void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
+{
+    if (!pass->kept) {
+        ls_tape_forward(tape, pass, items);
+        ls_tape_backward(tape);
+        return;
+    }
+    const ls_cut cut = cut_of(pass, items);
+    const ls_range grains = {items.begin / cut.grain, items.begin / cut.grain + cut.grains};
+    if (!pass->repeat)
+        keep(tape, pass, items, grains);
+    for (int64_t g = grains.begin; pass->repeat && g < grains.end; g++)
+        resume(tape, pass, &pass->kept[g]);
+}
+
+void ls_tape_let_go(ls_tape *tape)
+{
+    ls_arena_unpin(&tape->arena);
+    ls_arena_unpin(&tape->memory);
 }
 
 bool ls_same_rows(const ls_tensor *a, const ls_tensor *b)
@@ -92,7 +144,8 @@ ls_slot *ls_tape_slot(ls_tape *tape, const char *op, const ls_shared *shared)
         LS_REQUIRE(tape, is_finished(tape->pass, shared), "%s: stage %d cannot read %s, which is not finished", op,
                    tape->pass->stage, shared->name) &&
         LS_REQUIRE(tape, !shared->from_state || tape->pass->batch->step,
-                   "%s: only training can read %s, which comes from ls_epoch_state", op, shared->name);
+                   "%s: only training can read %s, which comes from ls_epoch_state, a momentum copy or a queue", op,
+                   shared->name);
     return ready ? ls_slot_of(tape->pass->replica, shared) : NULL;
 }
 
@@ -166,8 +219,8 @@ ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool
 
 static const ls_rows *count_rows(ls_tape *tape, ls_lengths lengths)
 {
-    const int64_t samples = tape->items.end - tape->items.begin;
-    const int64_t grain = ls_stage_grain(tape->pass->replica, tape->pass->stage), grains = ls_ceil_div(samples, grain);
+    const ls_cut cut = cut_of(tape->pass, tape->items);
+    const int64_t samples = cut.items, grains = cut.grains;
     int64_t *by_sample = ls_tape_take(tape, samples + 1, sizeof(int64_t));
     int64_t *by_grain = ls_tape_take(tape, grains + 1, sizeof(int64_t));
     ls_rows *rows = ls_tape_take(tape, 1, sizeof *rows);
@@ -183,7 +236,7 @@ static const ls_rows *count_rows(ls_tape *tape, ls_lengths lengths)
         by_sample[s + 1] = total += length;
     }
     for (int64_t g = 0; g <= grains; g++)
-        by_grain[g] = by_sample[ls_min(g * grain, samples)];
+        by_grain[g] = by_sample[ls_cut_at(cut, g)];
     *rows = (ls_rows){by_sample[samples], {by_sample, samples}, {by_grain, grains}};
     return rows;
 }
@@ -220,7 +273,30 @@ ls_cursor ls_tape_cursor(const ls_tape *tape)
                               .seed = batch->seed,
                               .stage = tape->pass->stage,
                               .plan = batch->plan};
-    return (ls_cursor){common, tape->items.begin, stage->views, stage->items ? NULL : batch->indices};
+    return (ls_cursor){common, tape->items.begin, stage->views, stage->items ? NULL : batch->indices,
+                       stage->by_view || stage->first_view ? tape->pass : NULL};
+}
+
+const ls_sample *ls_cursor_at_view(ls_cursor *cursor, int64_t position)
+{
+    const ls_pass *pass = cursor->unusual;
+    const ls_stage_spec *stage = &pass->replica->model->stages[pass->stage];
+    const int64_t row = ls_item_row(pass->replica->model, pass->stage, pass->batch, position);
+    const int64_t number = stage->by_view ? row % pass->batch->samples : row / stage->views;
+    cursor->sample.index = cursor->indices ? cursor->indices[number] : number;
+    cursor->sample.view = stage->first_view + (stage->by_view ? row / pass->batch->samples : row % stage->views);
+    cursor->sample.position = position;
+    return &cursor->sample;
+}
+
+const int32_t *ls_tape_item_rows(ls_tape *tape)
+{
+    const ls_pass *pass = tape->pass;
+    const int64_t count = tape->items.end - tape->items.begin;
+    int32_t *rows = ls_tape_take(tape, count, sizeof *rows);
+    for (int64_t i = 0; rows && i < count; i++)
+        rows[i] = (int32_t)ls_item_row(pass->replica->model, pass->stage, pass->batch, tape->items.begin + i);
+    return ls_tape_upload(tape, rows, count, sizeof *rows);
 }
 
 ls_address ls_tape_dropout_address(const ls_tape *tape, uint32_t site)

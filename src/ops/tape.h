@@ -9,6 +9,13 @@ typedef struct ls_carried {
     float *now, *next;
 } ls_carried;
 
+/* A micro-batch whose forward pass waits, in some tape's memory, for its backward pass. */
+typedef struct ls_kept {
+    struct ls_node *last;
+    ls_range items;
+    int64_t work;
+} ls_kept;
+
 /* One stage run over one batch: what its micro-batches have in common. */
 typedef struct ls_pass {
     ls_replica *replica;
@@ -22,6 +29,7 @@ typedef struct ls_pass {
     int64_t grains;                               /* of the whole stage */
     void (*after_op)(const struct ls_pass *pass); /* in the backward pass; may be NULL */
     void *context;
+    ls_kept *kept; /* or NULL. By its first grain, each micro-batch is left here, or with `repeat` found here. */
 } ls_pass;
 
 typedef struct ls_rows {
@@ -98,14 +106,21 @@ typedef struct ls_cursor {
     ls_sample sample;
     int64_t first, views;
     const int64_t *indices;
+    const ls_pass *unusual; /* if its stage has `by_view` or a `first_view` */
 } ls_cursor;
 
 void ls_tape_open(ls_tape *tape, ls_device *device, int64_t memory_limit);
 void ls_tape_close(ls_tape *tape);
 
 void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items);
-/* Begins, runs the stage's forward pass, and then the backward pass if there is one. */
+/* Begins, and runs the stage's forward pass. */
+void ls_tape_forward(ls_tape *tape, const ls_pass *pass, ls_range items);
+void ls_tape_backward(ls_tape *tape);
+/* Both of those. With the pass's `kept`, only the first; or with `repeat` too, only the second, for the micro-batches
+ * that begin among these items, whichever tape ran them. */
 void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items);
+/* Gives up what it has kept, which no tape may then use. */
+void ls_tape_let_go(ls_tape *tape);
 
 /* Returns whether the tape is still good; if `condition` is the first thing wrong, the message is kept. */
 #define LS_REQUIRE(tape, condition, ...)                                                                               \
@@ -151,8 +166,14 @@ ls_cursor ls_tape_cursor(const ls_tape *tape);
 ls_address ls_tape_dropout_address(const ls_tape *tape, uint32_t site);
 int64_t ls_tape_first_grain(const ls_tape *tape);
 
+/* On the device: ls_item_row for each item. */
+const int32_t *ls_tape_item_rows(ls_tape *tape);
+const ls_sample *ls_cursor_at_view(ls_cursor *cursor, int64_t position);
+
 static inline const ls_sample *ls_cursor_at(ls_cursor *cursor, int64_t item)
 {
+    if (cursor->unusual)
+        return ls_cursor_at_view(cursor, cursor->first + item);
     const int64_t position = cursor->first + item, number = cursor->views > 1 ? position / cursor->views : position;
     cursor->sample.index = cursor->indices ? cursor->indices[number] : number;
     cursor->sample.view = position - number * cursor->views;

@@ -35,7 +35,7 @@ static const ls_phase_stages *phase_of(const ls_engine *engine, const ls_batch *
 
 static int64_t grains_of(const ls_engine *engine, const ls_batch *batch, int stage)
 {
-    return ls_ceil_div(ls_stage_items(engine->spec.model, stage, batch), ls_stage_grain(&engine->replica, stage));
+    return ls_stage_cut(&engine->replica, stage, batch).grains;
 }
 
 /* Training scores only its loss. */
@@ -65,7 +65,8 @@ static ls_pass pass_over(ls_engine *engine, const ls_batch *batch, int stage)
                      .stage = stage,
                      .scores = engine->scores + scores_before(engine, batch, stage),
                      .grains = grains_of(engine, batch, stage),
-                     .context = engine};
+                     .context = engine,
+                     .kept = engine->keeping ? engine->kept[stage] : NULL};
 }
 
 /* Later micro-batches need no such help: the host is ahead of the GPU by then. */
@@ -97,7 +98,7 @@ static ls_status run_pass(attempt *a, ls_pass pass)
 {
     ls_engine *engine = a->engine;
     const int workers = engine->placement.workers;
-    const bool overlaps = pass.backward && engine->link.direct;
+    const bool overlaps = pass.backward && (pass.repeat || !pass.kept) && engine->link.direct;
     pass.carried = a->carried;
     pass.after_op = overlaps ? send_full_buckets : NULL;
     ls_pass_run(engine, &pass);
@@ -135,8 +136,10 @@ static void collect_results(ls_engine *engine, const ls_pass *pass)
         if (model->shared[i]->stage != pass->stage)
             continue;
         if (model->shared[i]->origin == LS_GATHERED) {
-            ls_link_gather(&engine->link, slot->value,
-                           ls_engine_bounds(engine, slot->rows, ls_stage_grain(replica, pass->stage), slot->cols));
+            ls_link_gather(&engine->link, slot->items ? slot->partials : slot->value,
+                           ls_engine_cut_bounds(engine, ls_stage_cut(replica, pass->stage, pass->batch), slot->cols));
+            if (slot->items)
+                ls_replica_reorder(replica, device, model->shared[i], pass->batch);
         } else if (model->shared[i]->origin == LS_SUMMED) {
             ls_link_gather(&engine->link, slot->partials, ls_engine_bounds(engine, pass->grains, 1, slot->cols));
             LS_LAUNCH(device, fold,
@@ -161,7 +164,8 @@ static ls_status forward(attempt *a)
     LS_LAUNCH(ls_engine_device(engine), clear, engine->scores, score_bytes(engine, a->batch));
     for (int stage = phase->first; stage < phase->end && !abandoned(a); stage++) {
         ls_pass pass = pass_over(engine, a->batch, stage);
-        pass.backward = a->batch->step && stage == phase->end - 1;
+        pass.backward =
+            a->batch->step && !engine->spec.model->stages[stage].no_gradient && (pass.kept || stage == phase->end - 1);
         LS_TRY(run_pass(a, pass));
         if (!abandoned(a))
             collect_results(engine, &pass);
@@ -169,7 +173,7 @@ static ls_status forward(attempt *a)
     return LS_OK;
 }
 
-/* Earlier stages run again in reverse, each once the gradient of its results is complete. */
+/* Earlier stages follow in reverse, each once the gradient of its results is complete. What was not kept runs again. */
 static ls_status backward(attempt *a)
 {
     ls_engine *engine = a->engine;
@@ -188,7 +192,8 @@ static ls_status backward(attempt *a)
         }
         ls_pass pass = pass_over(engine, a->batch, stage);
         pass.backward = pass.repeat = true;
-        LS_TRY(run_pass(a, pass));
+        if (!engine->spec.model->stages[stage].no_gradient)
+            LS_TRY(run_pass(a, pass));
     }
     return LS_OK;
 }
@@ -297,6 +302,19 @@ ls_status ls_engine_end_epoch(ls_engine *engine)
     return LS_OK;
 }
 
+static ls_status forward_and_backward(attempt *a)
+{
+    ls_engine *engine = a->engine;
+    engine->keeping = ls_keeps(ls_engine_keeping(engine));
+    ls_status status = forward(a);
+    if (status == LS_OK)
+        status = backward(a);
+    for (int w = 0; engine->keeping && w < engine->placement.workers; w++)
+        ls_tape_let_go(&engine->workers[w].tape);
+    engine->keeping = false;
+    return status;
+}
+
 static ls_status try_gradient(attempt *a, ls_sampler *upcoming, bool *redo)
 {
     ls_engine *engine = a->engine;
@@ -307,8 +325,7 @@ static ls_status try_gradient(attempt *a, ls_sampler *upcoming, bool *redo)
         const ls_range own = ls_engine_share(engine, pass.grains);
         ls_sums_expect(sums, stage, own.end - own.begin, pass.grains);
     }
-    LS_TRY(forward(a));
-    LS_TRY(backward(a));
+    LS_TRY(forward_and_backward(a));
     if (upcoming && engine->spec.card && !abandoned(a))
         prefetch(engine, upcoming, a->batch->step + 1);
     await_scores(engine, a->batch);

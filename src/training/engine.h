@@ -45,6 +45,7 @@ typedef struct ls_engine_spec {
     const ls_card *card; /* or NULL */
     bool shares_card, training;
     int64_t samples, grain; /* in the largest batch */
+    int64_t training_samples;
 } ls_engine_spec;
 
 typedef struct ls_engine {
@@ -64,6 +65,10 @@ typedef struct ls_engine {
     float *scores, *host_scores;        /* of a batch: [stages][metrics][grains] */
     ls_digest *digests, *host_digests;  /* of the weights */
     int64_t grain_bytes[LS_MAX_STAGES]; /* a tape with one grain of that stage on it */
+    int64_t kept_bytes[LS_MAX_STAGES];  /* what keeping that grain would take; 0 if the stage never does */
+    ls_kept *kept[LS_MAX_STAGES];       /* for each grain of such a stage */
+    bool keeping;                       /* in this attempt */
+    bool must_cache;                    /* since memory ran out */
     int64_t tape_bytes;                 /* what a micro-batch aims at */
     int64_t tape_ceiling;               /* that memory has allowed */
     int64_t margin;                     /* in eighths, for ragged samples that outgrow the trial's */
@@ -99,12 +104,28 @@ int64_t ls_engine_micro_grains(ls_engine *engine, int stage);
 ls_range ls_engine_share(ls_engine *engine, int64_t grains);
 /* The ranks' parts of an array with `cols` floats for each item of a stage. Valid until the next call. */
 const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain, int64_t cols);
+const int64_t *ls_engine_cut_bounds(ls_engine *engine, ls_cut cut, int64_t cols);
 /* Gives every rank all the state that a batch of `samples` left, as must happen before the shares move. */
 void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t samples);
 /* After a tape on any rank has run out of memory: those ranks find more, or lower their micro-batch. */
 ls_status ls_engine_make_room(ls_engine *engine);
 /* `memory` is an arena of the engine's device that has never been reset. */
 ls_status ls_carried_open(ls_carried *carried, ls_arena *memory, const ls_model *model, int64_t samples);
+
+/* keeping.c. A stage that `keeps` holds its tapes until its backward pass, or else runs again: gradient caching. Each
+ * rank decides for itself, by the largest batch, and no bit depends on it. */
+typedef struct ls_keeping {
+    int64_t bytes;      /* that this rank would keep; 0 if no stage does */
+    int64_t tape_bytes; /* that its fullest tape would then take */
+    const char *bar;    /* why it caches; NULL if it does not */
+} ls_keeping;
+
+ls_keeping ls_engine_keeping(ls_engine *engine);
+
+static inline bool ls_keeps(ls_keeping keeping)
+{
+    return keeping.bytes && !keeping.bar;
+}
 
 /* trial.c. Between opening and starting: tries the first grain of each stage, which finds a recipe's mistakes before
  * any work, plans the sums, and fills in what the demand says about tapes. */

@@ -85,6 +85,19 @@ ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained
     return LS_OK;
 }
 
+/* What one sample counts for in --grain. */
+static int64_t grain_views(const ls_model *model)
+{
+    const ls_stage_spec *stage = &model->stages[ls_first_sample_stage(model)];
+    return stage->by_view ? stage->views : 1;
+}
+
+ls_cut ls_job_cut(const ls_job *job, int64_t samples)
+{
+    return ls_cut_into(samples * grain_views(job->model), job->demand.grain,
+                       job->model->stages[ls_first_sample_stage(job->model)].whole_grains);
+}
+
 ls_status ls_job_build(ls_job *job, bool training)
 {
     const ls_settings *settings = job->settings;
@@ -97,7 +110,8 @@ ls_status ls_job_build(ls_job *job, bool training)
     int64_t samples = 1;
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++)
         samples = ls_max(samples, ls_largest_batch(&job->sampler, split));
-    const int64_t suggested = ls_min(job->data.grain > 0 ? job->data.grain : DEFAULT_GRAIN, job->sampler.batch);
+    const int64_t suggested =
+        ls_min(job->data.grain > 0 ? job->data.grain : DEFAULT_GRAIN, job->sampler.batch * grain_views(job->model));
     const int64_t carried = (training ? 4 : 2) * samples * job->model->carried_cols * (int64_t)sizeof(float);
     job->demand = (ls_demand){.grain = ls_is_set(settings, "grain") ? ls_integer(settings, "grain") : suggested,
                               .data_bytes = job->data.bytes,
@@ -136,7 +150,8 @@ static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
                        ls_ceil_div(needed, LS_MIB), job->limits.memory / LS_MIB,
                        shares_card ? " for each of the --workers that share a card" : "");
     LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
-                                                         shares_card, job->training, job->samples, job->demand.grain}));
+                                                         shares_card, job->training, job->samples, job->demand.grain,
+                                                         ls_largest_batch(&job->sampler, LS_TRAIN)}));
     const int64_t held_out =
         ls_max(ls_largest_batch(&job->sampler, LS_VALID), ls_largest_batch(&job->sampler, LS_TEST));
     LS_TRY(ls_carried_open(&job->held_out_state, &job->engine.memory, job->model, held_out));

@@ -59,6 +59,8 @@ ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread);
 /* Tries the model, on that split too, chooses a placement and starts the workers. */
 ls_status ls_job_start(ls_job *job, ls_split held_out);
 /* The opening lines on where the work runs. */
+/* A batch as --grain and --micro-batch count it: in samples, or in the views of a by_view stage. */
+ls_cut ls_job_cut(const ls_job *job, int64_t samples);
 void ls_say_devices(const ls_job *job);
 void ls_job_close(ls_job *job);
 

@@ -155,9 +155,9 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batc
         if (!model->weights[i]->constant)
             launch_update(engine, i, update);
     }
-    for (int i = 0; optimiser && i < model->weight_count; i++)
-        if (model->weights[i]->advance)
-            model->weights[i]->advance(&engine->replica, device, model->weights[i], batch);
+    for (int i = 0; optimiser && i < model->shared_count; i++)
+        if (model->shared[i]->advance)
+            model->shared[i]->advance(&engine->replica, device, model->shared[i], batch);
     for (int i = 0; i < model->weight_count; i++)
         if (model->weights[i]->constant)
             launch_update(engine, i, (ls_update){0});

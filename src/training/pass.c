@@ -29,10 +29,9 @@ static int deal(ls_engine *engine, const ls_pass *pass)
 static ls_range items_of(const ls_worker *owner, const ls_pass *pass, int64_t micro_batch)
 {
     const ls_range grains = ls_share(owner->grains.end - owner->grains.begin, owner->micro_batches, micro_batch);
-    const int64_t grain = ls_stage_grain(pass->replica, pass->stage);
-    const int64_t items = ls_stage_items(pass->replica->model, pass->stage, pass->batch);
-    return (ls_range){(owner->grains.begin + grains.begin) * grain,
-                      ls_min((owner->grains.begin + grains.end) * grain, items)};
+    const ls_cut cut = ls_stage_cut(pass->replica, pass->stage, pass->batch);
+    return (ls_range){ls_cut_at(cut, owner->grains.begin + grains.begin),
+                      ls_cut_at(cut, owner->grains.begin + grains.end)};
 }
 
 ls_range ls_pass_first_items(ls_engine *engine, const ls_pass *pass)
@@ -47,7 +46,7 @@ static void run_micro_batch(const shift *s, ls_worker *worker, ls_range items)
     if (ls_engine_stop_signal(engine) || worker->tape.error.status != LS_OK)
         return;
     const double start = ls_now();
-    const bool opens_step = engine->spec.card && batch->step &&
+    const bool opens_step = engine->spec.card && batch->step && !(s->pass->kept && s->pass->repeat) &&
                             s->pass->stage == engine->spec.model->phases[batch->phase].first &&
                             items.begin == items_of(worker, s->pass, 0).begin;
     const ls_prefetch *ahead = &engine->prefetches[batch->step % 2];
@@ -61,12 +60,14 @@ static void run_micro_batch(const shift *s, ls_worker *worker, ls_range items)
     worker->busy_seconds += worker->finish - start;
 }
 
-/* A worker does its own micro-batches, and then those that the others have not begun. */
+/* A worker does its own micro-batches, and then those that the others have not begun, unless it would have to keep
+ * them. */
 static void work(void *context, int64_t first, int thread)
 {
     const shift *s = context;
     const ls_member *members = s->engine->worker_shares.members;
-    for (int turn = 0; turn < s->workers; turn++) {
+    const int turns = s->pass->kept && !s->pass->repeat ? 1 : s->workers;
+    for (int turn = 0; turn < turns; turn++) {
         const int64_t number = (first + turn) % s->workers;
         ls_worker *owner = &s->engine->workers[number];
         if (turn && members[thread].weight < FIT_TO_HELP * members[number].weight)

@@ -24,12 +24,32 @@ double ls_samples_per_second(const ls_progress *p)
     return p->first_samples ? (double)p->first_samples / p->first_seconds : 0;
 }
 
-static void say_opening(const ls_trainer *t, int64_t micro_batch)
+static int64_t micro_batch(ls_trainer *t)
 {
-    const ls_job *job = &t->job;
+    const ls_cut cut = ls_job_cut(&t->job, t->carried_samples);
+    return ls_cut_at(cut, ls_job_micro_batch(&t->job) / cut.grain);
+}
+
+static void say_caching(ls_job *job)
+{
+    const ls_keeping keeping = ls_engine_keeping(&job->engine);
+    const int64_t mib = ls_ceil_div(keeping.bytes, LS_MIB);
+    if (keeping.bar)
+        ls_say(job->settings,
+               "Caching: gradient caching is on, since %s. In place of keeping %ld MiB of activations it "
+               "repeats the forward pass, and changes no bit",
+               keeping.bar, mib);
+    else if (keeping.bytes)
+        ls_say(job->settings, "Caching: no gradient caching; about %ld MiB of activations wait for the backward pass",
+               mib);
+}
+
+static void say_opening(ls_trainer *t)
+{
+    ls_job *job = &t->job;
     const ls_settings *settings = job->settings;
-    const int64_t workers = job->engine.total_workers, grain = job->demand.grain;
-    const int64_t batch = t->carried_samples, grains = ls_ceil_div(batch, grain);
+    const ls_cut cut = ls_job_cut(job, t->carried_samples);
+    const int64_t workers = job->engine.total_workers, grains = cut.grains;
     char idle[96] = "";
     if (workers > grains)
         snprintf(idle, sizeof idle, "; %ld worker%s no grain", workers - grains,
@@ -37,9 +57,10 @@ static void say_opening(const ls_trainer *t, int64_t micro_batch)
     ls_say(settings, "Run:     %s (%s, %ld parameters)", t->run.text, settings->recipe->name, job->model->parameters);
     if (*job->data.summary)
         ls_say(settings, "Data:    %s", job->data.summary);
-    ls_say(settings, "Batch:   global batch %ld = %ld grain%s of %s%ld; about %ld for each worker, %ld at a time%s",
-           batch, grains, ls_plural(grains), batch % grain ? "up to " : "", grain,
-           ls_min(ls_ceil_div(grains, workers) * grain, batch), micro_batch, idle);
+    ls_say(settings, "Batch:   %s; about %ld for each worker, %ld at a time%s",
+           ls_describe_batch(t->carried_samples, cut).text, ls_cut_at(cut, ls_ceil_div(grains, workers)),
+           micro_batch(t), idle);
+    say_caching(job);
     ls_say_devices(job);
     ls_say(settings, "Steps:   %ld per epoch, %ld in all%s", t->epoch_steps, t->total_steps,
            t->eval_every ? "" : ", with no validation");
@@ -67,8 +88,7 @@ static ls_status log_placement(ls_trainer *t, const char *key, json_t *value)
                           json_pack("{sI ss ss si sI si sI so}", "step", (json_int_t)t->now.counts.step, "device",
                                     card ? card->name : "cpu", "isa", card ? "cuda" : placement->kernels->name, "ranks",
                                     job->processes->size, "workers", (json_int_t)job->engine.total_workers, "threads",
-                                    placement->threads, "micro_batch",
-                                    (json_int_t)ls_min(ls_job_micro_batch(job), t->carried_samples), key, value));
+                                    placement->threads, "micro_batch", (json_int_t)micro_batch(t), key, value));
 }
 
 ls_status ls_progress_open(ls_trainer *t)
@@ -77,7 +97,7 @@ ls_status ls_progress_open(ls_trainer *t)
     ls_progress *p = &t->progress;
     p->on_terminal =
         isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");
-    say_opening(t, ls_min(ls_job_micro_batch(job), t->carried_samples));
+    say_opening(t);
     warn_of_crowding(job);
     LS_TRY(ls_run_note_source(t->run.text, ls_text(job->settings, "data")));
     p->timing = fopen(ls_path_join(t->run.text, LS_TIMING_FILE).text, "ae");

@@ -43,6 +43,12 @@ int64_t ls_phase_steps(const ls_sampler *sampler, int phase)
     return data->drop_last ? (samples - data->drop_full_last) / sampler->batch : ls_ceil_div(samples, sampler->batch);
 }
 
+int64_t ls_last_batch(const ls_sampler *sampler, int phase)
+{
+    return ls_min(samples_in(sampler, LS_TRAIN, phase) - (ls_phase_steps(sampler, phase) - 1) * sampler->batch,
+                  sampler->batch);
+}
+
 int64_t ls_batch_count(const ls_sampler *sampler, ls_split split)
 {
     int64_t count = split == LS_TRAIN ? 0 : ls_ceil_div(sampler->data->samples[split], ls_batch_size(sampler, split));
@@ -63,6 +69,7 @@ static void make_batch(const ls_sampler *sampler, ls_batch_room *room, int64_t n
     batch->samples = ls_min(size, samples - first);
     batch->seed = sampler->seed;
     batch->indices = room->indices;
+    batch->earlier = epoch * ls_min(ls_phase_steps(sampler, batch->phase) * size, samples) + first;
     const bool shuffled = batch->split == LS_TRAIN && !data->in_order;
     if (shuffled)
         ls_random_places(room->indices, order, samples, first, batch->samples);

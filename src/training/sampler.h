@@ -30,6 +30,8 @@ int64_t ls_largest_batch(const ls_sampler *sampler, ls_split split);
 /* In one pass over the split; for training, through all its phases. */
 int64_t ls_batch_count(const ls_sampler *sampler, ls_split split);
 int64_t ls_phase_steps(const ls_sampler *sampler, int phase);
+/* The samples in a training phase's last step of an epoch. */
+int64_t ls_last_batch(const ls_sampler *sampler, int phase);
 
 /* Steps count from 1, through all epochs. */
 ls_batch ls_training_batch(ls_sampler *sampler, int64_t step);

@@ -6,29 +6,58 @@ static void learn(const ls_pass *pass)
     ls_sums_learn(pass->context, pass->stage);
 }
 
+/* A short last grain that joins the one before makes a longer one, in the usual batch or in an epoch's last. */
+static int64_t longest_grain(const ls_replica *replica, int stage, const ls_batch *batch, int64_t last_batch)
+{
+    const ls_cut usual = ls_stage_cut(replica, stage, batch);
+    const ls_cut last = ls_stage_cut(replica, stage, &(ls_batch){.samples = last_batch, .plan = batch->plan});
+    return ls_max(ls_max(ls_cut_at(usual, 1), usual.items - ls_cut_at(usual, usual.grains - 1)),
+                  last.items - ls_cut_at(last, last.grains - 1));
+}
+
+static int64_t bytes_on(const ls_tape *tape)
+{
+    return ls_max(tape->arena.used + tape->memory.used, 1);
+}
+
+static ls_status prepare_keeping(ls_engine *engine, const ls_tape *tape, int64_t grains)
+{
+    const int stage = tape->pass->stage;
+    engine->kept_bytes[stage] = bytes_on(tape);
+    engine->kept[stage] = ls_arena_take(&engine->arena, grains * (int64_t)sizeof(ls_kept));
+    return engine->kept[stage] ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
 /* In the order of a step's backward half, so that gradient reaches the same tensors. */
-static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, ls_batch batch, ls_demand *demand)
+static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, ls_batch batch, int64_t last_batch,
+                           ls_demand *demand)
 {
     ls_replica *replica = &engine->replica;
     const ls_model *model = replica->model;
     const ls_phase_stages *phase = &model->phases[batch.phase];
     ls_sums *sums = batch.step ? &engine->sums[batch.phase] : NULL;
-    ls_pass pass = {replica,        engine->spec.self, &batch,         .backward = sums,
-                    .repeat = true, .after_op = learn, .context = sums};
+    ls_pass pass = {replica, engine->spec.self, &batch, .repeat = true, .after_op = learn, .context = sums};
     ls_replica_resize(replica, &batch);
     for (int stage = phase->first; stage < phase->end; stage++)
         ls_replica_refresh(replica, tape->device, stage);
     for (pass.stage = phase->end - 1; pass.stage >= phase->first; pass.stage--) {
-        const int64_t items = ls_stage_items(model, pass.stage, &batch), grain = ls_stage_grain(replica, pass.stage);
-        LS_TRY(ls_carried_open(&pass.carried, state, model, ls_min(items, grain)));
+        const ls_stage_spec *spec = &model->stages[pass.stage];
+        const ls_cut cut = ls_stage_cut(replica, pass.stage, &batch);
+        const int64_t items = ls_cut_at(cut, 1);
+        pass.backward = sums && !spec->no_gradient;
+        LS_TRY(ls_carried_open(&pass.carried, state, model, items));
         if (sums)
             ls_sums_finish(sums, tape->device, pass.stage);
-        ls_tape_run(tape, &pass, (ls_range){0, ls_min(items, grain)});
+        ls_tape_forward(tape, &pass, (ls_range){0, items});
+        if (pass.backward && spec->keeps && pass.stage < phase->end - 1)
+            LS_TRY(prepare_keeping(engine, tape, engine->most_grains));
+        ls_tape_backward(tape);
         LS_TRY(ls_wait(tape->device));
         LS_TRY(ls_first_error_raise(&tape->error));
-        engine->grain_bytes[pass.stage] = ls_max(tape->arena.used + tape->memory.used, 1);
+        engine->grain_bytes[pass.stage] =
+            bytes_on(tape) * longest_grain(replica, pass.stage, &batch, last_batch) / items;
         demand->grain_bytes = ls_max(demand->grain_bytes, engine->grain_bytes[pass.stage]);
-        demand->grains = ls_max(demand->grains, ls_ceil_div(items, grain));
+        demand->grains = ls_max(demand->grains, cut.grains);
     }
     if (sums) {
         ls_sums_plan(sums);
@@ -48,14 +77,15 @@ static ls_status try_phases(ls_engine *engine, ls_tape *tape, ls_arena *state, l
     for (int64_t phase = 0, step = 1; engine->spec.training && phase < model->training_phases; phase++) {
         const int64_t steps = ls_phase_steps(sampler, (int)phase);
         if (steps)
-            LS_TRY(try_phase(engine, tape, state, ls_training_batch(sampler, step), demand));
+            LS_TRY(try_phase(engine, tape, state, ls_training_batch(sampler, step), ls_last_batch(sampler, (int)phase),
+                             demand));
         step += steps;
     }
     if (model->preparing >= 0)
-        LS_TRY(try_phase(engine, tape, state, ls_preparing_batch(model), demand));
+        LS_TRY(try_phase(engine, tape, state, ls_preparing_batch(model), 1, demand));
     const bool tried = engine->spec.training && model->evaluating == 0 && model->preparing < 0;
     if (!tried && sampler->data->samples[held_out])
-        LS_TRY(try_phase(engine, tape, state, ls_held_out_batch(sampler, held_out, 0), demand));
+        LS_TRY(try_phase(engine, tape, state, ls_held_out_batch(sampler, held_out, 0), 1, demand));
     demand->grains = ls_max(demand->grains, 1);
     demand->grain_bytes = ls_max(demand->grain_bytes, 1);
     return LS_OK;

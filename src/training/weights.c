@@ -62,6 +62,20 @@ ls_array ls_state_array(const ls_job *job, const ls_shared *state)
     return ls_weight_array(state, "state/", ls_slot_of(&job->engine.replica, state)->value);
 }
 
+static void initialise_state(ls_job *job, const ls_shared *state, float *values)
+{
+    ls_device *device = ls_engine_device(&job->engine);
+    if (state->leader) {
+        ls_download(device, values, ls_slot_of(&job->engine.replica, state->leader)->value,
+                    ls_weight_size(state) * (int64_t)sizeof(float));
+        ls_wait(device); /* a failure shows at the upload */
+    } else if (state->first_values) {
+        state->first_values(job->self, values);
+    } else {
+        initialise(values, state, job->sampler.seed);
+    }
+}
+
 ls_status ls_states_initialise(ls_job *job)
 {
     const ls_model *model = job->model;
@@ -72,7 +86,7 @@ ls_status ls_states_initialise(ls_job *job)
             continue;
         ls_mirror_add(&mirror, ls_state_array(job, model->shared[i]), true);
         if (mirror.whole)
-            model->shared[i]->first_values(job->self, mirror.arrays[mirror.count - 1].data);
+            initialise_state(job, model->shared[i], mirror.arrays[mirror.count - 1].data);
     }
     const ls_status status = ls_mirror_upload(&mirror, mirror.count);
     ls_mirror_close(&mirror);

@@ -13,7 +13,7 @@ ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *val
 
 /* From the seed. */
 ls_status ls_weights_initialise(ls_job *job);
-/* Each ls_epoch_state. */
+/* Each ls_state. They begin after the weights. */
 ls_array ls_state_array(const ls_job *job, const ls_shared *state);
 ls_status ls_states_initialise(ls_job *job);
 ls_status ls_weights_hash(ls_job *job, uint64_t *hash);

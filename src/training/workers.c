@@ -58,9 +58,14 @@ ls_range ls_engine_share(ls_engine *engine, int64_t grains)
 
 const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain, int64_t cols)
 {
-    const int64_t *grains = ls_shares_divide(&engine->rank_shares, ls_ceil_div(items, grain));
+    return ls_engine_cut_bounds(engine, ls_cut_into(items, grain, false), cols);
+}
+
+const int64_t *ls_engine_cut_bounds(ls_engine *engine, ls_cut cut, int64_t cols)
+{
+    const int64_t *grains = ls_shares_divide(&engine->rank_shares, cut.grains);
     for (int rank = 0; rank <= engine->spec.group->size; rank++)
-        engine->bounds[rank] = ls_min(grains[rank] * grain, items) * cols;
+        engine->bounds[rank] = ls_cut_at(cut, grains[rank]) * cols;
     return engine->bounds;
 }
 
@@ -74,8 +79,8 @@ void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t sam
 int64_t ls_engine_micro_grains(ls_engine *engine, int stage)
 {
     const ls_engine_spec *spec = &engine->spec;
-    const int64_t items = ls_stage_items(spec->model, stage, &(ls_batch){.samples = spec->samples});
-    const ls_range own = ls_engine_share(engine, ls_ceil_div(items, ls_stage_grain(&engine->replica, stage)));
+    const ls_range own =
+        ls_engine_share(engine, ls_stage_cut(&engine->replica, stage, &(ls_batch){.samples = spec->samples}).grains);
     const int64_t share = ls_ceil_div(own.end - own.begin, engine->placement.workers);
     const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
     /* A graph's nodes and edges share few weights, so on a CPU nothing is gained by leaving the cache. */
@@ -97,7 +102,8 @@ static int64_t expected_bytes(ls_engine *engine, bool divisible)
 
 static int64_t bytes_to_reserve(ls_engine *engine)
 {
-    const int64_t expected = expected_bytes(engine, false);
+    const ls_keeping keeping = ls_engine_keeping(engine);
+    const int64_t expected = ls_max(expected_bytes(engine, false), ls_keeps(keeping) ? keeping.tape_bytes : 0);
     return ls_min(expected + expected / 8 * engine->margin, engine->placement.worker_memory);
 }
 
@@ -128,8 +134,19 @@ static int64_t lower_micro_batch(ls_engine *engine)
     return 0;
 }
 
+/* Says whether that has made room. */
+static bool stop_keeping(ls_engine *engine)
+{
+    engine->must_cache = true;
+    for (int w = 0; !engine->spec.card && w < engine->placement.workers; w++)
+        ls_tape_close(&engine->workers[w].tape);
+    return reserve(engine);
+}
+
 static ls_status agree_on_room(ls_engine *engine, bool short_of_room)
 {
+    const bool stops_keeping = short_of_room && ls_keeps(ls_engine_keeping(engine));
+    short_of_room = stops_keeping ? !stop_keeping(engine) : short_of_room;
     const int64_t lowered = short_of_room ? lower_micro_batch(engine) : 0;
     ls_status status = LS_OK;
     if (short_of_room && !lowered)
@@ -139,8 +156,11 @@ static ls_status agree_on_room(ls_engine *engine, bool short_of_room)
                     "changes the result) or --workers, or raise --memory",
                     engine->spec.grain, ls_plural(engine->spec.grain),
                     engine->spec.card ? " on its GPU (`nvidia-smi` shows any other jobs there)" : "");
-    int64_t words[2] = {lowered};
-    LS_TRY(ls_link_agree(&engine->link, status, words, 1));
+    int64_t words[3] = {lowered, stops_keeping};
+    LS_TRY(ls_link_agree(&engine->link, status, words, 2));
+    if (words[1])
+        ls_say(engine->spec.settings,
+               "Notice: memory ran out, so gradient caching is now on. The result stays the same.");
     if (words[0])
         ls_say(engine->spec.settings,
                "Notice: memory ran out, so the micro-batch is now %ld. The result stays the same.", words[0]);

@@ -98,6 +98,7 @@ ON_CARD(mix, ls_mix_args)
 ON_CARD(multiply, ls_multiply_args)
 ON_CARD(dot, ls_dot_args)
 ON_CARD(log_sum_exp, ls_fold)
+ON_CARD(contrast, ls_contrast_args)
 ON_CARD(layer_norm, ls_norm_args)
 ON_CARD(batch_norm, ls_batch_norm_args)
 ON_CARD(track, ls_track)
@@ -117,12 +118,23 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 
 ls_device on_card(ls_device *card)
 {
-    static ls_kernels table = {"cuda",       0,          NULL,         pack,         matmul,        weight_gradient,
-                               row_gradient, clear,      copy,         transpose,    combine,       activate,
-                               dropout,      fold,       spread,       lstm_forward, lstm_backward, softmax_loss,
-                               squares,      settle,     update,       mix,          multiply,      dot,
-                               log_sum_exp,  layer_norm, batch_norm,   track,        max_pool,      attention,
-                               count_labels, top_k,      score_ranking};
+    static ls_kernels table = {"cuda",        0,
+                               NULL,          pack,
+                               matmul,        weight_gradient,
+                               row_gradient,  clear,
+                               copy,          transpose,
+                               combine,       activate,
+                               dropout,       fold,
+                               spread,        lstm_forward,
+                               lstm_backward, softmax_loss,
+                               squares,       settle,
+                               update,        mix,
+                               multiply,      dot,
+                               log_sum_exp,   contrast,
+                               layer_norm,    batch_norm,
+                               track,         max_pool,
+                               attention,     count_labels,
+                               top_k,         score_ranking};
     table.packed_floats = card->kernels->packed_floats;
     return (ls_device){&table, .watcher = card};
 }

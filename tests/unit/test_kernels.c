@@ -40,6 +40,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(squares_add_by_lanes),
         cmocka_unit_test(dot_adds_by_lanes),
         cmocka_unit_test(log_sum_exp_of_groups),
+        cmocka_unit_test(views_are_contrasted),
         cmocka_unit_test(layer_norm_both_ways),
         cmocka_unit_test(batch_norm_both_ways),
         cmocka_unit_test(track_moves_statistics_and_counts),

@@ -130,6 +130,18 @@ static void log_sum_exp(ls_device *device, const ls_fold *f)
     ls_device_split(device, f->groups.count, LS_SUM_LANES, log_sum_exp_part, f);
 }
 
+static void contrast_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    const ls_contrast_args a = *(const ls_contrast_args *)args;
+    for (int64_t r = begin; r < end; r++)
+        contrast_row(&a, r);
+}
+
+static void contrast(ls_device *device, const ls_contrast_args *a)
+{
+    ls_device_split(device, a->rows, 4 * a->cols, contrast_part, a);
+}
+
 static void layer_norm_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_norm_args a = *(const ls_norm_args *)args;

@@ -47,6 +47,7 @@ const ls_kernels LS_TABLE = {
     .multiply = multiply,
     .dot = dot,
     .log_sum_exp = log_sum_exp,
+    .contrast = contrast,
     .layer_norm = layer_norm,
     .batch_norm = batch_norm,
     .track = track,

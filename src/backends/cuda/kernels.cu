@@ -37,6 +37,7 @@ const ls_kernels *ls_cuda_kernels(void)
         .multiply = multiply,
         .dot = dot,
         .log_sum_exp = log_sum_exp,
+        .contrast = contrast,
         .layer_norm = layer_norm,
         .batch_norm = batch_norm,
         .track = track,

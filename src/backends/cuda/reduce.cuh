@@ -96,6 +96,15 @@ static void log_sum_exp(ls_device *device, const ls_fold *f)
     });
 }
 
+struct contrast_warp : ls_contrast_args {
+    __device__ void operator()(int64_t row, int64_t) const { contrast_row(this, row); }
+};
+
+static void contrast(ls_device *device, const ls_contrast_args *a)
+{
+    for_each_warp(device, a->rows, contrast_warp{*a});
+}
+
 struct mix_cell : ls_mix_args {
     __device__ void operator()(int64_t row, int64_t col) const
     {

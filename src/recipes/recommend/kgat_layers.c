@@ -4,6 +4,8 @@
 
 #include "recipes/recommend/kgat.h"
 
+#include "lockstep/contrast.h"
+
 enum { NODE_GRAIN = 128 };
 
 static const kgat_tower *tower_of(const kgat *k, int stage)
@@ -126,11 +128,6 @@ static ls_tensor *aggregate(ls_tape *tape, const kgat *k, int layer, ls_tensor *
         ls_activate(tape, ls_linear(tape, ls_multiply(tape, own, around), k->second[layer - 1]), LS_LEAKY_RELU));
 }
 
-static ls_tensor *unit_length(ls_tape *tape, ls_tensor *x)
-{
-    return ls_multiply(tape, x, ls_activate(tape, ls_dot(tape, x, x), LS_INVERSE_ROOT));
-}
-
 static void fill_uses(const void *self, const ls_sample *sample, float *uses)
 {
     memcpy(uses, ((const kgat_plan *)sample->plan)->uses[sample->index], 3 * sizeof *uses);
@@ -151,7 +148,7 @@ static void forward(ls_tape *tape, const void *self)
     }
     ls_tensor *final = layer == 1 ? own : kgat_embed_nodes(tape, k);
     for (int below = 1; below <= layer; below++)
-        final = ls_concat(tape, final, unit_length(tape, below < layer ? own_row(tape, k, tower, below) : y));
+        final = ls_concat(tape, final, ls_unit_rows(tape, below < layer ? own_row(tape, k, tower, below) : y));
     ls_emit(tape, final, tower->rows[layer]);
     if (tower->squares) {
         ls_tensor *uses = ls_input(tape, (ls_lengths){.each = 1}, 3, fill_uses);

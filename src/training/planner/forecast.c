@@ -7,7 +7,7 @@ void ls_forecast_opening(ls_forecast *f, const ls_trainer *t)
     f->recipe = job->settings->recipe->name;
     f->parameters = job->model->parameters;
     f->batch = t->carried_samples;
-    f->grain = job->demand.grain;
+    f->cut = ls_job_cut(job, f->batch);
     f->epoch_steps = t->epoch_steps;
     f->total_steps = t->total_steps;
     f->shared_bytes = job->engine.spec.card ? 0 : job->demand.fixed_bytes + job->demand.data_bytes;
@@ -27,14 +27,14 @@ static const ls_forecast_row *fastest(const ls_forecast *f)
     return best;
 }
 
-static int64_t batch_grains(const ls_forecast *f)
-{
-    return ls_ceil_div(f->batch, f->grain);
-}
-
 static int64_t samples_each(const ls_forecast *f, const ls_forecast_row *row)
 {
-    return ls_min(ls_ceil_div(batch_grains(f), row->workers) * f->grain, f->batch);
+    return ls_cut_at(f->cut, ls_ceil_div(f->cut.grains, row->workers));
+}
+
+static int64_t at_a_time(const ls_forecast *f, const ls_forecast_row *row)
+{
+    return ls_cut_at(f->cut, row->micro_batch / f->cut.grain);
 }
 
 static void print_row(const ls_forecast *f, const ls_forecast_row *row, FILE *out)
@@ -42,8 +42,7 @@ static void print_row(const ls_forecast *f, const ls_forecast_row *row, FILE *ou
     const ls_timing t = row->epoch;
     const double parts[] = {t.data, t.compute, t.exchange, t.waiting, ls_update_seconds(t)};
     fprintf(out, "%7ld %7d %7ld %9ld %8ld %9s", row->workers, row->lineup.threads, samples_each(f, row),
-            ls_min(row->micro_batch, f->batch), ls_ceil_div(row->bytes, LS_MIB),
-            ls_describe_seconds(t.seconds / t.steps).text);
+            at_a_time(f, row), ls_ceil_div(row->bytes, LS_MIB), ls_describe_seconds(t.seconds / t.steps).text);
     static const int widths[] = {4, 7, 8, 7, 6};
     for (size_t i = 0; i < LS_COUNT(parts); i++)
         fprintf(out, " %*.0f%%", widths[i] - 1, 100 * parts[i] / t.seconds);
@@ -52,7 +51,7 @@ static void print_row(const ls_forecast *f, const ls_forecast_row *row, FILE *ou
 
 static void print_limit(const ls_forecast *f, FILE *out)
 {
-    const int64_t grains = batch_grains(f);
+    const int64_t grains = f->cut.grains;
     fprintf(out, "Limit:   at most %ld worker%s can have a grain of the batch", grains, ls_plural(grains));
     if (grains >= f->places) {
         fputs(", which is enough here.\n", out);
@@ -60,10 +59,10 @@ static void print_limit(const ls_forecast *f, FILE *out)
     }
     fprintf(out,
             ", and there is room for %ld, so the number of grains is the limit.\n         For %ld, use --batch %ld",
-            f->places, f->places, f->places * f->grain);
-    if (f->batch >= f->places)
+            f->places, f->places, ls_ceil_div(f->places * f->cut.grain, f->cut.items / f->batch));
+    if (f->cut.items >= f->places)
         fprintf(out, " or --grain %ld. Either changes the result, and a small grain costs speed.\n",
-                f->batch / f->places);
+                f->cut.items / f->places);
     else
         fputs(". That changes the result.\n", out);
 }
@@ -71,10 +70,8 @@ static void print_limit(const ls_forecast *f, FILE *out)
 ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
 {
     const ls_forecast_row *best = fastest(f);
-    const int64_t grains = batch_grains(f);
     fprintf(out, "Model:   %s, %ld parameters\n", f->recipe, f->parameters);
-    fprintf(out, "Batch:   global batch %ld = %ld grain%s of %s%ld\n", f->batch, grains, ls_plural(grains),
-            f->batch % f->grain ? "up to " : "", f->grain);
+    fprintf(out, "Batch:   %s\n", ls_describe_batch(f->batch, f->cut).text);
     fprintf(out, "Steps:   %ld per epoch, %ld in all\n", f->epoch_steps, f->total_steps);
     fprintf(out, "Devices: %s%s\n", f->devices, f->offer.processes > 1 ? ", in the first of the MPI ranks" : "");
     if (f->shared_bytes)
@@ -96,10 +93,10 @@ ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
 static json_t *row_json(const ls_forecast *f, const ls_forecast_row *row)
 {
     const ls_timing step = ls_timing_scaled(row->epoch, 1 / row->epoch.steps);
-    json_t *figures = json_pack("{sI si sI sI sI sf}", "workers", (json_int_t)row->workers, "threads",
-                                row->lineup.threads, "samples_each", (json_int_t)samples_each(f, row), "micro_batch",
-                                (json_int_t)ls_min(row->micro_batch, f->batch), "worker_mib",
-                                (json_int_t)ls_ceil_div(row->bytes, LS_MIB), "epoch_seconds", row->epoch.seconds);
+    json_t *figures =
+        json_pack("{sI si sI sI sI sf}", "workers", (json_int_t)row->workers, "threads", row->lineup.threads,
+                  "samples_each", (json_int_t)samples_each(f, row), "micro_batch", (json_int_t)at_a_time(f, row),
+                  "worker_mib", (json_int_t)ls_ceil_div(row->bytes, LS_MIB), "epoch_seconds", row->epoch.seconds);
     json_object_update_new(figures, ls_timing_json(step));
     return figures;
 }
@@ -110,12 +107,12 @@ ls_status ls_forecast_json(const ls_forecast *f, FILE *out)
     for (const ls_forecast_row *row = f->rows; row < f->rows + f->count; row++)
         json_array_append_new(rows, row_json(f, row));
     const ls_forecast_row *best = fastest(f);
-    return ls_json_append(
-        out, "the plan",
-        json_pack("{sI sI sI sb sI sI ss sI sI si sf so}", "batch", (json_int_t)f->batch, "grain", (json_int_t)f->grain,
-                  "grains", (json_int_t)batch_grains(f), "limited_by_grains", batch_grains(f) < f->places,
-                  "epoch_steps", (json_int_t)f->epoch_steps, "total_steps", (json_int_t)f->total_steps, "device",
-                  best->lineup.cards ? "cuda" : "cpu", "shared_mib", (json_int_t)ls_ceil_div(f->shared_bytes, LS_MIB),
-                  "workers", (json_int_t)best->workers, "threads", best->lineup.threads, "step_seconds",
-                  best->epoch.seconds / best->epoch.steps, "placements", rows));
+    return ls_json_append(out, "the plan",
+                          json_pack("{sI sI sI sb sI sI ss sI sI si sf so}", "batch", (json_int_t)f->batch, "grain",
+                                    (json_int_t)f->cut.grain, "grains", (json_int_t)f->cut.grains, "limited_by_grains",
+                                    f->cut.grains < f->places, "epoch_steps", (json_int_t)f->epoch_steps, "total_steps",
+                                    (json_int_t)f->total_steps, "device", best->lineup.cards ? "cuda" : "cpu",
+                                    "shared_mib", (json_int_t)ls_ceil_div(f->shared_bytes, LS_MIB), "workers",
+                                    (json_int_t)best->workers, "threads", best->lineup.threads, "step_seconds",
+                                    best->epoch.seconds / best->epoch.steps, "placements", rows));
 }

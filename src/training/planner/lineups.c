@@ -15,7 +15,7 @@ ls_offer ls_job_offer(ls_job *job)
     const ls_placement *usual = &job->usual;
     ls_engine *engine = &job->engine;
     const int64_t held = ls_engine_micro_grains(engine, ls_first_sample_stage(job->model));
-    const bool could_hold_more = held * job->demand.grain * engine->total_workers < job->samples;
+    const bool could_hold_more = held * job->demand.grain * engine->total_workers < ls_job_cut(job, job->samples).items;
     enum { CARDS, WORKERS, THREADS, CORES, HALVINGS, DOUBLINGS, FIXED, THREADS_FIXED, MICRO_BATCH_FIXED, WORDS };
     int64_t most[WORDS] = {
         [CARDS] = job->seats.workers,

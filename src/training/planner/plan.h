@@ -15,7 +15,8 @@ typedef struct ls_forecast_row {
 typedef struct ls_forecast {
     const char *recipe;
     char devices[1200];
-    int64_t parameters, batch, grain, epoch_steps, total_steps;
+    int64_t parameters, batch, epoch_steps, total_steps;
+    ls_cut cut;
     int64_t shared_bytes; /* that a process's CPU workers have in common */
     int64_t places;       /* the cores, cards or workers asked for, over the whole run */
     ls_offer offer;

@@ -115,3 +115,18 @@ ls_sentence ls_advise_fewer(ls_timing measured, int64_t grains, int64_t count, c
     add(&s, "; with %ld it should take about %s.", best, ls_describe_seconds(step * lowest).text);
     return s;
 }
+
+ls_sentence ls_describe_batch(int64_t samples, ls_cut cut)
+{
+    const int64_t last = cut.items - ls_cut_at(cut, cut.grains - 1);
+    char views[48] = "", joined[48] = "";
+    if (cut.items != samples)
+        snprintf(views, sizeof views, " = %ld views", cut.items);
+    if (last > cut.grain && cut.grains > 1)
+        snprintf(joined, sizeof joined, ", the last of %ld", last);
+    ls_sentence words;
+    snprintf(words.text, sizeof words.text, "global batch %ld%s = %ld grain%s of %s%ld%s", samples, views, cut.grains,
+             ls_plural(cut.grains), last < cut.grain ? "up to " : "",
+             cut.grains > 1 ? cut.grain : ls_max(last, cut.grain), joined);
+    return words;
+}

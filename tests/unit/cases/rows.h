@@ -82,6 +82,26 @@ static void log_sum_exp_of_groups(void **state)
     sweep(log_sum_exp_case, 2);
 }
 
+/* Forward and backward, with the first and the last view among the rows. */
+static void contrast_case(ls_device *device, shape s)
+{
+    ls_contrast_args a = {.rows = s.rows, .cols = s.cols + 1, .sharpness = 1 / 0.07F, .scale = 0.3F};
+    int32_t *own = draw_ids(a.rows, a.cols);
+    own[0] = 0;
+    own[1] = (int32_t)a.cols - 1;
+    a.own = own;
+    a.x = output(a.rows * a.cols, 1);
+    a.totals = output(a.rows, 1);
+    a.loss = output(a.rows, 1);
+    a.known = s.variant ? input(a.cols, 16) : NULL;
+    LS_LAUNCH(device, contrast, &a);
+}
+
+static void views_are_contrasted(void **state)
+{
+    sweep(contrast_case, 2);
+}
+
 /* The first row is flat, so that epsilon is all of its variance, and the second lies far from zero. */
 static void layer_norm_case(ls_device *device, shape s)
 {

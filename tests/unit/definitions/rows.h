@@ -47,6 +47,22 @@ static void log_sum_exp(ls_device *device, const ls_fold *f)
     }
 }
 
+static void contrast(ls_device *device, const ls_contrast_args *a)
+{
+    for (int64_t r = 0; r < a->rows; r++) {
+        const int64_t own = a->own[r], twin = (own + a->cols / 2) % a->cols;
+        float *s = a->x + r * a->cols;
+        for (int64_t k = 0; k < a->cols; k++)
+            s[k] = k == own ? -INFINITY : s[k] * a->sharpness;
+        for (int64_t k = 0; a->known && k < a->cols; k++)
+            s[k] = (vf_exp(s[k] - a->known[own]) + vf_exp(s[k] - a->known[k]) - (k == twin ? 2.0F : 0)) * a->scale;
+        if (!a->known) {
+            log_sum_exp(device, &(ls_fold){a->totals + r, s, 1, {(int64_t[]){0, a->cols}, 1}});
+            a->loss[r] = (a->totals[r] - s[twin]) / 2;
+        }
+    }
+}
+
 static void softmax_loss(ls_device *device, const ls_softmax_args *a)
 {
     for (int64_t r = 0; r < a->rows; r++) {
