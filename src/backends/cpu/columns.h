@@ -6,17 +6,37 @@
 
 enum { NORM_RUN = 8 }; /* rows that share a load of their columns' constants, and still stream through the cache */
 
+enum { NORM_AHEAD = 256 }; /* floats */
+
 typedef struct norm_job {
     ls_batch_norm_args args;
     row_run group;
     norm_pass pass;
 } norm_job;
 
+LS_INLINE void fetch_run(const float *array, int64_t at)
+{
+    UNROLLED
+    for (int i = 0; i < NORM_RUN * LANES; i += 16)
+        __builtin_prefetch(array + at + i, 0, 3);
+}
+
+/* Going down the columns hides the stream from the CPU, so each vector of them asks for its share of later rows. */
 LS_INLINE void norm_columns(const ls_batch_norm_args *a, norm_pass pass, row_run run)
 {
+    const int64_t ahead = run.end * a->cols + NORM_AHEAD;
     int64_t col = 0;
-    for (; col + LANES <= a->cols; col += LANES)
+    for (; col + LANES <= a->cols; col += LANES) {
+        const int64_t at = ahead + col * NORM_RUN;
+        fetch_run(a->x, at);
+        if (pass == SUM_GRADIENTS || pass == SCALE_GRADIENTS)
+            fetch_run(a->dy, at);
+        if (a->joined && (pass == SCALE_VALUES || pass == SUM_GRADIENTS))
+            fetch_run(a->joined, at);
+        if (pass == SCALE_VALUES || (pass == SCALE_GRADIENTS && a->out != a->dy))
+            fetch_run(a->out, at);
         batch_norm_at(a, pass, run, col, LANES);
+    }
     if (col < a->cols)
         batch_norm_at(a, pass, run, col, a->cols - col);
 }
