@@ -19,6 +19,7 @@ FORBIDDEN = {
     "float-atomic": r"(atom|red)\..*\.b?f(16|32)",
 }
 HOT = ["matmul_kernel", "weight_gradient_kernel", "lstm_forward", "lstm_backward", "attention", "norm_warp", "mix_cell"]
+HOT += ["batch_norm_cell", "max_pool_cell"]
 
 
 def dump(cuobjdump: str, option: str, file: str) -> str:

@@ -23,6 +23,31 @@ class Model(nn.Module):
         return self.fc(y), tuple(part.detach() for part in state)
 
 
+class Lars(torch.optim.Optimizer):
+    """As in Google's SimCLR: a group that is not `adapted` has no decay either."""
+
+    def __init__(self, groups, lr, decay, trust=0.001, nesterov=False):
+        super().__init__(groups, {"lr": lr, "adapted": True})
+        self.decay, self.trust, self.nesterov = decay, trust, nesterov
+
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for w in group["params"]:
+                g = w.grad
+                if group["adapted"]:
+                    g = g + self.decay * w
+                    g = g * (self.trust * w.norm() / g.norm())
+                v = self.state[w]["v"] = 0.9 * self.state[w].get("v", 0) + group["lr"] * g
+                w -= 0.9 * v + group["lr"] * g if self.nesterov else v
+
+
+def groups(parameters, is_exempt, **exemption):
+    parameters = list(parameters)
+    exempt = [p for p in parameters if is_exempt(p)]
+    return [{"params": [p for p in parameters if not is_exempt(p)]}, {"params": exempt, **exemption}]
+
+
 def windows(ids, batch=BATCH, window=WINDOW):
     count = (len(ids) - 1) // (batch * window)
     inputs, targets = (ids[ahead : ahead + count * batch * window].view(batch, -1).split(window, 1) for ahead in (0, 1))
@@ -120,6 +145,32 @@ class AgainstPyTorch(ProgramTest):
             lambda p: torch.optim.SGD(p, 0.5, momentum=0.9, weight_decay=0.001),
             clip=0.2,
             factor=lambda done: 1 - done / 50,
+        )
+
+    def test_nesterov_with_undecayed_vectors(self):
+        self.follow(
+            "nesterov",
+            "--optimizer sgd --lr 0.5 --momentum 0.9 --nesterov --weight-decay 0.01 --exempt vectors",
+            lambda p: torch.optim.SGD(
+                groups(p, lambda w: w.dim() == 1, weight_decay=0), 0.5, 0.9, weight_decay=0.01, nesterov=True
+            ),
+        )
+
+    def test_lars_with_warm_up_and_cosine(self):
+        self.follow(
+            "lars",
+            "--optimizer lars --lr 2 --momentum 0.9 --weight-decay 0.01 --warmup 5 --schedule cosine",
+            lambda p: Lars(groups(p, lambda w: w.dim() == 1, adapted=False), 2, 0.01),
+            factor=lambda done: done / 5 if done < 5 else (1 + math.cos(math.pi * (done - 5) / 45)) / 2,
+        )
+
+    def test_lars_with_nesterov_clipping_and_an_exempt_classifier(self):
+        classes = len(self.vocabulary)
+        self.follow(
+            "lars-nesterov",
+            "--optimizer lars --lr 0.5 --momentum 0.9 --nesterov --trust 0.02 --weight-decay 0.01 --exempt fc.*",
+            lambda p: Lars(groups(p, lambda w: len(w) == classes, adapted=False), 0.5, 0.01, 0.02, nesterov=True),
+            clip=0.1,
         )
 
     def test_dropout_gradient_matches_the_slope_of_its_own_loss(self):

@@ -6,7 +6,7 @@ import pty
 import shutil
 import subprocess
 
-from support import BUILD, ProgramTest
+from support import BUILD, ProgramTest, log
 
 
 def experiment(run):
@@ -37,6 +37,10 @@ class Flags(ProgramTest):
             "--workers 0": "at least 1",
             "--batch 4 --n_seqs 6": "--batch 4 and --n_seqs 6",
             "--optimizer lion": "adam|adamw|sgd",
+            "--exempt fc.bais": 'no weight\'s name matches "fc.bais"',
+            "--lr-milestones 2,x": "as in 120,160",
+            "--lr-milestones 1.5": "as in 120,160",
+            "--lr-milestones 2 --lr-step-size 2": "give one",
             "--best-metric bleu": "loss|accuracy",
             "--memory lots": "such as 512MiB",
             "--top-k 3": "a setting of `predict`",
@@ -52,6 +56,26 @@ class Flags(ProgramTest):
         self.refused(["train", "gpt", "--data", self.text], "char-lstm", "lockstep.torch")
         self.refused(["trian"], "unknown command")
         self.assertFalse((self.folder / "run").exists())
+
+    def test_schedules_by_epoch(self):
+        cases = {
+            "--lr-milestones [1,3]": [1, 0.1, 0.1, 0.01],
+            "--lr-milestones 2 --lr-decay 0.5": [1, 1, 0.5, 0.5],
+            "--schedule cosine --schedule-unit epoch-end": [0.5 + 0.125**0.5, 0.5, 0.5 - 0.125**0.5, 0],
+            "--schedule cosine --schedule-unit epoch --warmup-epochs 2 --warmup-lr 0.2 --final-lr 0.4": [
+                0.2,
+                0.6,
+                1,
+                0.7,
+            ],
+        }
+        for number, (flags, rates) in enumerate(cases.items()):
+            with self.subTest(flags):
+                common = "--epochs 4 --batch 200 --hidden 2 --lr 1 --optimizer sgd --eval-every 0"
+                steps = log(self.train(str(number), *common.split(), *flags.split()))
+                self.assertGreater(len(steps), 4)
+                for step in steps:
+                    self.assertAlmostEqual(step["lr"], rates[step["epoch"] - 1], places=12)
 
     def test_model_names_the_recipe_and_the_folder_has_a_default(self):
         done = self.call("train", "--model=Char-LSTM", "--data", self.text, "--preset", "tiny", "--steps", 1)
