@@ -273,6 +273,82 @@ typedef struct ls_attention_args {
     float scale, probability, keep;
 } ls_attention_args;
 
+/* A convolution cuts images into patches, some at a time. A patch is a row of positions, each a run of channels.
+ *
+ * Winograd's F(4 x 4, 3 x 3) has 6 x 6 positions, for the points 0, a, -a, b, -b and infinity, with a = 5/8 and
+ * b = 3/2. Each transform goes along the rows and then down the columns, and patches.h spells out its roundings. */
+enum {
+    LS_WINOGRAD_TILE = 4,
+    LS_WINOGRAD_SIDE = 6,
+    LS_WINOGRAD_POSITIONS = LS_WINOGRAD_SIDE * LS_WINOGRAD_SIDE,
+    LS_PATCH_SEGMENT = 128, /* patches in one chain of a filter's gradient */
+    LS_PATCH_SLACK = 64,    /* floats after the last patch that `patch_gradient` may read */
+};
+
+typedef enum ls_patch_form {
+    LS_WINDOW,          /* kernel x kernel pixels as they are, round every stride-th pixel */
+    LS_WINOGRAD_INPUT,  /* the input transform of the 6 x 6 pixels round a tile */
+    LS_WINOGRAD_OUTPUT, /* a tile's 4 x 4 pixels as a polynomial, at the points */
+} ls_patch_form;
+
+/* The patches from `first` on, counting row by row through image after image. Pixels outside an image are +0.
+ * `unfold` makes them. `fold_patches` is its transpose, for LS_WINOGRAD_OUTPUT or the LS_WINDOWs of whole images, where
+ * a pixel adds its copies in the order of the patches from +0. With `adding`, the result then adds onto the pixel. */
+typedef struct ls_patch_args {
+    float *patches, *images;
+    int64_t first, count, patch_stride;
+    int32_t height, width, channels, kernel, stride; /* a tile's stride is LS_WINOGRAD_TILE */
+    ls_patch_form form;
+    bool adding;
+} ls_patch_args;
+
+static inline int64_t ls_patches_in_image(const ls_patch_args *p)
+{
+    return ls_ceil_div(p->height, p->stride) * ls_ceil_div(p->width, p->stride);
+}
+
+/* Weights of the shape [outputs][inputs][taps]. */
+typedef struct ls_filters {
+    int32_t outputs, inputs, taps;
+    bool winograd;
+} ls_filters;
+
+/* Packs as `pack` does. For windows, B[tap * inputs + input][output]. For Winograd, a B[input][output] for each
+ * position, `plane` floats apart: the filter's polynomial at the points, scaled. `backward` transposes each B, and for
+ * Winograd reverses the taps first. */
+typedef struct ls_pack_filters {
+    float *packed;
+    const float *weights;
+    ls_filters filters;
+    int64_t depth, cols, plane;
+    bool backward;
+} ls_pack_filters;
+
+/* For each of Winograd's positions, `matmul` of its run of the patches in `a` and its B. */
+typedef struct ls_patch_product {
+    float *out;
+    const float *a, *packed;
+    int64_t rows, cols, depth, out_stride, a_stride, plane;
+} ls_patch_product;
+
+/* total[o][p][c] is the sum over the rows of dy[row][p * dy_cols + o] * x[row][p][c]. Each LS_PATCH_SEGMENT rows are
+ * one chain from +0, and these add in ascending order, onto the total if it `continues`. Its rows are spaced as x's. */
+typedef struct ls_patch_gradient {
+    float *total, *workspace; /* with several chains or if it continues: a total's room for each chain */
+    const float *dy, *x;
+    int64_t rows, outputs, positions, cols, dy_cols, dy_stride, x_stride;
+    bool continues;
+} ls_patch_gradient;
+
+/* total[o][position][input] goes through the transpose of `pack_filters`, and is a term of the sum's row first + o.
+ * The call whose `first` is 0 counts the term. */
+typedef struct ls_tally_filters {
+    ls_exact_sum *sum;
+    const float *total;
+    ls_filters filters;
+    int64_t first, count, total_stride;
+} ls_tally_filters;
+
 /* Ids in ascending order for each row. Both arrays are on the device. */
 typedef struct ls_id_lists {
     const int32_t *ids;
@@ -352,10 +428,17 @@ typedef struct ls_update {
 typedef struct ls_kernels {
     const char *name;
     int64_t scratch_bytes; /* that each thread of a device needs */
+    int64_t patch_floats;  /* about how much of its patches a convolution should hold at a time */
     int64_t (*packed_floats)(int64_t depth, int64_t cols);
     void (*pack)(ls_device *, const ls_pack *);
     void (*matmul)(ls_device *, const ls_matmul *);
     void (*weight_gradient)(ls_device *, const ls_weight_gradient *);
+    void (*unfold)(ls_device *, const ls_patch_args *);
+    void (*fold_patches)(ls_device *, const ls_patch_args *);
+    void (*pack_filters)(ls_device *, const ls_pack_filters *);
+    void (*patch_product)(ls_device *, const ls_patch_product *);
+    void (*patch_gradient)(ls_device *, const ls_patch_gradient *);
+    void (*tally_filters)(ls_device *, const ls_tally_filters *);
     void (*row_gradient)(ls_device *, const ls_row_gradient *);
     void (*clear)(ls_device *, void *out, int64_t bytes);
     void (*copy)(ls_device *, const ls_copy *);

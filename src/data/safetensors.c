@@ -24,6 +24,9 @@ int64_t ls_array_bytes(const ls_array *array)
 static json_t *shape_of(const ls_array *array)
 {
     static const char *const formats[] = {"[]", "[I]", "[II]", "[IIi]"};
+    const json_int_t side = array->side;
+    if (array->rank == 4)
+        return json_pack("[IIII]", (json_int_t)array->shape[0], array->shape[1] / (side * side), side, side);
     return json_pack(formats[array->rank], (json_int_t)array->shape[0], (json_int_t)array->shape[1], 1);
 }
 

@@ -11,6 +11,7 @@ typedef struct ls_array {
     int rank;
     int64_t shape[2]; /* a third dimension is 1 */
     void *data;
+    int64_t side; /* with rank 4, the second dimension is made of squares of this side */
 } ls_array;
 
 int64_t ls_array_bytes(const ls_array *array);

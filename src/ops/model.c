@@ -113,6 +113,11 @@ const ls_shared *ls_buffer(ls_model *model, const char *name, ls_shared descript
     return declare_weight(model, name, description);
 }
 
+const ls_shared *ls_declare_weight(ls_model *model, const char *name, ls_shared description)
+{
+    return declare_weight(model, name, description);
+}
+
 const ls_shared *ls_weight(ls_model *model, const char *name, int64_t rows, int64_t cols, ls_init init)
 {
     return declare_weight(model, name, (ls_shared){.rows = rows, .cols = cols, .init = init});

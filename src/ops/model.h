@@ -41,8 +41,10 @@ struct ls_shared {
     int stage;                    /* the last stage that it depends on */
     int64_t rows, cols;           /* -1 - s stands for the item count of stage s, which a short batch lowers */
     bool is_vector, is_pointwise; /* its shape in a file is [cols], or [rows, cols, 1] */
-    bool constant;                /* it gets no gradient */
-    bool from_state;              /* so only training has its value */
+    int kernel;                   /* of a convolution, whose shape there is [rows, inputs, kernel, kernel] */
+    bool winograd;
+    bool constant;   /* it gets no gradient */
+    bool from_state; /* so only training has its value */
     ls_init init;
     const ls_shared *a, *b;
     float factor;
@@ -99,8 +101,9 @@ struct ls_model {
     ls_label_spec labelling;
     int shared_count, weight_count, stage_count, metric_count;
     int64_t parameters, buffer_values;
-    int64_t statistic_cols; /* of all batch norms, for one grain */
-    int64_t carried_cols;   /* floats that a position of the batch carries from step to step */
+    int64_t statistic_cols;  /* of all batch norms, for one grain */
+    int64_t winograd_values; /* that packing adds to the weights, in one direction */
+    int64_t carried_cols;    /* floats that a position of the batch carries from step to step */
 };
 
 ls_status ls_model_new(ls_model **out);
@@ -135,6 +138,8 @@ static inline bool ls_is_reordered(const ls_model *model, const ls_shared *share
 {
     return shared->origin == LS_GATHERED && model->stages[shared->stage].by_view;
 }
+
+const ls_shared *ls_declare_weight(ls_model *model, const char *name, ls_shared description);
 
 /* The transpose of the weight `a`, with `row` added to each of its rows, in the memory of one tensor. */
 const ls_shared *ls_shared_table(ls_model *model, const ls_shared *a, const ls_shared *row);

@@ -1,6 +1,7 @@
 #include "ops/replica.h"
 
 #include "numerics/exact.h"
+#include "ops/filters.h"
 #include "ops/labels.h"
 
 int64_t ls_stage_items(const ls_model *model, int stage, const ls_batch *batch)
@@ -146,9 +147,25 @@ void ls_replica_close(ls_replica *replica)
     ls_arena_free(&replica->memory);
 }
 
-static void pack(ls_device *device, ls_slot *slot, ls_layout layout)
+static int64_t packed_size(const ls_kernels *kernels, const ls_shared *shared, const ls_slot *slot, ls_layout layout)
+{
+    if (shared->kernel)
+        return ls_packed_filter_floats(kernels, shared, layout == LS_FOR_BACKWARD);
+    return layout == LS_FOR_BACKWARD ? kernels->packed_floats(slot->most_rows, slot->most_cols)
+                                     : kernels->packed_floats(slot->most_cols, slot->most_rows);
+}
+
+static void pack(ls_device *device, const ls_shared *shared, ls_slot *slot, ls_layout layout)
 {
     float *packed = slot->packed[layout].values;
+    slot->packed[layout].fresh = true;
+    if (shared->kernel) {
+        ls_pack_filters filters = ls_filter_packing(device->kernels, shared, layout == LS_FOR_BACKWARD);
+        filters.packed = packed;
+        filters.weights = slot->value;
+        LS_LAUNCH(device, pack_filters, &filters);
+        return;
+    }
     const int64_t block = layout == LS_FOR_RANKING ? device->kernels->block_cols : slot->rows;
     if (layout == LS_FOR_BACKWARD)
         LS_LAUNCH(device, pack, &(ls_pack){packed, slot->value, slot->rows, slot->cols, slot->cols, 1});
@@ -156,7 +173,6 @@ static void pack(ls_device *device, ls_slot *slot, ls_layout layout)
         LS_LAUNCH(device, pack,
                   &(ls_pack){packed + device->kernels->packed_floats(slot->cols, row), slot->value + row * slot->cols,
                              slot->cols, ls_min(block, slot->rows - row), 1, slot->cols});
-    slot->packed[layout].fresh = true;
 }
 
 const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_shared *shared, ls_layout layout)
@@ -165,13 +181,11 @@ const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_
     ls_packed *packed = &slot->packed[layout];
     pthread_mutex_lock(&replica->packing);
     if (!packed->values) {
-        const int64_t floats = layout == LS_FOR_BACKWARD
-                                   ? device->kernels->packed_floats(slot->most_rows, slot->most_cols)
-                                   : device->kernels->packed_floats(slot->most_cols, slot->most_rows);
+        const int64_t floats = packed_size(device->kernels, shared, slot, layout);
         packed->values = ls_arena_take(&replica->memory, floats * (int64_t)sizeof(float));
     }
     if (packed->values && !packed->fresh)
-        pack(device, slot, layout);
+        pack(device, shared, slot, layout);
     packed->used = packed->fresh;
     const float *values = packed->values;
     pthread_mutex_unlock(&replica->packing);
@@ -210,7 +224,7 @@ void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage)
             ls_packed *packed = &replica->slots[i].packed[layout];
             packed->fresh = false;
             if (packed->used)
-                pack(device, &replica->slots[i], layout);
+                pack(device, shared, &replica->slots[i], layout);
             packed->used = false;
         }
     }

@@ -10,9 +10,12 @@
 ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *values)
 {
     ls_array array = {.dtype = LS_F32,
-                      .rank = weight->is_vector ? 1 : 2 + weight->is_pointwise,
+                      .rank = weight->is_vector ? 1
+                              : weight->kernel  ? 4
+                                                : 2 + weight->is_pointwise,
                       .shape = {weight->is_vector ? weight->cols : weight->rows, weight->cols},
-                      .data = values};
+                      .data = values,
+                      .side = weight->kernel};
     if (weight->is_counter)
         array = (ls_array){.dtype = LS_I64, .shape = {1}, .data = values};
     snprintf(array.name, sizeof array.name, "%s%s", prefix, weight->name);

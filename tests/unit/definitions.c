@@ -4,6 +4,7 @@
 #include "definitions/columns.h"
 #include "definitions/elementwise.h"
 #include "definitions/labels.h"
+#include "definitions/patches.h"
 #include "definitions/products.h"
 #include "definitions/ranking.h"
 #include "definitions/rows.h"
@@ -12,10 +13,17 @@
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
 const ls_kernels definitions = {"definitions",
                                 0,
+                                0,
                                 packed_floats,
                                 pack,
                                 matmul,
                                 weight_gradient,
+                                unfold,
+                                fold_patches,
+                                pack_filters,
+                                patch_product,
+                                patch_gradient,
+                                tally_filters,
                                 row_gradient,
                                 clear,
                                 copy,

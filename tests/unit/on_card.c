@@ -80,6 +80,12 @@ static void redirect(const trip *t, void *arguments, size_t size)
 ON_CARD(pack, ls_pack)
 ON_CARD(matmul, ls_matmul)
 SUMMING_ON_CARD(weight_gradient, ls_weight_gradient)
+ON_CARD(unfold, ls_patch_args)
+ON_CARD(fold_patches, ls_patch_args)
+ON_CARD(pack_filters, ls_pack_filters)
+ON_CARD(patch_product, ls_patch_product)
+ON_CARD(patch_gradient, ls_patch_gradient)
+SUMMING_ON_CARD(tally_filters, ls_tally_filters)
 SUMMING_ON_CARD(row_gradient, ls_row_gradient)
 ON_CARD(copy, ls_copy)
 ON_CARD(transpose, ls_transpose)
@@ -118,23 +124,47 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 
 ls_device on_card(ls_device *card)
 {
-    static ls_kernels table = {"cuda",        0,
-                               NULL,          pack,
-                               matmul,        weight_gradient,
-                               row_gradient,  clear,
-                               copy,          transpose,
-                               combine,       activate,
-                               dropout,       fold,
-                               spread,        lstm_forward,
-                               lstm_backward, softmax_loss,
-                               squares,       settle,
-                               update,        mix,
-                               multiply,      dot,
-                               log_sum_exp,   contrast,
-                               layer_norm,    batch_norm,
-                               track,         max_pool,
-                               attention,     count_labels,
-                               top_k,         score_ranking};
+    static ls_kernels table = {"cuda",
+                               0,
+                               0,
+                               NULL,
+                               pack,
+                               matmul,
+                               weight_gradient,
+                               unfold,
+                               fold_patches,
+                               pack_filters,
+                               patch_product,
+                               patch_gradient,
+                               tally_filters,
+                               row_gradient,
+                               clear,
+                               copy,
+                               transpose,
+                               combine,
+                               activate,
+                               dropout,
+                               fold,
+                               spread,
+                               lstm_forward,
+                               lstm_backward,
+                               softmax_loss,
+                               squares,
+                               settle,
+                               update,
+                               mix,
+                               multiply,
+                               dot,
+                               log_sum_exp,
+                               contrast,
+                               layer_norm,
+                               batch_norm,
+                               track,
+                               max_pool,
+                               attention,
+                               count_labels,
+                               top_k,
+                               score_ranking};
     table.packed_floats = card->kernels->packed_floats;
     return (ls_device){&table, .watcher = card};
 }

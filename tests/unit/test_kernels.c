@@ -4,6 +4,7 @@
 #include "cases/elementwise.h"
 #include "cases/gradients.h"
 #include "cases/labels.h"
+#include "cases/patches.h"
 #include "cases/products.h"
 #include "cases/ranking.h"
 #include "cases/rows.h"
@@ -20,6 +21,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(mix_is_one_chain),
         cmocka_unit_test(weight_gradient_rounds_each_grain),
         cmocka_unit_test(weight_gradient_over_several_blocks),
+        cmocka_unit_test(patches_unfold_and_fold),
+        cmocka_unit_test(filters_pack_and_multiply),
+        cmocka_unit_test(patch_gradient_adds_chains_in_order),
+        cmocka_unit_test(filters_are_tallied_in_the_order_of_the_weights),
         cmocka_unit_test(row_gradient_rounds_each_grain),
         cmocka_unit_test(row_gradient_with_factors_and_sources),
         cmocka_unit_test(row_gradient_with_ids_of_several_digits),

@@ -11,6 +11,7 @@
 #include "backends/cpu/lstm.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/mix.h"
+#include "backends/cpu/patches.h"
 #include "backends/cpu/rank.h"
 #include "backends/cpu/reduce.h"
 #include "backends/cpu/row_gradient.h"
@@ -19,15 +20,23 @@
 typedef union any_scratch {
     gradient_scratch gradient;
     attention_scratch attention;
+    filter_scratch filters;
 } any_scratch;
 
 const ls_kernels LS_TABLE = {
     .name = LS_TABLE_NAME,
     .scratch_bytes = sizeof(any_scratch),
+    .patch_floats = 96 << 10,
     .packed_floats = packed_floats,
     .pack = pack,
     .matmul = matmul,
     .weight_gradient = weight_gradient,
+    .unfold = unfold,
+    .fold_patches = fold_patches,
+    .pack_filters = pack_filters,
+    .patch_product = patch_product,
+    .patch_gradient = patch_gradient,
+    .tally_filters = tally_filters,
     .row_gradient = row_gradient,
     .clear = clear,
     .copy = copy,

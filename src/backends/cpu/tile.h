@@ -25,10 +25,10 @@ LS_INLINE void tile_step(tile *t, int rows, int vectors, const float *a, int64_t
     }
 }
 
-/* t[r][c] = the chain over k of a[r * row_stride + k * depth_stride] * b[k * TILE_COLS + c]. `rows` and `vectors` are
+/* t[r][c] = the chain over k of a[r * row_stride + k * depth_stride] * b[k * b_stride + c]. `rows` and `vectors` are
  * constants. Meanwhile it fetches into the cache a line from `ahead` for every four steps. */
-LS_INLINE void tile_chains(tile *t, int rows, int vectors, const float *a, int64_t row_stride, int64_t depth_stride,
-                           const float *b, int64_t depth, const float *ahead)
+LS_INLINE void strided_chains(tile *t, int rows, int vectors, const float *a, int64_t row_stride, int64_t depth_stride,
+                              const float *b, int64_t b_stride, int64_t depth, const float *ahead, int64_t ahead_stride)
 {
     UNROLLED
     for (int r = 0; r < rows; r++) {
@@ -36,12 +36,19 @@ LS_INLINE void tile_chains(tile *t, int rows, int vectors, const float *a, int64
         for (int v = 0; v < vectors; v++)
             t->at[r][v] = vf_set(0);
     }
-    for (; depth >= 4; depth -= 4, ahead += LINE_FLOATS) {
+    for (; depth >= 4; depth -= 4, ahead += ahead_stride) {
         __builtin_prefetch(ahead, 0, 2);
         UNROLLED
-        for (int k = 0; k < 4; k++, a += depth_stride, b += TILE_COLS)
+        for (int k = 0; k < 4; k++, a += depth_stride, b += b_stride)
             tile_step(t, rows, vectors, a, row_stride, b);
     }
-    for (; depth > 0; depth--, a += depth_stride, b += TILE_COLS)
+    for (; depth > 0; depth--, a += depth_stride, b += b_stride)
         tile_step(t, rows, vectors, a, row_stride, b);
+}
+
+/* With b in a packed panel. */
+LS_INLINE void tile_chains(tile *t, int rows, int vectors, const float *a, int64_t row_stride, int64_t depth_stride,
+                           const float *b, int64_t depth, const float *ahead)
+{
+    strided_chains(t, rows, vectors, a, row_stride, depth_stride, b, TILE_COLS, depth, ahead, LINE_FLOATS);
 }

@@ -57,15 +57,16 @@ template <typename T> struct gradient_fetch {
     LS_INLINE int depth() { return (int)(threadIdx.x / (T::SIDE / 4)); }
     LS_INLINE int place() { return (int)(threadIdx.x % (T::SIDE / 4) * 4); }
 
-    __device__ __forceinline__ void fetch(const float *matrix, int cols, int first_col, int row, int end)
+    __device__ __forceinline__ void fetch(const float *matrix, int stride, int cols, int first_col, int row, int end,
+                                          float beyond = 0)
     {
         const int col = first_col + column_at(place());
         UNROLLED
         for (int q = 0; q < T::QUADS; q++) {
             const int k = depth() + q * ROWS, left = k < end - row ? cols - col : 0;
-            const float *p = matrix + ((uint64_t)(uint32_t)(row + k) * (uint32_t)cols + (uint32_t)col);
-            quad[q] =
-                make_float4(left > 0 ? p[0] : 0, left > 8 ? p[8] : 0, left > 16 ? p[16] : 0, left > 24 ? p[24] : 0);
+            const float *p = matrix + ((uint64_t)(uint32_t)(row + k) * (uint32_t)stride + (uint32_t)col);
+            quad[q] = make_float4(left > 0 ? p[0] : beyond, left > 8 ? p[8] : beyond, left > 16 ? p[16] : beyond,
+                                  left > 24 ? p[24] : beyond);
         }
     }
 
@@ -94,8 +95,8 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) weight_gradient_kern
     uint32_t largest = 0;
     int side = 0, row = (int)w.grains.begin(first), end = (int)w.grains.begin(first + 1);
     const auto fetch = [&] {
-        dy.fetch(w.dy, w.outputs, top, row, end);
-        x.fetch(w.x, w.inputs, left, row, end);
+        dy.fetch(w.dy, w.outputs, w.outputs, top, row, end);
+        x.fetch(w.x, w.inputs, w.inputs, left, row, end);
     };
     fetch();
     for (int grain = first; grain < last;) {

@@ -5,6 +5,7 @@
 #include "backends/cuda/gradient.cuh"
 #include "backends/cuda/labels.cuh"
 #include "backends/cuda/matmul.cuh"
+#include "backends/cuda/patches.cuh"
 #include "backends/cuda/rank.cuh"
 #include "backends/cuda/reduce.cuh"
 #include "backends/cuda/row_gradient.cuh"
@@ -14,10 +15,17 @@ const ls_kernels *ls_cuda_kernels(void)
     static const ls_kernels table = {
         .name = "cuda",
         .scratch_bytes = 0,
+        .patch_floats = 16 << 20,
         .packed_floats = packed_floats,
         .pack = pack,
         .matmul = matmul,
         .weight_gradient = weight_gradient,
+        .unfold = unfold,
+        .fold_patches = fold_patches,
+        .pack_filters = pack_filters,
+        .patch_product = patch_product,
+        .patch_gradient = patch_gradient,
+        .tally_filters = tally_filters,
         .row_gradient = row_gradient,
         .clear = clear,
         .copy = copy,

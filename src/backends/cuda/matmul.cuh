@@ -58,7 +58,9 @@ static void pack(ls_device *device, const ls_pack *p)
                   p->depth_stride, p->col_stride});
 }
 
+/* Products side by side, one for each blockIdx.y: each has the next run of the rows of A and `out`, and its own B. */
 struct product_args : ls_matmul {
+    int64_t out_stride, a_stride, plane;
     int64_t b_stride;
     int across;       /* tiles in a row of them */
     int quads_of_out; /* whether `out` can be written four floats at a time */
@@ -81,8 +83,8 @@ template <typename T, bool Quads> struct product_fetch {
     {
         UNROLLED
         for (int q = 0; q < T::QUADS; q++)
-            a[q] = m.a + min(top + a_row() + q * A_ROWS, m.rows - 1) * m.depth + a_depth();
-        b = m.packed + b_depth() * m.b_stride + left + b_col();
+            a[q] = m.a + min(top + a_row() + q * A_ROWS, m.rows - 1) * m.a_stride + blockIdx.y * m.depth + a_depth();
+        b = m.packed + blockIdx.y * m.plane + b_depth() * m.b_stride + left + b_col();
     }
 
     __device__ __forceinline__ void fetch(const product_args &m, int depth_left)
@@ -148,7 +150,7 @@ template <typename T> LS_INLINE void store_segment(const product_args &m, cells<
     for (int r = 0; r < T::CELL_ROWS; r++) {
         if (sums.down(r) >= rows)
             return;
-        float *out = m.out + (int64_t)(row + sums.down(r)) * (int)m.cols + col;
+        float *out = m.out + (int64_t)(row + sums.down(r)) * (int)m.out_stride + ((int)blockIdx.y * (int)m.cols + col);
         UNROLLED
         for (int c = 0; c < T::CELL_COLS; c += 4)
             store_four(m, out + sums.across(c), &sums.at[r][c], cols - sums.across(c), !first);
@@ -180,29 +182,36 @@ __global__ void __launch_bounds__(T::THREADS, T::RESIDENTS) matmul_kernel(const 
     }
 }
 
-static bool in_quads(const float *rows, int64_t cols)
+static bool in_quads(const float *rows, int64_t cols, int64_t stride)
 {
-    return (uintptr_t)rows % sizeof(float4) == 0 && cols % 4 == 0;
+    return (uintptr_t)rows % sizeof(float4) == 0 && cols % 4 == 0 && stride % 4 == 0;
 }
 
-template <typename T> static void matmul_with(ls_device *device, const ls_matmul &m)
+template <typename T> static void products_with(ls_device *device, product_args m, int64_t count)
 {
-    const product_args args = {m, packed_cols(m.cols), (int)ls_ceil_div(m.cols, T::SIDE), in_quads(m.out, m.cols)};
-    if (in_quads(m.a, m.depth))
-        launch<matmul_kernel<T, true>>(device, T::tiles(m.rows, m.cols), 1, T::THREADS, args);
+    m.b_stride = packed_cols(m.cols);
+    m.across = (int)ls_ceil_div(m.cols, T::SIDE);
+    m.quads_of_out = in_quads(m.out, m.cols, m.out_stride);
+    if (in_quads(m.a, m.depth, m.a_stride))
+        launch<matmul_kernel<T, true>>(device, T::tiles(m.rows, m.cols), count, T::THREADS, m);
     else
-        launch<matmul_kernel<T, false>>(device, T::tiles(m.rows, m.cols), 1, T::THREADS, args);
+        launch<matmul_kernel<T, false>>(device, T::tiles(m.rows, m.cols), count, T::THREADS, m);
 }
 
 /* The tiling cannot change a result, so it goes by the shape and the card. */
-static void matmul(ls_device *device, const ls_matmul *m)
+static void products(ls_device *device, const product_args &m, int64_t count)
 {
-    const auto cycles = [&](auto t) { return t.cycles(device, t.tiles(m->rows, m->cols)); };
+    const auto cycles = [&](auto t) { return t.cycles(device, t.tiles(m.rows, m.cols) * count); };
     const int64_t large = cycles(large_product{}), medium = cycles(medium_product{}), small = cycles(small_product{});
     if (large <= ls_min(medium, small))
-        matmul_with<large_product>(device, *m);
+        products_with<large_product>(device, m, count);
     else if (medium <= small)
-        matmul_with<medium_product>(device, *m);
+        products_with<medium_product>(device, m, count);
     else
-        matmul_with<small_product>(device, *m);
+        products_with<small_product>(device, m, count);
+}
+
+static void matmul(ls_device *device, const ls_matmul *m)
+{
+    products(device, {*m, m->cols, m->depth}, 1);
 }
