@@ -129,12 +129,12 @@ class Predicting(Rows):
             with self.subTest(name):
                 self.assertEqual(self.answers(data=self.write(name, text)), expected)
 
-    def test_new_words_and_long_lines(self):
+    def test_new_words_and_empty_or_long_lines(self):
         self.train("text", "--epochs", 3, data=self.words)
         lines = self.write("lines.txt", "the w2 w4\n\nthe zebra\nthe yak\nTHE W2 W4\n" + "w2 " * 999 + "\n")
         answers = self.answers("--top-k", LABELS, run="text", data=lines)
-        self.assertEqual((len(answers), answers[1], answers[3]), (5, answers[2], answers[0]))
-        self.assertNotEqual(answers[0], answers[1])
+        self.assertEqual((len(answers), answers[2], answers[4]), (6, answers[3], answers[0]))
+        self.assertNotEqual(answers[0], answers[2])
 
     def test_every_placement_gives_the_same_bytes(self):
         self.train("text", data=self.words)
