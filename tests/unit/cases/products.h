@@ -69,7 +69,7 @@ static void mix_case(ls_device *device, shape s)
     const bool bagged = s.variant != MATRICES && s.variant != TURNED_MATRICES;
     ls_mix_args m = {.rows = s.rows,
                      .entries = bagged ? rows_of(bags) : s.rows,
-                     .depth = s.variant < MATRICES ? 1 : 3,
+                     .depth = s.variant < MATRICES ? 1 : ls_max(s.depth, 3),
                      .cols = s.cols};
     m.id_stride = s.variant == TURNED_MATRICES ? s.cols : m.depth * s.cols;
     m.depth_stride = s.variant == TURNED_MATRICES ? TABLE_ROWS * s.cols : s.cols;
@@ -84,5 +84,11 @@ static void mix_case(ls_device *device, shape s)
 static void mix_is_one_chain(void **state)
 {
     sweep(mix_case, MIX_VARIANTS);
+    for (int variant = MATRICES; variant <= TURNED_MATRICES; variant++) { /* a CPU sorts 1,024 rows into tiles */
+        expect_definition(mix_case, (shape){23, 133, .variant = variant});
+        expect_definition(mix_case, (shape){1031, 67, .variant = variant});
+    }
+    for (int64_t depth = 528; depth <= 529; depth++) /* the deepest that it tiles */
+        expect_definition(mix_case, (shape){23, 64, depth, MATRICES});
     expect_definition(mix_case, (shape){0, 9, .variant = WEIGHTED_BAG});
 }
