@@ -6,17 +6,10 @@
 
 LS_INLINE bool is_listed(const ls_id_lists *lists, int64_t row, int32_t id)
 {
-    int64_t low = lists->offsets[row], high = lists->offsets[row + 1];
-    while (low < high) {
-        const int64_t middle = (low + high) / 2;
-        if (lists->ids[middle] == id)
-            return true;
-        if (lists->ids[middle] < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return false;
+    int64_t at = lists->offsets[row], left = lists->offsets[row + 1] - at;
+    for (; left > 1; left -= left / 2) /* with no branch to mispredict */
+        at += lists->ids[at + left / 2] <= id ? left / 2 : 0;
+    return left && lists->ids[at] == id;
 }
 
 LS_INLINE void begin_top_k(const ls_top_k *t, int64_t row)
