@@ -3,6 +3,7 @@
 #include "training/engine.h"
 
 #define CACHED_TAPE_BYTES (3 * LS_MIB / 2)
+#define PREPARING_TAPE_BYTES (LS_MIB / 4) /* with no sums to visit, still less is better */
 
 enum { FIRST_PATIENCE = 120 }; /* seconds for NCCL to connect, unless --exchange-timeout is given */
 
@@ -80,7 +81,9 @@ int64_t ls_engine_micro_grains(ls_engine *engine, int stage)
     const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
     /* A graph's nodes and edges share few weights, so on a CPU nothing is gained by leaving the cache. */
     const bool cached = !spec->card && spec->model->stages[stage].items && !engine->placement.micro_batch_given;
-    const int64_t bytes = cached ? ls_min(engine->tape_bytes, CACHED_TAPE_BYTES) : engine->tape_bytes;
+    const int64_t cache =
+        ls_phase_of(spec->model, stage) == spec->model->preparing ? PREPARING_TAPE_BYTES : CACHED_TAPE_BYTES;
+    const int64_t bytes = cached ? ls_min(engine->tape_bytes, cache) : engine->tape_bytes;
     return ls_max(1, ls_min(most, bytes / ls_max(engine->grain_bytes[stage], 1)));
 }
 
