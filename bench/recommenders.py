@@ -44,8 +44,8 @@ class Recommenders:
     def train(self, recipe: str, data: Path, flags: str) -> tuple[Path, Figures]:
         self.runs += 1
         run = self.scratch / f"recommender-{self.runs}"
-        paths = ["--data", str(data), "--out", str(run)]
-        return run, side_by_side([self.lockstep, "train", recipe, *paths, "--json", "--quiet", *flags.split()])[0]
+        command = [self.lockstep, "train", recipe, "--data", str(data), "--out", str(run), "--json", "--quiet"]
+        return run, side_by_side([*command, *f"--device cpu --workers 2 --threads 1 {flags}".split()])[0]
 
     def steps(self, peak: float) -> None:
         """The peer's BERT4Rec has only full samples, and its KGAT only the phase of interactions."""
@@ -62,7 +62,7 @@ class Recommenders:
             ours: list[Figures] = []
             theirs: dict[str, list[Figures]] = {"--threads 2": [], "--processes 2": []}
             for placement in [*theirs] * (1 if recipe == "bert4rec" else 5):  # short steps are the noisier
-                ours.append(self.train(recipe, data, f"{flags} --device cpu --workers 2")[1])
+                ours.append(self.train(recipe, data, flags)[1])
                 theirs[placement] += side_by_side(pytorch(recipe, f"{placement} {peer_flags}"))
             step, *peers = (statistics.median(run["step_seconds"] for run in runs) for runs in (ours, *theirs.values()))
             cells = " | ".join(f"{seconds:.3f}" for seconds in (step, *peers))
@@ -78,24 +78,31 @@ class Recommenders:
         found = side_by_side(*[[*command, "--threads", "1", "--json", "--quiet"]] * copies)
         return 1 / float(sum(1 / figures["step_seconds"] for figures in found))  # the split is one batch
 
+    def evaluation_row(self, recipe: str, data: Path, python: str) -> str:
+        """The contestants take turns where that is quick, since short timings are the noisier."""
+        small = data == MOVIES
+        run, _ = self.train(recipe, data, "--stop-after 0")
+        peer = [f"{python}/bin/python", "-B", str(HERE / "recbole_evaluation.py"), MODELS[recipe], str(data)]
+        # KGAT's batch counts scores, not users. The default, 4096, is far slower on the large set.
+        sizes = ["256" if recipe == "bert4rec" else str(1 << 22), *(["4096"] if small else [])]
+        pairs, turns = [], []
+        for _ in range(ROUNDS if small else 1):
+            pairs += [(self.evaluation_seconds(run, 2, 1), self.evaluation_seconds(run, 1, 2)) for _ in range(ROUNDS)]
+            turns.append(side_by_side([*peer, str(ROUNDS if small else 1), *sizes])[0]["seconds"])
+        ours = statistics.median(together for together, _ in pairs)
+        scaling = statistics.median(apart / together for together, apart in pairs)
+        theirs = [statistics.median(seconds) for seconds in zip(*turns)]
+        cells = f"{ours:.3f} | {theirs[0]:.3f} | {format(theirs[1], '.3f') if small else '-'}"
+        return f"{cells} | {min(theirs) / ours:.1f} | {scaling:.0%}"
+
     def evaluation(self) -> None:
         python = subprocess.check_output([HERE.parent / "scripts/recbole-environment"], text=True).strip()
         chance = random.Random(1)
         large = write_shop(self.scratch / "large", LARGE, [10 + int(chance.expovariate(0.1)) for _ in range(LARGE)])
-        rows = []
-        for name, data in [*([("ml-100k", MOVIES)] if MOVIES.exists() else []), ("50,000 x 50,000", large)]:
-            for recipe, model in MODELS.items():
-                run, _ = self.train(recipe, data, "--stop-after 0 --device cpu")
-                pairs = [
-                    (self.evaluation_seconds(run, 2, 1), self.evaluation_seconds(run, 1, 2))
-                    for _ in range(ROUNDS if data == large else 3 * ROUNDS)
-                ]
-                ours = statistics.median(together for together, _ in pairs)
-                scaling = statistics.median(apart / together for together, apart in pairs)
-                # KGAT's batch counts scores, not users. The default, 4096, is far slower on the large set.
-                sizes = ["256" if recipe == "bert4rec" else str(1 << 22), *([] if data == large else ["4096"])]
-                peer = [f"{python}/bin/python", "-B", str(HERE / "recbole_evaluation.py"), model, str(data)]
-                theirs = side_by_side([*peer, "1" if data == large else str(ROUNDS), *sizes])[0]["seconds"]
-                cells = f"{theirs[0]:.3f} | {'-' if data == large else format(theirs[1], '.3f')}"
-                rows.append(f"{recipe} | {name} | {ours:.3f} | {cells} | {min(theirs) / ours:.1f} | {scaling:.0%}")
+        sets = [*([("ml-100k", MOVIES)] if MOVIES.exists() else []), ("50,000 x 50,000", large)]
+        rows = [
+            f"{recipe} | {name} | {self.evaluation_row(recipe, data, python)}"
+            for name, data in sets
+            for recipe in MODELS
+        ]
         table("Evaluation, s | Data | lockstep | RecBole, tuned | Default | Ratio | 2 workers over two runs", rows)
