@@ -70,6 +70,9 @@ typedef struct ls_residual_spec {
 /* The end of a Transformer's block: ls_layer_norm(x + ls_dropout(ls_linear(change, layer))), in the memory of two
  * tensors. */
 LS_API ls_tensor *ls_residual_norm(ls_tape *tape, ls_tensor *x, ls_tensor *change, ls_residual_spec spec);
+/* Says that no later op reads x. A result of ls_residual_norm then gives up its memory, and the backward pass
+ * normalises it again, to the same bits. Any other tensor stays as it is. */
+LS_API void ls_forget(ls_tape *tape, ls_tensor *x);
 
 /* Which keys each query may see, alike for all samples and heads; each must see one at least. A query has
  * ceil(keys / 32) words, in which key j is bit j % 32 of word j / 32. */

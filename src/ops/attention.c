@@ -18,6 +18,9 @@ static void backward(ls_tape *tape, ls_node *node)
 {
     const attention_node *attention = (attention_node *)node;
     ls_attention_args args = attention->args;
+    args.q = node->x->value;
+    args.k = attention->keys->value;
+    args.v = attention->values->value;
     args.out = node->out->gradient;
     args.work = ls_tape_floats(tape, weight_count(&args));
     args.dq = ls_tape_floats(tape, ls_size(node->x));

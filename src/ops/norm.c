@@ -26,7 +26,9 @@ static float *norm_gradient(ls_tape *tape, const norm_node *norm)
 
 static void backward(ls_tape *tape, ls_node *node)
 {
-    float *d = norm_gradient(tape, (norm_node *)node);
+    norm_node *norm = (norm_node *)node;
+    norm->args.x = node->x->value;
+    float *d = norm_gradient(tape, norm);
     if (d)
         ls_give_gradient(tape, node->x, d);
 }
@@ -121,5 +123,29 @@ ls_tensor *ls_residual_norm(ls_tape *tape, ls_tensor *x, ls_tensor *change, ls_r
     ls_tape_record(tape, &record.norm.projection.node, sizeof record);
     if (!tape->pass->backward)
         ls_tape_release(tape, sum, ls_size(x));
-    return record.norm.projection.node.out;
+    ls_tensor *y = record.norm.projection.node.out;
+    ls_norm_args *normalised = ls_tape_take(tape, 1, sizeof *normalised);
+    if (!normalised)
+        return NULL;
+    *normalised = record.norm.args;
+    y->normalised = normalised;
+    return y;
+}
+
+/* This runs before the backward pass of each op that read x, and the sum lasts until after theirs. */
+static void normalise_again(ls_tape *tape, ls_node *node)
+{
+    ls_norm_args args = *node->x->normalised;
+    args.out = node->x->value = ls_tape_floats(tape, ls_size(node->x));
+    if (args.out)
+        LS_LAUNCH(tape->device, layer_norm, &args);
+}
+
+void ls_forget(ls_tape *tape, ls_tensor *x)
+{
+    if (!LS_REQUIRE_VALUES(tape, x) || !x->normalised)
+        return;
+    ls_tape_release(tape, x->value, ls_size(x));
+    x->value = NULL;
+    ls_tape_record(tape, &(ls_node){.backward = normalise_again, .x = x}, sizeof(ls_node));
 }

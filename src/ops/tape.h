@@ -37,11 +37,13 @@ struct ls_tensor {
     const int32_t *ids; /* in place of a value */
     const int32_t *host_ids;
     int32_t lowest_id, highest_id;
-    ls_id_lists sorted; /* those ids, once an op has needed them so */
-    int32_t *ranked;    /* the ids that go with ls_rank's scores */
+    ls_id_lists sorted;             /* those ids, once an op has needed them so */
+    const ls_norm_args *normalised; /* what makes its values again, after ls_forget */
+    int32_t *ranked;                /* the ids that go with ls_rank's scores */
 };
 
-/* Begins an op's record. The backward function runs if `out` is NULL or has received a gradient. */
+/* Begins an op's record. The backward function runs if `out` is NULL or has received a gradient. It must read its
+ * operands' values through their tensors, since ls_forget moves them. */
 typedef struct ls_node {
     void (*backward)(ls_tape *tape, struct ls_node *node);
     ls_tensor *out, *x;

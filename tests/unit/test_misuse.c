@@ -196,6 +196,13 @@ static ls_tensor *last_row(ls_tape *tape, const ls_shared *table)
     return ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = 1}, fill_last), table);
 }
 
+static ls_tensor *forgotten(ls_tape *tape, ls_tensor *x, ls_dense norm)
+{
+    ls_tensor *y = ls_residual_norm(tape, x, x, (ls_residual_spec){.norm = norm, .epsilon = 1});
+    ls_forget(tape, y);
+    return y;
+}
+
 static void slip_with_ops(ls_tape *tape, const void *self)
 {
     const careless *c = self;
@@ -240,6 +247,7 @@ static void slip_with_ops(ls_tape *tape, const void *self)
          ls_residual_norm(tape, x, thin, (ls_residual_spec){.norm = c->norm, .epsilon = 1}));
     SLIP("ls_residual_norm takes a probability", ls_residual_norm(tape, x, x, (ls_residual_spec){.dropout = 1}));
     SLIP("ls_residual_norm was given NULL", ls_residual_norm(tape, x, x, (ls_residual_spec){.epsilon = 1}));
+    SLIP("ls_pool needs a tensor of values", ls_pool(tape, forgotten(tape, x, c->norm)));
     SLIP("ls_linear_relu needs a tensor of values", ls_linear_relu(tape, ids, (ls_dense){c->table}));
     SLIP("ls_repeat needs one row for each sample", ls_repeat(tape, x, (ls_lengths){.each = 2}));
     SLIP("must need no gradient", ls_blend(tape, x, x));

@@ -125,6 +125,29 @@ typedef struct tables {
     ls_dense norm, square, probe;
 } tables;
 
+static enum { NOT_THIS_TEST, KEEPING, FORGETTING } lifetime;
+
+static void fill_sevens(const void *self, const ls_sample *sample, float *rows)
+{
+    for (int64_t i = 0; i < length(self, sample) * WIDTH; i++)
+        rows[i] = 7;
+}
+
+/* The input takes over the memory of x for good, so an op that kept its address would read sevens. */
+static ls_tensor *read_and_forget(ls_tape *tape, const tables *t, ls_tensor *first, ls_tensor *change)
+{
+    ls_tensor *x =
+        ls_residual_norm(tape, first, change, (ls_residual_spec){t->square, DROPOUT, SITE, t->norm, EPSILON});
+    ls_tensor *normalised = ls_layer_norm(tape, x, t->norm, EPSILON);
+    ls_tensor *attended = ls_attention(tape, x, x, x, (ls_attention_spec){HEADS});
+    ls_tensor *projected = ls_linear(tape, x, t->square);
+    if (lifetime == FORGETTING)
+        ls_forget(tape, x);
+    ls_tensor *sevens = ls_input(tape, (ls_lengths){.of = length}, WIDTH, fill_sevens);
+    ls_tensor *sum = ls_add(tape, sevens, projected);
+    return ls_add(tape, ls_multiply(tape, normalised, attended), sum);
+}
+
 static ls_tensor *apply(ls_tape *tape, const tables *t)
 {
     const ls_lengths rows = {.of = length};
@@ -132,6 +155,8 @@ static ls_tensor *apply(ls_tape *tape, const tables *t)
     ls_tensor *x = ls_embedding(tape, ids, t->x), *y = ls_embedding(tape, ids, t->y);
     ls_tensor *column = ls_embedding(tape, ids, t->column);
     ls_tensor *three = ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = THREE}, fill_three_ids), t->x);
+    if (lifetime != NOT_THIS_TEST)
+        return read_and_forget(tape, t, x, y);
     switch (tested) {
     case BAG:
         return ls_embedding_bag(tape, ids, t->x, NULL);
@@ -424,11 +449,24 @@ static void a_new_norm_layer_is_ones_and_zeros(void **state)
         assert_true(weight_named(&w, "norm.weight")[i] == 1 && weight_named(&w, "norm.bias")[i] == 0);
 }
 
+static void forgetting_changes_no_bit(void **state)
+{
+    static weights w[FORGETTING + 1];
+    tested = RESIDUAL;
+    for (lifetime = KEEPING; lifetime <= FORGETTING; lifetime++) {
+        const finished_run run = train(&recipe, "steps=3 lr=0.1");
+        read_weights(&w[lifetime], &run);
+    }
+    lifetime = NOT_THIS_TEST;
+    assert_memory_equal(&w[KEEPING], &w[FORGETTING], sizeof *w);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradient_of_each_op),
         cmocka_unit_test(a_new_norm_layer_is_ones_and_zeros),
+        cmocka_unit_test(forgetting_changes_no_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

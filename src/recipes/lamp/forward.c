@@ -11,9 +11,13 @@ typedef struct pass {
     uint32_t site;
 } pass;
 
+/* Every block ends here, and nothing reads its input afterwards. */
 static ls_tensor *add_and_norm(pass *p, ls_tensor *x, ls_tensor *change, ls_dense layer, ls_dense norm)
 {
-    return ls_residual_norm(p->tape, x, change, (ls_residual_spec){layer, p->dropout, p->site++, norm, EPSILON});
+    ls_tensor *y =
+        ls_residual_norm(p->tape, x, change, (ls_residual_spec){layer, p->dropout, p->site++, norm, EPSILON});
+    ls_forget(p->tape, x);
+    return y;
 }
 
 static ls_tensor *feed_forward(pass *p, const lamp_feed_forward *f, ls_tensor *x)
