@@ -38,13 +38,13 @@ typedef struct ls_trainer {
     ls_path run;
     int lock;
     json_t *record;
-    bool extends;     /* the folder's record has fewer steps */
     json_t *start;    /* the fingerprint of --init-from */
     bool must_resume; /* those weights are gone */
+    bool extends;     /* the folder's record has fewer steps */
     bool has_work;
+    int best_metric;
     int64_t total_steps, epoch_steps, eval_every, patience;
     int64_t pause_step; /* or -1 */
-    int best_metric;
 
     ls_standing now, stepped; /* with and without the evaluation of the current step */
     ls_carried carried;
