@@ -70,6 +70,9 @@ typedef struct ls_residual_spec {
 /* The end of a Transformer's block: ls_layer_norm(x + ls_dropout(ls_linear(change, layer))), in the memory of two
  * tensors. */
 LS_API ls_tensor *ls_residual_norm(ls_tape *tape, ls_tensor *x, ls_tensor *change, ls_residual_spec spec);
+/* Says that no later op reads x. A result of ls_residual_norm then gives up its memory, and the backward pass
+ * normalises it again, to the same bits. Any other tensor stays as it is. */
+LS_API void ls_forget(ls_tape *tape, ls_tensor *x);
 
 /* Down each column. Training takes the statistics of each grain's rows, of which there must be two or more; all else
  * takes the running ones. A stage may use a layer once. */

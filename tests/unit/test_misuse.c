@@ -197,6 +197,13 @@ static ls_tensor *last_row(ls_tape *tape, const ls_shared *table)
     return ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = 1}, fill_last), table);
 }
 
+static ls_tensor *forgotten(ls_tape *tape, ls_tensor *x, ls_dense norm)
+{
+    ls_tensor *y = ls_residual_norm(tape, x, x, (ls_residual_spec){.norm = norm, .epsilon = 1});
+    ls_forget(tape, y);
+    return y;
+}
+
 static void slip_with_ops(ls_tape *tape, const void *self)
 {
     const careless *c = self;
@@ -250,6 +257,7 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     SLIP("ls_batch_norm_relu: its tensors have 4 and 3 columns", ls_batch_norm_relu(tape, x, c->batch_norm, thin));
     SLIP("a sample of 2 rows is no image of 2 x 2", ls_max_pool(tape, x, 2, 2));
     SLIP("is no image of 0 x 0", ls_max_pool(tape, none, 0, 0));
+    SLIP("ls_pool needs a tensor of values", ls_pool(tape, forgotten(tape, x, c->norm)));
     SLIP("ls_linear_relu needs a tensor of values", ls_linear_relu(tape, ids, (ls_dense){c->table}));
     SLIP("ls_repeat needs one row for each sample", ls_repeat(tape, x, (ls_lengths){.each = 2}));
     SLIP("must need no gradient", ls_blend(tape, x, x));
