@@ -28,7 +28,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.13 yaml-0.1 libxxhash>=0.8 expat)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.13 yaml-0.1 libxxhash>=0.8 expat
+                  zlib libpng>=1.6 libjpeg)
 
 # An RPATH, unlike a RUNPATH, also guides a dlopen that a sanitizer has intercepted.
 add_link_options(LINKER:--disable-new-dtags)

@@ -42,6 +42,8 @@ LS_API ls_tensor *ls_input(ls_tape *tape, ls_lengths lengths, int64_t cols,
                            void (*fill)(const void *self, const ls_sample *sample, float *rows));
 LS_API ls_tensor *ls_ids(ls_tape *tape, ls_lengths lengths,
                          void (*fill)(const void *self, const ls_sample *sample, int32_t *ids));
+/* For a callback of ls_input that cannot fill its rows: the tape fails, with the message of ls_set_error. */
+LS_API void ls_input_fail(void);
 
 LS_API ls_tensor *ls_linear(ls_tape *tape, ls_tensor *x, ls_dense layer);
 /* ls_activate(ls_linear(x, layer), LS_RELU), in the memory of one tensor. */

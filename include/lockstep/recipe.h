@@ -16,7 +16,7 @@ LS_API const char *ls_asset(const ls_assets *assets, const char *name);
 /* The path of what the recipe's `attach` wrote for the run that those assets came from; or NULL. */
 LS_API const char *ls_attachment(const ls_assets *assets);
 
-/* What a recipe's `load` says about its data. All but `trained_on` starts as zero. */
+/* What a recipe's `load` says about its data. All but what is given starts as zero. */
 typedef struct ls_dataset {
     uint64_t trained_on;  /* given: in `eval`, the fingerprint of the run's own data */
     uint64_t fingerprint; /* of the content, so that data may move and cannot change unnoticed */
@@ -32,6 +32,8 @@ typedef struct ls_dataset {
     int64_t eval_epochs; /* the default for --eval-every, in epochs; 0 means 1, and -1 never */
     char next[256];      /* more words for the command that a run suggests at its end, quoted for a shell */
     bool drop_full_last; /* with `drop_last`: leave it out even if it is not short */
+    int64_t memory;      /* given: the bytes that this process may use, for data that can be streamed */
+    int cores;           /* given: and its cores */
 } ls_dataset;
 
 LS_API uint64_t ls_fingerprint(const void *bytes, size_t size, uint64_t so_far);

@@ -27,6 +27,13 @@ static void note_extremes(ls_tensor *x, int64_t count)
     }
 }
 
+static _Thread_local bool fill_failed;
+
+void ls_input_fail(void)
+{
+    fill_failed = true;
+}
+
 /* Floats and ids have one size. */
 static ls_tensor *load(ls_tape *tape, const ls_request *request)
 {
@@ -44,8 +51,13 @@ static ls_tensor *load(ls_tape *tape, const ls_request *request)
     const ls_groups samples = rows->samples;
     for (int64_t s = 0; request->ids && s < samples.count; s++)
         request->ids(self, ls_cursor_at(&cursor, s), (int32_t *)host + samples.offsets[s]);
-    for (int64_t s = 0; !request->ids && s < samples.count; s++)
+    fill_failed = false;
+    for (int64_t s = 0; !request->ids && s < samples.count && !fill_failed; s++)
         request->values(self, ls_cursor_at(&cursor, s), (float *)host + samples.offsets[s] * x->cols);
+    if (fill_failed) {
+        ls_first_error_keep(&tape->error, LS_FAILED);
+        return NULL;
+    }
     if (request->ids)
         note_extremes(x, count);
     ls_upload(tape->device, values, host, count * (int64_t)sizeof(float));

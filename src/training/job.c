@@ -78,6 +78,8 @@ ls_status ls_job_take_assets(ls_job *job, const char *from)
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on)
 {
     job->data.trained_on = trained_on;
+    job->data.memory = job->limits.memory;
+    job->data.cores = job->limits.cpus;
     LS_TRY(settings->recipe->load(job->self, settings, &job->assets, &job->data));
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++)
         if (job->data.samples[split] < 0 || job->data.samples[split] >= (int64_t)1 << 48 || job->data.batch[split] < 0)

@@ -48,8 +48,8 @@ ls_status image_load(image_data *data, image_style training, const ls_settings *
                      ls_dataset *dataset);
 /* For a model without data: the format, and a classifier's classes. Does nothing if `data` has its format. */
 ls_status image_read_format(image_data *data, const ls_settings *settings, const ls_assets *assets);
-/* For prediction, into a zeroed `data`: a set, a folder or one file. Nothing is held out for validation, and what has
- * no splits of its own is in splits[LS_TRAIN]. */
+/* For prediction, into a zeroed `data`: a set, a folder or one file. All its images are in splits[LS_TRAIN], in the
+ * order of their files, without labels. */
 ls_status image_load_new(image_data *data, const image_format *format, const char *path, const ls_settings *settings);
 void image_free(image_data *data);
 

@@ -1,0 +1,237 @@
+/* Listing the image files under a folder, and reading splits and classes from their paths. */
+#include <errno.h>
+#include <fts.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "data/text.h"
+#include "recipes/contrastive/loading/loading.h"
+
+enum { NO_SPLIT = -1 };
+
+/* Files that are left out, for a notice. */
+typedef struct omission {
+    int64_t count;
+    ls_path first;
+} omission;
+
+typedef struct listing {
+    const image_loading *l;
+    const char *root;
+    size_t root_length;
+    omission unread;
+    ls_first_error other_form;
+} listing;
+
+static void omit(omission *o, const char *path)
+{
+    if (!o->count++)
+        snprintf(o->first.text, sizeof o->first.text, "%s", path);
+}
+
+static void say_omitted(const image_loading *l, const omission *o, const char *why)
+{
+    if (o->count)
+        ls_say(l->settings, "Notice: left out %ld image%s %s, such as %s.", o->count, ls_plural(o->count), why,
+               o->first.text);
+}
+
+static bool is_among(const char *word, const char *list)
+{
+    size_t length;
+    return word && ls_find_in_list(list, word, &length);
+}
+
+static const char *ending_of(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot ? dot + 1 : NULL;
+}
+
+bool image_has_ending(const char *path)
+{
+    return is_among(ending_of(path), "jpg|jpeg|jpe|jfif|png");
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Hidden entries, the thumbnails and resource forks that other systems leave, and runs. */
+static bool is_clutter(const FTSENT *entry)
+{
+    return entry->fts_level > 0 &&
+           (*entry->fts_name == '.' || is_among(entry->fts_name, "__MACOSX|@eaDir|$RECYCLE.BIN|lost+found") ||
+            (entry->fts_info == FTS_D && ls_exists(ls_path_join(entry->fts_path, LS_RUN_MARKER).text)));
+}
+
+static ls_status visit(listing *s, const FTSENT *entry)
+{
+    const char *path = entry->fts_path;
+    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
+        return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", path, strerror(entry->fts_errno));
+    if (entry->fts_info == FTS_D && entry->fts_level > LS_MAX_FOLDER_DEPTH)
+        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep", path, LS_MAX_FOLDER_DEPTH);
+    if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP || entry->fts_info == FTS_DC)
+        return LS_OK;
+    if (image_has_ending(entry->fts_name))
+        return image_add(s->l->data->store, path, (image_entry){.record = -1});
+    if (entry->fts_info == FTS_NS || entry->fts_info == FTS_SLNONE)
+        ls_say(s->l->settings, "Notice: left out %s, which leads nowhere or cannot be read.", path);
+    if (is_among(ending_of(entry->fts_name), "bmp|gif|tif|tiff|webp|ppm|pgm|heic|heif|avif|jxl|jp2"))
+        omit(&s->unread, path);
+    if (!s->l->data->store->count)
+        ls_first_error_keep(&s->other_form, image_refuse_other_form(path));
+    return LS_OK;
+}
+
+static ls_status walk(listing *s)
+{
+    FTS *tree = fts_open((char *[]){(char *)s->root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
+    if (!tree)
+        return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", s->root, strerror(errno));
+    ls_status status = LS_OK;
+    FTSENT *entry;
+    while (status == LS_OK && (entry = fts_read(tree))) {
+        if (is_clutter(entry))
+            fts_set(tree, entry, FTS_SKIP);
+        else
+            status = visit(s, entry);
+    }
+    if (status == LS_OK && errno)
+        status = LS_FAIL(LS_FAILED, "%s cannot be listed: %s", s->root, strerror(errno));
+    fts_close(tree);
+    return status;
+}
+
+typedef struct folder_name {
+    char text[NAME_MAX + 1];
+} folder_name;
+
+static const char *path_of(const listing *s, const image_entry *entry)
+{
+    return ls_name(s->l->data->store->files, entry->file);
+}
+
+/* The name of the folder that leads to an image, `depth` below the root's own; empty if the image is not that deep. */
+static folder_name folder_of(const listing *s, const image_entry *entry, int depth)
+{
+    folder_name name = {""};
+    const char *at = path_of(s, entry) + s->root_length, *end;
+    for (at += strspn(at, "/"); (end = strchr(at, '/')) && depth; depth--)
+        at = end + 1;
+    if (end)
+        snprintf(name.text, sizeof name.text, "%.*s", (int)(end - at), at);
+    return name;
+}
+
+static int split_of(const listing *s, const image_entry *entry)
+{
+    static const char *const names[] = {"train|training", "val|valid|validation", "test|testing"};
+    for (int split = LS_TRAIN; split <= LS_TEST; split++)
+        if (is_among(folder_of(s, entry, 0).text, names[split]))
+            return split;
+    return NO_SPLIT;
+}
+
+/* Gives how deep the classes' folders lie. */
+static int assign_splits(const listing *s)
+{
+    image_store *store = s->l->data->store;
+    int64_t first = 0, kept = 0;
+    while (first < store->count && split_of(s, &store->entries[first]) != LS_TRAIN)
+        first++;
+    int64_t held_out = 0;
+    for (int64_t i = 0; i < store->count; i++)
+        held_out += split_of(s, &store->entries[i]) > LS_TRAIN;
+    /* Without a held-out folder, "train" may be one class among others, as in a set of vehicles. */
+    if (first == store->count || (!held_out && !*folder_of(s, &store->entries[first], 1).text))
+        return 0;
+    omission outside = {0};
+    for (int64_t i = 0; i < store->count; i++) {
+        const int split = split_of(s, &store->entries[i]);
+        if (split == NO_SPLIT) {
+            omit(&outside, path_of(s, &store->entries[i]));
+            continue;
+        }
+        store->entries[kept] = store->entries[i];
+        store->entries[kept++].split = split;
+    }
+    store->count = kept;
+    say_omitted(s->l, &outside, "outside train, val and test");
+    return 1;
+}
+
+/* The walk's order numbers them. */
+static ls_status find_classes(const listing *s, int depth)
+{
+    image_data *data = s->l->data;
+    const image_entry *loose = NULL;
+    for (image_entry *entry = data->store->entries; entry < data->store->entries + data->store->count; entry++) {
+        const folder_name name = folder_of(s, entry, depth);
+        if (entry->split != LS_TRAIN)
+            continue;
+        if (!*name.text)
+            loose = loose ? loose : entry;
+        else if (!ls_names_add(data->class_names, name.text))
+            return LS_OUT_OF_MEMORY();
+    }
+    const int64_t folders = data->class_names->count - 1;
+    if (loose && folders > 1)
+        ls_say(s->l->settings, "Notice: %s is in no class's folder, so all the images are taken as unlabelled.",
+               path_of(s, loose));
+    data->classes = loose || folders < 2 ? 0 : folders;
+    return LS_OK;
+}
+
+/* A held-out folder may have no classes at all, as a competition's test images have. */
+static ls_status assign_labels(const listing *s, int depth)
+{
+    image_store *store = s->l->data->store;
+    bool labelled[3] = {false};
+    for (image_entry *entry = store->entries; entry < store->entries + store->count; entry++) {
+        entry->label = ls_name_id(s->l->data->class_names, folder_of(s, entry, depth).text) - 1;
+        labelled[entry->split] |= entry->label >= 0;
+    }
+    omission unlabelled = {0};
+    int64_t kept = 0;
+    for (const image_entry *entry = store->entries; entry < store->entries + store->count; entry++) {
+        if (entry->label >= 0)
+            store->entries[kept++] = *entry;
+        else if (!labelled[entry->split])
+            omit(&unlabelled, path_of(s, entry));
+        else
+            return LS_FAIL(LS_BAD_INPUT, "%s is in none of the training images' classes; move it, or pass --unlabelled",
+                           path_of(s, entry));
+    }
+    store->count = kept;
+    say_omitted(s->l, &unlabelled, "in a held-out folder with none of the training classes");
+    return LS_OK;
+}
+
+ls_status image_list_folder(const image_loading *l, const char *folder)
+{
+    listing s = {l, folder, strlen(folder)};
+    while (s.root_length && folder[s.root_length - 1] == '/')
+        s.root_length--;
+    LS_TRY(walk(&s));
+    if (!l->data->store->count && s.unread.count)
+        return LS_FAIL(LS_BAD_INPUT, "%s has no JPEG or PNG files; convert its images, such as %s", folder,
+                       s.unread.first.text);
+    if (!l->data->store->count) {
+        LS_TRY(ls_first_error_raise(&s.other_form));
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s has no images: no .jpg, .jpeg or .png files at any depth, no data_batch_1.bin or train.bin "
+                       "of CIFAR, and no train-images-idx3-ubyte. Nothing is downloaded",
+                       folder);
+    }
+    say_omitted(l, &s.unread, "in other formats than JPEG and PNG");
+    if (l->plain_list)
+        return LS_OK;
+    const int depth = assign_splits(&s);
+    if (!ls_switch(l->settings, "unlabelled"))
+        LS_TRY(find_classes(&s, depth));
+    return l->data->classes ? assign_labels(&s, depth) : LS_OK;
+}
