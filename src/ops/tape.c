@@ -62,10 +62,8 @@ static void keep(ls_tape *tape, const ls_pass *pass, ls_range items, ls_range gr
 /* What it releases may lie in another tape's memory, which is safe until they let go. */
 static void resume(ls_tape *tape, const ls_pass *pass, const ls_kept *kept)
 {
-    tape->pass = pass;
-    tape->items = kept->items;
+    ls_tape_begin(tape, pass, kept->items);
     tape->last = kept->last;
-    tape->known_count = 0;
     tape->work += kept->work; /* as if it had run again, so that speeds compare */
     ls_tape_backward(tape);
 }
@@ -88,7 +86,8 @@ void ls_tape_run(ls_tape *tape, const ls_pass *pass, ls_range items)
     if (!pass->repeat)
         keep(tape, pass, items, grains);
     for (int64_t g = grains.begin; pass->repeat && g < grains.end; g++)
-        resume(tape, pass, &pass->kept[g]);
+        if (pass->kept[g].last)
+            resume(tape, pass, &pass->kept[g]);
 }
 
 void ls_tape_let_go(ls_tape *tape)

@@ -60,21 +60,22 @@ static void run_micro_batch(const shift *s, ls_worker *worker, ls_range items)
     worker->busy_seconds += worker->finish - start;
 }
 
-/* A worker does its own micro-batches, and then those that the others have not begun, unless it would have to keep
- * them. */
+/* A worker does its own micro-batches, and then those that the others have not begun. But what is kept goes on its
+ * owner's tape, whichever thread runs it, since the memory was reckoned so. */
 static void work(void *context, int64_t first, int thread)
 {
     const shift *s = context;
     const ls_member *members = s->engine->worker_shares.members;
-    const int turns = s->pass->kept && !s->pass->repeat ? 1 : s->workers;
-    for (int turn = 0; turn < turns; turn++) {
+    const bool keeps = s->pass->kept && !s->pass->repeat;
+    ls_worker *worker = &s->engine->workers[keeps ? first : thread];
+    for (int turn = 0; turn < (keeps ? 1 : s->workers); turn++) {
         const int64_t number = (first + turn) % s->workers;
         ls_worker *owner = &s->engine->workers[number];
         if (turn && members[thread].weight < FIT_TO_HELP * members[number].weight)
             continue;
         for (int64_t next; atomic_load(&owner->taken) < owner->micro_batches &&
                            (next = atomic_fetch_add(&owner->taken, 1)) < owner->micro_batches;)
-            run_micro_batch(s, &s->engine->workers[thread], items_of(owner, s->pass, next));
+            run_micro_batch(s, worker, items_of(owner, s->pass, next));
     }
 }
 

@@ -1,4 +1,6 @@
 /* Arenas. */
+#include <string.h>
+
 #include "base/memory.h"
 #include "support.h"
 
@@ -65,6 +67,27 @@ static void a_reset_forgets_returned_blocks(void **state)
     ls_arena_free(&arena);
 }
 
+/* What follows the pin takes further chunks, which each reset gives back. */
+static void a_reset_spares_what_is_pinned(void **state)
+{
+    ls_arena arena = {0};
+    char *kept = memset(ls_arena_take(&arena, 100), 'k', 100);
+    const int64_t used = arena.used;
+    ls_arena_pin(&arena);
+    for (int round = 0; round < 2; round++) {
+        take_all(&arena);
+        ls_arena_give_back(&arena, ls_arena_take(&arena, 63), 63);
+        ls_arena_reset(&arena);
+        assert_int_equal(arena.used, used);
+        assert_int_equal(arena.spare_count, 0);
+        assert_true(kept[0] == 'k' && kept[99] == 'k');
+    }
+    ls_arena_unpin(&arena);
+    ls_arena_reset(&arena);
+    assert_ptr_equal(ls_arena_take(&arena, 100), kept);
+    ls_arena_free(&arena);
+}
+
 static void an_impossible_request_gives_null_and_does_no_harm(void **state)
 {
     ls_arena arena = {0};
@@ -79,6 +102,7 @@ int main(void)
         cmocka_unit_test(after_the_first_round_the_memory_is_reused),
         cmocka_unit_test(a_returned_block_serves_one_request_of_its_size),
         cmocka_unit_test(a_reset_forgets_returned_blocks),
+        cmocka_unit_test(a_reset_spares_what_is_pinned),
         cmocka_unit_test(an_impossible_request_gives_null_and_does_no_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

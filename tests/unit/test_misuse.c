@@ -144,7 +144,7 @@ static struct {
     const char *words;
 } slip;
 
-enum { WITH_OPS = 0, WITH_PHASES = 1000, WITH_RESULTS = 2000 };
+enum { WITH_OPS = 0, WITH_PHASES = 1000, WITH_RESULTS = 2000, WITH_TWINS = 3000, WITH_LOSSES = 4000 };
 
 #define SLIP(expected, ...) (slip.turn == turn++ ? (slip.words = (expected), (void)(__VA_ARGS__)) : (void)0)
 
@@ -367,16 +367,94 @@ static ls_status slip_with_phases(void *self, const ls_settings *settings, const
     return LS_OK;
 }
 
+typedef struct contrasting {
+    const ls_shared *table, *copy, *narrow, *keys, *queue;
+    const ls_nt_xent_layer *nt_xent;
+} contrasting;
+
+static void slip_with_nt_xent(ls_tape *tape, const void *self)
+{
+    const contrasting *c = self;
+    ls_tensor *x = last_row(tape, c->table);
+    int turn = WITH_LOSSES;
+    SLIP("ls_unit_rows needs a tensor of values", ls_unit_rows(tape, NULL));
+    SLIP("ls_nt_xent needs a tensor of values", ls_nt_xent(tape, NULL, c->nt_xent));
+    SLIP("the layer that follows the running stage", ls_nt_xent(tape, x, NULL));
+    SLIP("one row of 4 columns", ls_nt_xent(tape, last_row(tape, c->narrow), c->nt_xent));
+    SLIP("one row of 4 columns", ls_nt_xent(tape, ls_repeat(tape, x, (ls_lengths){.each = 2}), c->nt_xent));
+    ls_nt_xent(tape, x, c->nt_xent);
+}
+
+static void emit_keys(ls_tape *tape, const void *self)
+{
+    const contrasting *c = self;
+    ls_emit(tape, last_row(tape, c->copy), c->keys);
+}
+
+static void slip_with_info_nce(ls_tape *tape, const void *self)
+{
+    const contrasting *c = self;
+    ls_tensor *x = last_row(tape, c->table);
+    int turn = WITH_LOSSES + 5;
+    SLIP("the layer that follows the running stage", ls_nt_xent(tape, x, c->nt_xent));
+    SLIP("ls_info_nce was given NULL", ls_info_nce(tape, x, c->keys, NULL, 1));
+    SLIP("ls_info_nce needs a tensor of values", ls_info_nce(tape, NULL, c->keys, c->queue, 1));
+    SLIP("they must be constants", ls_info_nce(tape, x, c->keys, c->table, 1));
+    SLIP("needs gathered keys", ls_info_nce(tape, x, c->copy, c->queue, 1));
+    SLIP("the columns of the keys", ls_info_nce(tape, last_row(tape, c->narrow), c->keys, c->queue, 1));
+    SLIP("a temperature of 1e-6 or more", ls_info_nce(tape, x, c->keys, c->queue, 0));
+    ls_info_nce(tape, x, c->keys, c->queue, 1);
+}
+
+static ls_status slip_with_twins(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model)
+{
+    contrasting *c = self;
+    const ls_init init = {LS_UNIFORM, 1};
+    int turn = WITH_TWINS;
+    c->table = ls_weight(model, "table", WIDTH, WIDTH, init);
+    c->narrow = ls_weight(model, "narrow", WIDTH, WIDTH - 1, init);
+    ls_metric(model, "score", true);
+    SLIP("follows a stage of two views", ls_nt_xent_new(model, WIDTH, 1));
+    SLIP("comes after an ls_momentum_begin", ls_momentum_end(model));
+    SLIP("a momentum from 0 to 1", ls_momentum_begin(model, "key.", 2));
+    ls_momentum_begin(model, "key.", 0.5);
+    SLIP("does not nest", ls_momentum_begin(model, "other.", 0.5));
+    SLIP("copy of other needs an earlier weight", ls_weight(model, "other", WIDTH, WIDTH, init));
+    SLIP("of that name and shape", ls_weight(model, "table", WIDTH, 1, init));
+    c->copy = ls_weight(model, "table", WIDTH, WIDTH, init);
+    SLIP("two states are named key.table", ls_weight(model, "table", WIDTH, WIDTH, init));
+    ls_momentum_end(model);
+    SLIP("needs an ls_momentum_end", ls_momentum_begin(model, "key.", 0.5));
+    SLIP("numbered from 0 to 1023", ls_stage(model, (ls_stage_spec){emit_keys, .first_view = 1024}));
+    SLIP("one of `items` has none", ls_stage(model, (ls_stage_spec){emit_keys, .items = 1, .by_view = true}));
+    SLIP("a stateful layer cannot use", ls_lstm_new(model, (ls_lstm_spec){"lstm", 0, 1, 1, .stateful = true}));
+    ls_stage(model, (ls_stage_spec){slip_with_nt_xent, 2, .by_view = true});
+    SLIP("a temperature of 1e-6 or more", ls_nt_xent_new(model, WIDTH, 0));
+    SLIP("needs a column or more", ls_nt_xent_new(model, 0, 1));
+    c->nt_xent = ls_nt_xent_new(model, WIDTH, 1);
+    ls_stage(model, (ls_stage_spec){emit_keys, .no_gradient = true});
+    SLIP("follows a stage of two views", ls_nt_xent_new(model, WIDTH, 1));
+    c->keys = ls_gathered(model, WIDTH);
+    SLIP("what a training stage gathers", ls_key_queue(model, "queue", c->table, 3));
+    SLIP("queue would be 0 x 4", ls_key_queue(model, "queue", c->keys, 0));
+    c->queue = ls_key_queue(model, "queue", c->keys, 3);
+    SLIP("one view each, or two `by_view`", ls_stage(model, (ls_stage_spec){slip_with_info_nce, 2, .by_view = true}));
+    ls_stage(model, (ls_stage_spec){slip_with_info_nce});
+    return LS_OK;
+}
+
 /* Each list ends with a run that makes no mistake, and must succeed. */
 static void slips_are_refused_before_any_work(void **state)
 {
     static const ls_setting no_settings[] = {{0}};
     static const ls_recipe recipe = {"careless",      "", no_settings, sizeof(careless), load_with_validation,
                                      slip_with_phases};
-    for (int first = WITH_OPS; first <= WITH_RESULTS; first += WITH_PHASES)
+    static const ls_recipe twins = {"contrasting", "", no_settings, sizeof(contrasting), load, slip_with_twins};
+    for (int first = WITH_OPS; first <= WITH_LOSSES; first += WITH_PHASES)
         for (slip.turn = first;; slip.turn++) {
             slip.words = NULL;
-            const finished_run run = try_training(&recipe, scratch_path(), "epochs=1 workers=1 best-metric=score");
+            const finished_run run = try_training(first < WITH_TWINS ? &recipe : &twins, scratch_path(),
+                                                  "epochs=1 workers=1 best-metric=score");
             if (!slip.words) {
                 assert_ok(run.status);
                 assert_true(slip.turn > first);
