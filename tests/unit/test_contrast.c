@@ -199,7 +199,9 @@ static void follow_moco(const char *method)
     char pairs[128];
     const ls_path folder = scratch_path();
     for (int64_t step = 0, next = 0; step <= 3; step++) {
-        snprintf(pairs, sizeof pairs, "method=%s samples=30 lr=0.1 workers=2 stop-after=%ld", method, step);
+        /* Each leg is the whole run so far, or a card would fetch the next step's views into the log. */
+        snprintf(pairs, sizeof pairs, "method=%s samples=30 lr=0.1 workers=2 steps=%ld stop-after=%ld", method,
+                 ls_max(step, 1), step);
         const finished_run run = try_training(&twins, folder, pairs);
         assert_ok(run.status);
         given.samples = step == 2 ? 9 : 21;
