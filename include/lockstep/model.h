@@ -134,6 +134,19 @@ LS_API const ls_shared *ls_summed(ls_model *model, int64_t cols);
 LS_API const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shared *result,
                                        void (*first)(const void *self, float *values));
 
+typedef struct ls_probe_spec {
+    const ls_shared *features; /* the gathered result of a stage that prepares */
+    const int32_t *labels;     /* of its rows, from 0; they must last as long as the model */
+    int64_t classes, epochs;
+    double lr, weight_decay; /* the rate falls to 0 along a cosine */
+    bool adam;               /* or else SGD with Nesterov's momentum of 0.9 */
+    bool standardise;        /* fit as if each column had a mean of 0 and a variance of 1 */
+} ls_probe_spec;
+
+/* A softmax classifier of such rows, which is fitted anew from zero, in batches of 256, whenever they are prepared. A
+ * model may have one. */
+LS_API ls_dense ls_linear_probe(ls_model *model, ls_probe_spec spec);
+
 /* Declares a score for evaluation, beside the loss, and returns its number for ls_measure. */
 LS_API int ls_metric(ls_model *model, const char *name, bool higher_is_better);
 

@@ -179,6 +179,16 @@ typedef struct ls_rank_spec {
  * ls_session_rank. */
 LS_API ls_tensor *ls_rank(ls_tape *tape, ls_tensor *x, ls_rank_spec spec);
 
+typedef struct ls_vote_spec {
+    const int32_t *labels; /* of each item that was ranked, from 0 */
+    int64_t items, classes;
+    float temperature;
+} ls_vote_spec;
+
+/* The k best classes, as ls_rank would give them, when each item of a ranking votes for its own with a weight of
+ * exp(score / temperature). The votes add in the order of rank. */
+LS_API ls_tensor *ls_vote(ls_tape *tape, ls_tensor *ranking, ls_vote_spec spec, int64_t k);
+
 typedef enum ls_ranking_metric { LS_RECALL, LS_MRR, LS_NDCG, LS_HIT, LS_PRECISION } ls_ranking_metric;
 /* Adds to a metric how well the first k of a ranking match each sample's `relevant` ids. */
 LS_API void ls_measure_ranking(ls_tape *tape, ls_tensor *ranking, ls_tensor *relevant, ls_ranking_metric kind,

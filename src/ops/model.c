@@ -219,6 +219,28 @@ const ls_shared *ls_epoch_state(ls_model *model, const char *name, const ls_shar
         (ls_shared){.rows = fixed_rows(model, result), .cols = result->cols, .source = result, .first_values = first});
 }
 
+ls_dense ls_linear_probe(ls_model *model, ls_probe_spec spec)
+{
+    const ls_shared *rows = spec.features;
+    if (!usable(model, __func__, rows && spec.labels))
+        return (ls_dense){0};
+    if (rows->origin != LS_GATHERED || ls_phase_of(model, rows->stage) != model->preparing || model->probe_layer.weight)
+        LS_MODEL_FAIL(model, "a model may have one ls_linear_probe, of the rows that a stage which prepares gathers");
+    if (spec.epochs < 1 || spec.classes < 1 || spec.classes > INT32_MAX / rows->cols)
+        LS_MODEL_FAIL(model, "ls_linear_probe needs an epoch, a class, and fewer than 2^31 weights");
+    for (int64_t i = 0; i < fixed_rows(model, rows); i++)
+        if (spec.labels[i] < 0 || spec.labels[i] >= spec.classes)
+            LS_MODEL_FAIL(model, "ls_linear_probe: the label %d is outside 0 to %ld", spec.labels[i], spec.classes - 1);
+    const ls_shared weight = {
+        .origin = LS_FITTED, .stage = rows->stage, .rows = spec.classes, .cols = rows->cols, .constant = true};
+    const ls_shared bias = {
+        .origin = LS_FITTED, .stage = rows->stage, .rows = 1, .cols = spec.classes, .constant = true};
+    model->probe = spec;
+    model->probe_layer.weight = declare(model, weight, "the probe's weight", "");
+    model->probe_layer.bias = declare(model, bias, "the probe's bias", "");
+    return model->probe_layer;
+}
+
 const ls_shared *ls_shared_add(ls_model *model, const ls_shared *a, const ls_shared *b)
 {
     if (!usable(model, __func__, a && b))

@@ -23,6 +23,7 @@ typedef enum ls_origin {
     LS_ADDED,
     LS_SLICED,
     LS_STATE,
+    LS_FITTED,
     LS_GATHERED,
     LS_SUMMED
 } ls_origin;
@@ -99,6 +100,8 @@ struct ls_model {
     } copying;                              /* between ls_momentum_begin and ls_momentum_end */
     ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
     ls_label_spec labelling;
+    ls_probe_spec probe;
+    ls_dense probe_layer; /* NULL without ls_linear_probe */
     int shared_count, weight_count, stage_count, metric_count;
     int64_t parameters, buffer_values;
     int64_t statistic_cols;  /* of all batch norms, for one grain */

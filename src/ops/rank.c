@@ -69,6 +69,7 @@ ls_tensor *ls_rank(ls_tape *tape, ls_tensor *x, ls_rank_spec spec)
     if (!y)
         return NULL;
     y->ranked = ranked;
+    y->ranked_items = items->rows;
     for (int64_t first = 0; first < items->rows; first += block_cols)
         for (int64_t row = 0; row < rows; row += block_rows) {
             const int64_t height = ls_min(block_rows, rows - row), width = ls_min(block_cols, items->rows - first);
@@ -87,6 +88,59 @@ ls_tensor *ls_rank(ls_tape *tape, ls_tensor *x, ls_rank_spec spec)
                                   spec.only_listed});
         }
     ls_tape_release(tape, scores, block_rows * block_cols);
+    return y;
+}
+
+/* A vote is a one-hot row. All of those are windows on one run of zeros with a 1 in its middle. */
+static float *count_votes(ls_tape *tape, const ls_tensor *ranking, ls_vote_spec spec)
+{
+    const int64_t rows = ranking->rows->count, votes = ls_size(ranking), middle = spec.classes - 1;
+    int32_t *starts = ls_tape_take(tape, spec.items, sizeof *starts);
+    float *run = ls_tape_take(tape, 2 * middle + 1, sizeof *run);
+    int64_t *offsets = ls_tape_take(tape, rows + 1, sizeof *offsets);
+    for (int64_t i = 0; offsets && i < spec.items; i++) {
+        if (!LS_REQUIRE(tape, spec.labels[i] >= 0 && spec.labels[i] <= middle,
+                        "ls_vote: the label %d is outside 0 to %ld", spec.labels[i], middle))
+            return NULL;
+        starts[i] = (int32_t)(middle - spec.labels[i]);
+    }
+    for (int64_t i = 0; offsets && i <= 2 * middle; i++)
+        run[i] = i == middle ? 1 : 0;
+    for (int64_t row = 0; offsets && row <= rows; row++)
+        offsets[row] = row * ranking->cols;
+    const float *all_starts = ls_tape_upload(tape, starts, spec.items, sizeof *starts);
+    const float *table = ls_tape_upload(tape, run, 2 * middle + 1, sizeof *run);
+    const int64_t *bounds = ls_tape_upload(tape, offsets, rows + 1, sizeof *offsets);
+    void *own_starts = ls_tape_memory(tape, votes, sizeof *starts);
+    float *weights = ls_tape_floats(tape, votes), *totals = ls_tape_floats(tape, rows * spec.classes);
+    if (!totals)
+        return NULL;
+    LS_LAUNCH(tape->device, copy, &(ls_copy){own_starts, all_starts, ranking->ranked, votes, 1, 1, 1});
+    LS_LAUNCH(tape->device, combine, &(ls_combine){weights, ranking->value, NULL, 1 / spec.temperature, 1, votes, 0});
+    LS_LAUNCH(tape->device, activate, &(ls_activate_args){weights, weights, NULL, votes, LS_EXP});
+    LS_LAUNCH(tape->device, mix,
+              &(ls_mix_args){totals, table, weights, own_starts, bounds, rows, votes, 1, spec.classes, 1, 0});
+    return totals;
+}
+
+ls_tensor *ls_vote(ls_tape *tape, ls_tensor *ranking, ls_vote_spec spec, int64_t k)
+{
+    if (!LS_REQUIRE(tape, ranking && ranking->ranked && spec.labels && spec.items == ranking->ranked_items,
+                    "ls_vote needs a result of ls_rank, and a label for each item that it ranked") ||
+        !LS_REQUIRE(tape, spec.classes >= 1 && spec.classes <= INT32_MAX && spec.temperature > 0,
+                    "ls_vote needs a class or more, and a temperature above 0") ||
+        !LS_REQUIRE(tape, k >= 1 && k <= MOST_RANKS, "a ranking holds from 1 to %d items, not %ld", MOST_RANKS, k))
+        return NULL;
+    const int64_t rows = ranking->rows->count;
+    const float *totals = count_votes(tape, ranking, spec);
+    const ls_id_lists none = empty_lists(tape, rows);
+    int32_t *ranked = ls_tape_memory(tape, rows * k, sizeof *ranked);
+    ls_tensor *y = ls_tape_tensor(tape, ranking->rows, k, false);
+    if (!y)
+        return NULL;
+    y->ranked = ranked;
+    y->ranked_items = spec.classes;
+    LS_LAUNCH(tape->device, top_k, &(ls_top_k){y->value, ranked, totals, none, rows, spec.classes, 0, k, false});
     return y;
 }
 

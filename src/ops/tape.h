@@ -48,6 +48,7 @@ struct ls_tensor {
     ls_id_lists sorted;             /* those ids, once an op has needed them so */
     const ls_norm_args *normalised; /* what makes its values again, after ls_forget */
     int32_t *ranked;                /* the ids that go with ls_rank's scores */
+    int64_t ranked_items;
 };
 
 /* Begins an op's record. The backward function runs if `out` is NULL or has received a gradient. It must read its

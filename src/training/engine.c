@@ -5,6 +5,7 @@
 #include "lockstep/run.h"
 #include "ops/statistics.h"
 #include "training/pass.h"
+#include "training/probe.h"
 
 atomic_int ls_stop_signal;
 atomic_bool ls_run_under_way;
@@ -274,6 +275,8 @@ ls_status ls_engine_prepare(ls_engine *engine, int *stopped_by)
     const ls_batch batch = ls_preparing_batch(engine->spec.model);
     if (batch.phase >= 0 && !engine->prepared)
         LS_TRY(ls_engine_forward(engine, &batch, (ls_carried){0}, &outcome));
+    if (engine->spec.model->probe_layer.weight && !engine->prepared && !outcome.stopped_by)
+        LS_TRY(ls_probe_fit(engine));
     *stopped_by = outcome.stopped_by;
     engine->prepared = !outcome.stopped_by;
     return LS_OK;
