@@ -16,6 +16,10 @@ ls_status ls_read_configs(ls_settings *settings, unsigned command, json_t *confi
 /* The last value of `model` in the files that the flags name, before the recipe is known. `configs` owns it. */
 ls_status ls_peek_config_model(const char **model, int count, char *const *words, json_t *configs);
 
+/* flag_file.c: a file with a flag on each line. It changes `text`, and appends pairs as config.c keeps them. */
+bool ls_is_flag_file(const char *path, const char *text);
+ls_status ls_read_flag_file(json_t *pairs, const char *path, char *text);
+
 /* signals.c */
 ls_status ls_train_until_signal(ls_result **out, const ls_settings *settings);
 

@@ -1,4 +1,4 @@
-/* --config and --config-files: YAML maps from settings to values. */
+/* --config and --config-files: YAML maps from settings to values, or files of flags. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,20 +11,10 @@ enum { MAX_CONFIG_BYTES = 1 << 20 };
 /* A file is kept as an array of pairs. A pair's `text` is a single value as typed; a list, a map and ~ have none. */
 typedef struct reader {
     const char *path;
-    FILE *file;
-    size_t bytes;
     yaml_parser_t parser;
     bool in_map;
     json_t *pairs, *open_pair;
 } reader;
-
-static int read_some(void *context, unsigned char *buffer, size_t size, size_t *got)
-{
-    reader *r = context;
-    *got = fread(buffer, 1, size, r->file);
-    r->bytes += *got;
-    return !ferror(r->file) && r->bytes <= MAX_CONFIG_BYTES;
-}
 
 static const char *scalar_text(const yaml_event_t *event)
 {
@@ -59,9 +49,6 @@ static ls_status take_event(reader *r, const yaml_event_t *event)
 static ls_status refuse_syntax(const reader *r)
 {
     const yaml_parser_t *parser = &r->parser;
-    if (ferror(r->file) || r->bytes > MAX_CONFIG_BYTES)
-        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", r->path,
-                       ferror(r->file) ? strerror(errno) : "it is over 1 MiB");
     if (parser->error == YAML_READER_ERROR)
         return LS_FAIL(LS_BAD_INPUT, "%s, byte %zu: %s; save it as UTF-8", r->path, parser->problem_offset + 1,
                        parser->problem);
@@ -85,22 +72,40 @@ static ls_status read_events(reader *r)
     return LS_OK;
 }
 
+static ls_status read_yaml(json_t *pairs, const char *path, const char *text, size_t size)
+{
+    reader r = {path, .pairs = pairs};
+    if (!yaml_parser_initialize(&r.parser))
+        return LS_OUT_OF_MEMORY();
+    yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, size);
+    const ls_status status = read_events(&r);
+    yaml_parser_delete(&r.parser);
+    return status;
+}
+
+static ls_status read_pairs(json_t *pairs, const char *path, FILE *file, char *text)
+{
+    const size_t size = fread(text, 1, MAX_CONFIG_BYTES + 1, file);
+    if (ferror(file) || size > MAX_CONFIG_BYTES)
+        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, ferror(file) ? strerror(errno) : "it is over 1 MiB");
+    text[size] = '\0';
+    return strlen(text) == size && ls_is_flag_file(path, text) ? ls_read_flag_file(pairs, path, text)
+                                                               : read_yaml(pairs, path, text, size);
+}
+
 static ls_status read_file(json_t **pairs, json_t *configs, const char *path)
 {
     if ((*pairs = json_object_get(configs, path)))
         return LS_OK;
-    reader r = {path, .pairs = *pairs = json_array()};
-    if (json_object_set_new_nocheck(configs, path, r.pairs) != 0)
+    if (json_object_set_new_nocheck(configs, path, *pairs = json_array()) != 0)
         return LS_OUT_OF_MEMORY();
-    if (!(r.file = fopen(path, "re")))
+    FILE *file = fopen(path, "re");
+    if (!file)
         return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
-    ls_status status = yaml_parser_initialize(&r.parser) ? LS_OK : LS_OUT_OF_MEMORY();
-    if (status == LS_OK) {
-        yaml_parser_set_input(&r.parser, read_some, &r);
-        status = read_events(&r);
-        yaml_parser_delete(&r.parser);
-    }
-    fclose(r.file);
+    char *text = malloc(MAX_CONFIG_BYTES + 1);
+    const ls_status status = text ? read_pairs(*pairs, path, file, text) : LS_OUT_OF_MEMORY();
+    free(text);
+    fclose(file);
     return status;
 }
 
