@@ -15,6 +15,8 @@ LS_API ls_status ls_asset_put(ls_assets *assets, const char *name, const char *t
 LS_API const char *ls_asset(const ls_assets *assets, const char *name);
 /* The path of what the recipe's `attach` wrote for the run that those assets came from; or NULL. */
 LS_API const char *ls_attachment(const ls_assets *assets);
+/* Where that run's data last was; or NULL. */
+LS_API const char *ls_data_source(const ls_assets *assets);
 
 /* What a recipe's `load` says about its data. All but what is given starts as zero. */
 typedef struct ls_dataset {
@@ -34,6 +36,7 @@ typedef struct ls_dataset {
     bool drop_full_last; /* with `drop_last`: leave it out even if it is not short */
     int64_t memory;      /* given: the bytes that this process may use, for data that can be streamed */
     int cores;           /* given: and its cores */
+    char remarks[512];   /* whole lines, without the last one's end, that follow the opening ones */
 } ls_dataset;
 
 LS_API uint64_t ls_fingerprint(const void *bytes, size_t size, uint64_t so_far);
@@ -76,6 +79,7 @@ typedef struct ls_recipe {
     /* Writes, once for each run, what prediction needs and what is too large to be an asset. */
     void (*attach)(FILE *file, const void *self);
     const ls_setting *more_settings; /* a second table, which several recipes may share */
+    bool has_models;                 /* its `translate` reads --model as the name of a size */
 } ls_recipe;
 
 /* The built-in recipes; the list ends with NULL. */

@@ -76,7 +76,7 @@ static ls_status read_training(call *c)
     c->settings->program = c->program;
     LS_TRY(ls_read_flags(c->settings, LS_FOR_TRAIN, c->count, c->words, c->configs));
     const char *model = ls_text(c->settings, "model");
-    if (model && !is_word(model, recipe->name))
+    if (model && !is_word(model, recipe->name) && !recipe->has_models)
         return LS_FAIL(LS_BAD_INPUT, "--model %s: the recipe %s has no named sizes or pretrained models", model,
                        recipe->name);
     return LS_OK;

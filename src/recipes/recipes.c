@@ -1,9 +1,9 @@
 #include "lockstep/recipe.h"
 
-extern const ls_recipe ls_char_lstm, ls_bert4rec, ls_kgat, ls_lamp;
+extern const ls_recipe ls_char_lstm, ls_bert4rec, ls_kgat, ls_lamp, ls_simclr, ls_moco;
 
 const ls_recipe *const *ls_recipes(void)
 {
-    static const ls_recipe *const all[] = {&ls_char_lstm, &ls_bert4rec, &ls_kgat, &ls_lamp, NULL};
+    static const ls_recipe *const all[] = {&ls_char_lstm, &ls_bert4rec, &ls_kgat, &ls_lamp, &ls_simclr, &ls_moco, NULL};
     return all;
 }

@@ -111,8 +111,8 @@ static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_tran
     job->data.trained_on = trained_on; /* a recipe may have cleared it */
     const bool other_data = job->data.fingerprint != trained_on;
     *split = ls_is_set(settings, "split") ? (ls_text_is(settings, "split", "test") ? LS_TEST : LS_VALID)
-             : other_data                 ? LS_TEST
-                                          : LS_VALID;
+             : other_data && (job->data.samples[LS_TEST] || !job->data.samples[LS_VALID]) ? LS_TEST
+                                                                                          : LS_VALID;
     *input ^= job->data.fingerprint + *split;
     const ls_split other = *split == LS_VALID ? LS_TEST : LS_VALID;
     if (!job->data.samples[*split])

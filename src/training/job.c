@@ -45,6 +45,11 @@ const char *ls_attachment(const ls_assets *assets)
     return *assets->attachment.text ? assets->attachment.text : NULL;
 }
 
+const char *ls_data_source(const ls_assets *assets)
+{
+    return *assets->source.text ? assets->source.text : NULL;
+}
+
 ls_status ls_job_begin(ls_job *job, const ls_settings *given, const ls_transport *processes)
 {
     *job = (ls_job){.processes = processes};
@@ -68,6 +73,8 @@ ls_status ls_job_take_assets(ls_job *job, const char *from)
 {
     if (from && ls_is_folder(from))
         job->assets.attachment = ls_path_join(from, LS_ATTACHMENT_FILE);
+    if (from && !ls_run_source(&job->assets.source, from))
+        *job->assets.source.text = '\0';
     if (from)
         LS_TRY(ls_assets_read(&job->assets.texts, from));
     if (!job->assets.texts)

@@ -11,7 +11,7 @@
 
 struct ls_assets {
     json_t *texts;
-    ls_path attachment;
+    ls_path attachment, source;
 };
 
 typedef struct ls_job {

@@ -64,6 +64,8 @@ static void say_opening(ls_trainer *t)
     ls_say_devices(job);
     ls_say(settings, "Steps:   %ld per epoch, %ld in all%s", t->epoch_steps, t->total_steps,
            t->eval_every ? "" : ", with no validation");
+    if (*job->data.remarks)
+        ls_say(settings, "%s", job->data.remarks);
     if (t->now.counts.step)
         ls_say(settings, "Resuming after step %ld.", t->now.counts.step);
 }

@@ -1,0 +1,85 @@
+/* The two recipes. */
+#include "recipes/contrastive/contrastive.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { GROUP = 32, HELD_OUT_BATCH = 1024 };
+
+static void remark_on_scores(const contrastive *c, ls_dataset *data)
+{
+    const size_t used = strlen(data->remarks);
+    if (!c->data.classes)
+        snprintf(data->remarks + used, sizeof data->remarks - used,
+                 "\nScores:  none, since the images have no labels; `eval RUN --data PATH` scores on a labelled set");
+}
+
+static ls_status load(void *self, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
+{
+    contrastive *c = self;
+    LS_TRY(image_load(&c->data, contrastive_style(contrastive_method_of(settings)), settings, assets, data));
+    data->grain = GROUP;
+    data->drop_last = true;
+    data->batch[LS_VALID] = data->batch[LS_TEST] = HELD_OUT_BATCH;
+    if (data->trained_on && !c->data.classes)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "k-NN and the linear probe need labels, and the images of %s have none; name a labelled set "
+                       "with --data, such as a folder with a folder for each class",
+                       ls_text(settings, "data"));
+    if (data->trained_on)
+        return LS_OK;
+    /* The settings are the job's own copy, and run.json should hold what was chosen. */
+    LS_TRY(contrastive_fit_sizes((ls_settings *)settings, data));
+    remark_on_scores(c, data);
+    contrastive_suggest_images(data, settings);
+    return LS_OK;
+}
+
+static ls_status build(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model)
+{
+    contrastive *c = self;
+    const bool predicting = !c->data.store;
+    LS_TRY(image_read_format(&c->data, settings, assets));
+    contrastive_add_training(c, settings, model);
+    if (predicting)
+        return contrastive_add_gallery(c, settings, assets, model);
+    const bool held_out = c->data.splits[LS_VALID].count || c->data.splits[LS_TEST].count;
+    return c->data.classes && held_out ? contrastive_add_scores(c, settings, model) : LS_OK;
+}
+
+static void release(void *self)
+{
+    contrastive *c = self;
+    image_free(&c->data);
+    image_free(&c->gallery);
+    free(c->scoring.images);
+    free(c->scoring.labels);
+}
+
+const ls_recipe ls_simclr = {
+    .name = "simclr",
+    .summary = "a ResNet that learns from unlabelled images, by telling each view's twin from the rest of the batch",
+    .settings = simclr_settings,
+    .size = sizeof(contrastive),
+    .load = load,
+    .build = build,
+    .predict = contrastive_predict,
+    .release = release,
+    .translate = contrastive_translate,
+    .more_settings = image_settings,
+    .has_models = true,
+};
+
+const ls_recipe ls_moco = {
+    .name = "moco",
+    .summary = "the same against a queue of earlier images, so that a small batch will do",
+    .settings = moco_settings,
+    .size = sizeof(contrastive),
+    .load = load,
+    .build = build,
+    .predict = contrastive_predict,
+    .release = release,
+    .translate = contrastive_translate,
+    .more_settings = image_settings,
+    .has_models = true,
+};
