@@ -32,10 +32,10 @@ struct ls_device {
     ls_activity activity;
 
     /* Only a GPU has the rest. It belongs to the thread that opened it. */
+    ls_queue queue; /* where work goes */
     const ls_runtime *runtime;
     const ls_heap *heap;
     struct ls_gpu *gpu;
-    ls_queue queue;        /* where work goes */
     ls_first_error *error; /* after a failure, the device does nothing more */
     /* If set, it is called again and again during a wait, and can end it. */
     ls_status (*watch)(void *watcher, double seconds);

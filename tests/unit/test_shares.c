@@ -17,7 +17,7 @@ static ls_shares equal_shares(int count)
 }
 
 /* Takes steps in which a grain needs `pace[m]` seconds, give or take `noise`. Returns their time. */
-static double run(ls_shares *shares, int64_t grains, const double *pace, int steps, float noise, int *changes)
+static double run(ls_shares *shares, int64_t grains, const double pace[MOST], int steps, float noise, int *changes)
 {
     double total = 0;
     for (int step = 0; step < steps; step++) {
@@ -38,7 +38,7 @@ static double run(ls_shares *shares, int64_t grains, const double *pace, int ste
     return total;
 }
 
-static void expect_counts(ls_shares *shares, int64_t grains, const int64_t *counts)
+static void expect_counts(ls_shares *shares, int64_t grains, const int64_t counts[MOST])
 {
     const int64_t *bounds = ls_shares_divide(shares, grains);
     for (int m = 0; m < shares->count; m++)
@@ -48,9 +48,9 @@ static void expect_counts(ls_shares *shares, int64_t grains, const int64_t *coun
 static void equal_members_differ_by_a_grain_at_most(void **state)
 {
     ls_shares shares = equal_shares(5);
-    expect_counts(&shares, 8, (int64_t[]){2, 2, 2, 1, 1});
-    expect_counts(&shares, 3, (int64_t[]){1, 1, 1, 0, 0});
-    expect_counts(&shares, 0, (int64_t[]){0, 0, 0, 0, 0});
+    expect_counts(&shares, 8, (int64_t[MOST]){2, 2, 2, 1, 1});
+    expect_counts(&shares, 3, (int64_t[MOST]){1, 1, 1, 0, 0});
+    expect_counts(&shares, 0, (int64_t[MOST]){0, 0, 0, 0, 0});
 }
 
 /* No division is quicker if none of its members could finish one more grain before the last is done. */
@@ -83,12 +83,12 @@ static void a_worker_at_a_third_of_its_speed_loses_grains_and_wins_them_back(voi
         ls_shares shares = equal_shares(2);
         int changes = 0;
         const double pace = 0.1 / (double)*grains;
-        run(&shares, *grains, (double[]){pace, pace}, 50, 0.02F, &changes);
+        run(&shares, *grains, (double[MOST]){pace, pace}, 50, 0.02F, &changes);
         assert_int_equal(changes, 0);
-        const double seconds = run(&shares, *grains, (double[]){pace, 3 * pace}, 200, 0.02F, &changes);
+        const double seconds = run(&shares, *grains, (double[MOST]){pace, 3 * pace}, 200, 0.02F, &changes);
         assert_true(200 * 0.075 / seconds > 0.93);
         assert_in_range(changes, 1, 8);
-        run(&shares, *grains, (double[]){pace, pace}, 20, 0.02F, &changes);
+        run(&shares, *grains, (double[MOST]){pace, pace}, 20, 0.02F, &changes);
         assert_near((double)ls_shares_divide(&shares, *grains)[1] / (double)*grains, 0.5, 0.03);
     }
 }
@@ -97,18 +97,18 @@ static void a_worker_left_without_a_grain_is_tried_again(void **state)
 {
     ls_shares shares = equal_shares(2);
     int changes = 0;
-    const double seconds = run(&shares, 2, (double[]){0.1, 1}, 1000, 0, &changes);
+    const double seconds = run(&shares, 2, (double[MOST]){0.1, 1}, 1000, 0, &changes);
     assert_true(seconds < 1.08 * 1000 * 0.2);
-    run(&shares, 2, (double[]){0.1, 0.1}, 200, 0, &changes);
-    expect_counts(&shares, 2, (int64_t[]){1, 1});
+    run(&shares, 2, (double[MOST]){0.1, 0.1}, 200, 0, &changes);
+    expect_counts(&shares, 2, (int64_t[MOST]){1, 1});
 }
 
 static void a_slow_first_step_moves_nothing(void **state)
 {
     ls_shares shares = equal_shares(2);
     int changes = 0;
-    run(&shares, 8, (double[]){1, 0.1}, 1, 0, &changes);
-    run(&shares, 8, (double[]){0.1, 0.1}, 5, 0, &changes);
+    run(&shares, 8, (double[MOST]){1, 0.1}, 1, 0, &changes);
+    run(&shares, 8, (double[MOST]){0.1, 0.1}, 5, 0, &changes);
     assert_int_equal(changes, 0);
 }
 
