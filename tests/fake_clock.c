@@ -73,7 +73,7 @@ bool __wrap_ls_search_observe(ls_search *search, ls_timing step, double steps_le
         return false;
     const bool may_move = offer->start.cards > 1 && !offer->cards_fixed;
     for (int tries = 0; tries < 100; tries++) {
-        ls_lineup lineup = {0, 1, 1, whim(&seed, -offer->most_doublings, offer->most_halvings)};
+        ls_lineup lineup = {0, 1, 1, whim(&seed, 0, offer->most_halvings)};
         if (offer->start.cards) {
             lineup.cards = whim(&seed, 1, offer->start.cards);
         } else {

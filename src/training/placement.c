@@ -30,7 +30,6 @@ static void fit_crew(ls_placement *placement, const ls_transport *group, ls_limi
     const int64_t most = ls_min(one, room * 3 / 4 / busy);
     placement->spin = placement->workers * placement->threads <= limits.cpus;
     placement->worker_memory = room / busy;
-    placement->most_micro_grains = ls_max(1, most / demand.grain_bytes);
     if (!placement->micro_batch_given)
         placement->micro_grains = ls_max(1, ls_min(most, all / busy) / demand.grain_bytes);
 }
@@ -42,8 +41,8 @@ bool ls_offer_allows(const ls_offer *offer, ls_lineup lineup)
         return false;
     return lineup.cards <= start.cards && lineup.workers >= 1 && lineup.workers <= start.workers &&
            lineup.threads >= 1 && (!offer->threads_fixed || lineup.threads == start.threads) &&
-           lineup.workers * lineup.threads <= ls_max(offer->cores, ls_lineup_width(start)) &&
-           lineup.halvings <= offer->most_halvings && -lineup.halvings <= offer->most_doublings;
+           lineup.workers * lineup.threads <= ls_max(offer->cores, ls_lineup_width(start)) && lineup.halvings >= 0 &&
+           lineup.halvings <= offer->most_halvings;
 }
 
 ls_placement ls_place_crew(ls_placement usual, ls_lineup lineup, const ls_transport *group, ls_limits limits,

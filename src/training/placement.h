@@ -12,7 +12,6 @@ typedef struct ls_placement {
     int threads;
     int64_t micro_grains;             /* of the stage that takes most memory */
     bool micro_batch_given;           /* and then of every stage */
-    int64_t most_micro_grains;        /* that the planner may try */
     int halvings;                     /* as in the lineup */
     int64_t worker_memory;            /* the most that one worker's tape may take */
     int64_t grain_bytes, input_bytes; /* as in the demand */
@@ -33,7 +32,7 @@ typedef struct ls_demand {
 typedef struct ls_lineup {
     int cards;            /* 0 on CPUs */
     int workers, threads; /* 1 and 1 on cards */
-    int halvings;         /* of the usual micro-batch; doublings if it is negative */
+    int halvings;         /* of the usual micro-batch */
 } ls_lineup;
 
 /* What it may choose from. */
@@ -41,7 +40,7 @@ typedef struct ls_offer {
     ls_lineup start; /* the usual placement, which has the most workers */
     int processes, cores;
     int64_t grains;
-    int most_halvings, most_doublings;
+    int most_halvings;
     bool fixed, threads_fixed; /* by --workers and --threads */
     int cards_fixed;           /* unless 0 */
 } ls_offer;

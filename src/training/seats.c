@@ -132,7 +132,8 @@ static ls_status take_cards(ls_seats *seats, const choice *c, ls_range own, int6
     for (const ls_card *card = c->wish->cards.at + own.begin; card < c->wish->cards.at + own.end; card++) {
         if (seats->card_count == wanted) {
             char rest[1024];
-            ls_describe_cards(rest, sizeof rest, card, (int)(c->wish->cards.at + own.end - card));
+            seats->spare = (int)(c->wish->cards.at + own.end - card);
+            ls_describe_cards(rest, sizeof rest, card, seats->spare);
             if (!asked)
                 notice(c,
                        "%s would have no work, since the batch is %ld grain%s; a larger --batch or a smaller --grain, "

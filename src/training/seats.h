@@ -21,6 +21,7 @@ typedef struct ls_seats {
     ls_card cards[LS_MAX_CARDS];
     int64_t memory[LS_MAX_CARDS]; /* that a run may use on each */
     int card_count, workers;
+    int spare; /* cards that were not needed */
 } ls_seats;
 
 typedef struct ls_seat_demand {

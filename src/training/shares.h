@@ -7,6 +7,7 @@ typedef struct ls_member {
     double weight;        /* what its share follows */
     double speed;         /* as last measured, on the same scale */
     double work, seconds; /* since the last review */
+    double rate;          /* work in a second, lately; known before any review */
     bool idled;           /* in the last period */
 } ls_member;
 
@@ -27,8 +28,11 @@ const int64_t *ls_shares_divide(ls_shares *shares, int64_t grains);
 
 static inline void ls_shares_note(ls_shares *shares, int member, double work, double seconds)
 {
-    shares->members[member].work += work;
-    shares->members[member].seconds += seconds;
+    ls_member *m = &shares->members[member];
+    m->work += work;
+    m->seconds += seconds;
+    if (work > 0 && seconds > 0)
+        m->rate += (work / seconds - m->rate) / 4;
 }
 
 /* Whether the speeds noted so far call for another division of `grains`. Until ls_shares_adopt, nothing changes. */

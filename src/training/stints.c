@@ -55,6 +55,8 @@ static ls_status move(training *t)
             ls_rotate_seats(&t->pattern.job.seats);
         status = retreat_to(t, tried ? 1 : before);
     }
+    if (status != LS_OK && t->first.moving)
+        ls_say(t->first.job.settings, "Step %ld is saved. To go on, repeat the command.", t->first.saved_step);
     return status;
 }
 

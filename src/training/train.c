@@ -157,7 +157,7 @@ static ls_status step(ls_trainer *t, const ls_batch *batch, int64_t *signal)
 static double steps_left(const ls_trainer *t, int phase, ls_timing step)
 {
     const int64_t end = t->pause_step >= 0 ? ls_min(t->pause_step, t->total_steps) : t->total_steps;
-    const double seconds = ls_is_set(t->job.settings, "max-time") ? ls_real(t->job.settings, "max-time") : INFINITY;
+    const double seconds = t->steering.most_seconds;
     const double steps =
         fmin((double)(end - t->now.counts.step), fmax(seconds - t->steering.elapsed, 0) / step.seconds);
     return steps * (double)ls_phase_steps(&t->job.sampler, phase) / (double)t->epoch_steps;
@@ -198,7 +198,7 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
         const bool moves = ls_steering_move(&t->steering);
         if (wish.save || pause || *signal || !evaluated || is_finished(t) || moves)
             LS_TRY(ls_agree(t->job.group, log_step(t)));
-        if (wish.save || pause || t->now.counts.step == t->total_steps)
+        if (wish.save || pause || moves || t->now.counts.step == t->total_steps) /* a move gives up every card */
             LS_TRY(ls_checkpoint_save(t));
         if (!evaluated && !*signal)
             LS_TRY(validate(t, signal));

@@ -180,9 +180,7 @@ static ls_status arrange_workers(ls_engine *engine, ls_placement placement)
     const bool other_count = placement.workers != engine->placement.workers;
     const bool afresh = placement.spin != engine->placement.spin;
     engine->placement = placement;
-    const int64_t doubled =
-        ls_min(placement.micro_grains << ls_max(-placement.halvings, 0), placement.most_micro_grains);
-    engine->tape_bytes = ls_min(ls_max(placement.micro_grains, doubled) * placement.grain_bytes, engine->tape_ceiling);
+    engine->tape_bytes = ls_min(placement.micro_grains * placement.grain_bytes, engine->tape_ceiling);
     if (placement.halvings > 0)
         engine->tape_bytes = expected_bytes(engine, false) >> placement.halvings;
     LS_TRY(staff(&engine->crew, &placement, placement.workers, afresh));

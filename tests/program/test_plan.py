@@ -55,7 +55,7 @@ class Lstm(EveryRecipe, ProgramTest):
     def test_too_few_grains(self):
         text = self.call(*self.plan("--cores", 8), **CLOCK).stdout
         self.assertIn("at most 4 workers can have a grain", text)
-        self.assertIn("For 8, use --batch 16 or --grain 1.", text)
+        self.assertIn("For 8, use --batch 16 --grain 2, or only --grain 1.", text)
         for change in (["--batch", 16, "--grain", 2], ["--batch", 8, "--grain", 1]):
             plan = self.result(*planning(self.training("run", "--cores", 8, *change)), **CLOCK)
             self.assertEqual((plan["placements"][-1]["workers"], plan["limited_by_grains"]), (8, False))
@@ -74,6 +74,9 @@ class Lstm(EveryRecipe, ProgramTest):
     def test_mpi_ranks_print_one_plan(self):
         text = self.call(*self.plan("--cores", 2), ranks=2, **CLOCK).stdout
         self.assertEqual(text.count("Fastest:"), 1)
+        self.assertNotIn("Warning", text)
+        slow_link = {**CLOCK, "env": {"FAKE_CLOCK": "grain=0.02 exchange=0.5"}}
+        self.assertIn("fewer MPI ranks would be faster", self.call(*self.plan(), ranks=2, **slow_link).stdout)
 
 
 class Kgat(EveryRecipe, ShopTest):
@@ -98,3 +101,16 @@ class Cards(CardTest):
         for row in rows:
             self.assertAlmostEqual(row["communication"], 0.5 - 0.5 / row["workers"])
         self.assertEqual((plan["device"], plan["workers"], plan["limited_by_grains"]), ("cuda", 4, True))
+
+    def test_unequal_and_unusable_cards(self):
+        env = machine("busy,old,ok,ok", FAKE_CLOCK="grain=0.02 slow=1")
+        plan = self.result(*planning(self.training("run", *SMALL, "--grain", 1)), env=env)
+        self.assertEqual([row["samples_each"] for row in plan["placements"]], [7, 6])
+        plan = self.result(*planning(self.training("run", *SMALL, "--grain", 4)), env=env)
+        self.assertFalse(plan["limited_by_grains"])
+
+    @needs_mpi
+    def test_a_card_in_one_rank_and_a_cpu_in_the_other(self):
+        env = machine("ok,busy", FAKE_CLOCK="grain=0.1")
+        plan = self.result(*planning(self.training("run", *SMALL, "--cores", 1)), env=env, ranks=2)
+        self.assertEqual(plan["workers"], 2)

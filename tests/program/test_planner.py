@@ -5,7 +5,7 @@ import re
 
 from shop import ShopTest, write_shop
 from simulated import SLOW_BUILD, SMALL, CardTest, full_speed_only, machine
-from support import ProgramTest, needs_mpi, prose
+from support import BUILD, ProgramTest, needs_mpi, prose
 from tagged import TaggedTest, write_features
 
 ON_CPUS = "lockstep-no-nvcc"
@@ -64,7 +64,7 @@ class RestlessOnCards:
     def check_moves(self, ranks=0, cards="ok,ok,ok", **variables):
         run = self.train("run", *self.flags, env=machine(cards, FAKE_CLOCK=RESTLESS, **variables), ranks=ranks)
         self.assertNotIn("a move failed", self.last.stderr)
-        self.assertGreater(len({re.match(r"Using \w+", line["choice"])[0] for line in timing(run, "choice")}), 1)
+        self.assertGreater(len({line["workers"] for line in timing(run, "workers")}), 1)
         self.assert_same_run(self.on_cpu(*self.flags), run)
 
     def test_cards_come_and_go(self):
@@ -77,6 +77,11 @@ class LstmOnCards(RestlessOnCards, CardTest):
     @full_speed_only
     def test_without_nccl(self):
         self.check_moves(LOCKSTEP_NCCL="none")
+
+    @needs_mpi
+    @full_speed_only
+    def test_beside_a_rank_that_has_only_its_cpu(self):
+        self.check_moves(2, "ok,ok,busy,busy")
 
     @needs_mpi
     @full_speed_only
@@ -119,6 +124,19 @@ class Decisions(CardTest):
         run = self.lamp("run", "--json", env=machine(FIVE, FAKE_CLOCK=LAMP_ON_FIVE))
         self.assert_said("Using 1 of 5 GPUs: with 5, a step would spend 87% of its time exchanging gradients.\n")
         self.assertEqual(json.loads(self.last.stdout)["workers"], 1)
+        self.assertEqual(timing(run, "choice")[0]["workers"], 1)
+        self.assert_same_run(self.lamp("cpu", "--device", "cpu"), run)
+
+    def test_the_fastest_card_is_the_one_that_is_kept(self):
+        for slow in (0, 1):
+            self.lamp(f"run{slow}", env=machine("ok,ok", FAKE_CLOCK=f"{LAMP_ON_FIVE} slow={slow}"))
+            self.assertEqual(max(self.counts, key=lambda card: card["kernels"])["card"], 1 - slow)
+
+    def test_losing_every_card_in_a_move_loses_no_step(self):
+        run = self.lamp("run", env=machine("snatched,snatched", FAKE_CLOCK=LAMP_ON_FIVE), expect=1)
+        self.assert_said(f"Step {self.logged_steps('run')} is saved. To go on, repeat the command.")
+        self.lamp("run")
+        self.assert_said("Resuming after step")
         self.assert_same_run(self.lamp("cpu", "--device", "cpu"), run)
 
     def test_the_lstm_keeps_its_three_cards(self):
@@ -140,6 +158,8 @@ class Decisions(CardTest):
         self.lamp("run", env=machine(FAKE_CLOCK=LAMP_ON_FIVE), ranks=3)
         self.assert_said("Warning: fewer MPI ranks would be faster. With 3,", "Start fewer")
         self.assert_worked(0, 1, 2)
+        self.lamp("two-each", env=machine("ok,ok,ok,ok", FAKE_CLOCK=LAMP_ON_FIVE), ranks=2)
+        self.assert_said("Warning: fewer MPI ranks would be faster. With 2,")
 
     def test_a_card_that_slows_down_loses_grains(self):
         flags = ["--hidden", 4, "--layers", 1, "--seq-len", 2, "--batch", 14, "--grain", 1, "--steps", 16]
@@ -179,6 +199,12 @@ class DecisionsOnCpus(ProgramTest):
     def test_a_count_of_workers_is_not_searched(self):
         self.assertEqual(self.choice("grain=0.0001 crowding=0.001", "--workers", 4), [])
         self.assertIn("Warning: fewer workers would be faster", self.last.stderr)
+
+    @needs_mpi
+    def test_ranks_with_different_time_limits_decide_alike(self):
+        words = self.training("run", "--steps", 300, "--cores", 2)
+        env = {"FAKE_CLOCK": "grain=0.1 crowding=0.5"}
+        self.call(*words, "--max-time", 60, ":", "-n", 1, BUILD / ON_CPUS, *words, program=ON_CPUS, env=env, ranks=1)
 
     def test_more_workers_than_cores_get_a_warning_at_once(self):
         self.train("run", "--stop-after", 0, "--cores", 2, "--workers", 5)

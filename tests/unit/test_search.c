@@ -129,8 +129,20 @@ static void a_short_run_makes_only_a_move_that_pays(void **state)
 {
     ls_search search = search_on(&lamp_on_five);
     assert_int_equal(run(&search, &lamp_on_five, 100, 0).moves, 0);
+    assert_non_null(strstr(ls_explain_choice(&search, 4).text, "too short to pay for trying fewer"));
     search = search_on(&lamp_on_five);
     assert_int_equal(run(&search, &lamp_on_five, 1000, 0).moves, 1);
+}
+
+/* Their passes are nearly all launches, so one card is far faster than its share of the rows suggests. */
+static void cards_with_too_few_rows_are_left(void **state)
+{
+    const machine m = {5,           .grains = 16, .grain = 0.0002, .launch = 0.002, .update = 0.001, .exchange = 0.008,
+                       .startup = 5};
+    ls_search search = search_on(&m);
+    assert_true(*ls_advise_fewer(time_of(&m, search.now, 1), &search.offer, 5, "worker").text);
+    assert_true(run(&search, &m, 100000, 0).over_best < 1.05);
+    assert_int_equal(search.best.cards, 1);
 }
 
 static void a_tiny_batch_takes_one_core(void **state)
@@ -194,10 +206,11 @@ static void what_the_user_has_set_is_obeyed(void **state)
     ls_search search = search_on(&lamp_on_five);
     search.offer.fixed = true;
     assert_int_equal(run(&search, &lamp_on_five, 5000, 0).steps_on_trial, 0);
-    assert_string_equal(ls_advise_fewer(search.standard, 8, 5, "worker").text,
+    assert_string_equal(ls_advise_fewer(search.standard, &search.offer, 5, "worker").text,
                         "fewer workers would be faster. With 5, a step takes 35.8 ms and spends 87% of its time "
-                        "exchanging gradients; with 1 it should take about 17.4 ms.");
-    assert_string_equal(ls_advise_fewer(time_of(&lstm_on_three, (ls_lineup){3, 1, 1}, 1), 192, 3, "worker").text, "");
+                        "exchanging gradients; with 1 it should take about 8.63 ms.");
+    search = search_on(&lstm_on_three);
+    assert_string_equal(ls_advise_fewer(time_of(&lstm_on_three, search.now, 1), &search.offer, 3, "worker").text, "");
 }
 
 static void cards_that_cannot_be_had_are_not_asked_for_again(void **state)
@@ -220,12 +233,12 @@ static void any_long_run_is_close_to_the_best_fixed_placement(void **state)
     seed_draws(5);
     for (int i = 0; i < MACHINES; i++) {
         machine m = {.grains = (int64_t)draw_scale(8, 300), .update = 0.005, .ragged = 0.2F};
-        m.grain = draw_scale(0.01, 1) / (double)m.grains;
+        m.grain = draw_scale(i % 2 ? 0.002 : 0.01, 1) / (double)m.grains;
         m.exchange = draw_scale(0.0001, 0.1);
         if (i % 2) {
             m.cards = 2 + (int)(draw_bits() % 7);
             m.launch = draw_scale(0.001, 0.01);
-            m.startup = 1;
+            m.startup = draw_scale(0.001, 0.008) * STEPS * best_fixed(&m); /* up to 5 s in ten minutes */
             m.noise = 0.02F;
         } else {
             m.cores = m.free_cores = 2 << draw_bits() % 3;
@@ -251,6 +264,7 @@ int main(void)
         cmocka_unit_test(the_lstm_keeps_its_three_cards),
         cmocka_unit_test(cards_that_hide_their_exchange_are_never_left),
         cmocka_unit_test(a_short_run_makes_only_a_move_that_pays),
+        cmocka_unit_test(cards_with_too_few_rows_are_left),
         cmocka_unit_test(a_tiny_batch_takes_one_core),
         cmocka_unit_test(threads_take_the_cores_that_grains_leave_idle),
         cmocka_unit_test(a_smaller_micro_batch_is_found),

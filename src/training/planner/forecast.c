@@ -8,10 +8,12 @@ void ls_forecast_opening(ls_forecast *f, const ls_trainer *t)
     f->parameters = job->model->parameters;
     f->batch = t->carried_samples;
     f->grain = job->demand.grain;
+    f->grains = job->demand.grains;
     f->epoch_steps = t->epoch_steps;
     f->total_steps = t->total_steps;
     f->shared_bytes = job->engine.spec.card ? 0 : job->demand.fixed_bytes + job->demand.data_bytes;
-    f->places = job->engine.spec.card ? job->wish.cards.count : (int64_t)cores * job->processes->size;
+    f->places =
+        (int64_t)(job->engine.spec.card ? job->seats.card_count + job->seats.spare : cores) * job->processes->size;
     f->places = ls_max(f->places, job->engine.total_workers);
     if (job->engine.spec.card)
         ls_describe_cards(f->devices, sizeof f->devices, job->seats.cards, job->seats.card_count);
@@ -32,40 +34,41 @@ static int64_t batch_grains(const ls_forecast *f)
     return ls_ceil_div(f->batch, f->grain);
 }
 
-static int64_t samples_each(const ls_forecast *f, const ls_forecast_row *row)
-{
-    return ls_min(ls_ceil_div(batch_grains(f), row->workers) * f->grain, f->batch);
-}
-
 static void print_row(const ls_forecast *f, const ls_forecast_row *row, FILE *out)
 {
     const ls_timing t = row->epoch;
     const double parts[] = {t.data, t.compute, t.exchange, t.waiting, ls_update_seconds(t)};
-    fprintf(out, "%7ld %7d %7ld %9ld %8ld %9s", row->workers, row->lineup.threads, samples_each(f, row),
-            ls_min(row->micro_batch, f->batch), ls_ceil_div(row->bytes, LS_MIB),
-            ls_describe_seconds(t.seconds / t.steps).text);
+    fprintf(out, "%7ld %7d %7ld %9ld %8ld %9s", row->workers, row->lineup.threads, row->samples, row->micro_batch,
+            ls_ceil_div(row->bytes, LS_MIB), ls_describe_seconds(t.seconds / t.steps).text);
     static const int widths[] = {4, 7, 8, 7, 6};
     for (size_t i = 0; i < LS_COUNT(parts); i++)
         fprintf(out, " %*.0f%%", widths[i] - 1, 100 * parts[i] / t.seconds);
     fprintf(out, " %9s%s\n", ls_describe_seconds(t.seconds).text, row == fastest(f) ? "  fastest" : "");
 }
 
+/* The advice names both flags, since the usual grain grows with a small batch. */
 static void print_limit(const ls_forecast *f, FILE *out)
 {
-    const int64_t grains = batch_grains(f);
-    fprintf(out, "Limit:   at most %ld worker%s can have a grain of the batch", grains, ls_plural(grains));
-    if (grains >= f->places) {
+    fprintf(out, "Limit:   at most %ld worker%s can have a grain", f->grains, ls_plural(f->grains));
+    if (f->grains >= f->places) {
         fputs(", which is enough here.\n", out);
         return;
     }
-    fprintf(out,
-            ", and there is room for %ld, so the number of grains is the limit.\n         For %ld, use --batch %ld",
-            f->places, f->places, f->places * f->grain);
+    fprintf(out, ", and there is room for %ld, so the number of grains is the limit.\n", f->places);
+    fprintf(out, "         For %ld, use --batch %ld --grain %ld", f->places, f->places * f->grain, f->grain);
     if (f->batch >= f->places)
-        fprintf(out, " or --grain %ld. Either changes the result, and a small grain costs speed.\n",
+        fprintf(out, ", or only --grain %ld. Either changes the result, and a small grain costs speed.\n",
                 f->batch / f->places);
     else
         fputs(". That changes the result.\n", out);
+}
+
+/* The ranks that were started cannot be timed apart. */
+static void print_advice_on_ranks(const ls_forecast *f, FILE *out)
+{
+    const ls_sentence advice = ls_advise_fewer(fastest(f)->epoch, &f->offer, f->offer.processes, "MPI rank");
+    if (*advice.text)
+        fprintf(out, "Warning: %s\n", advice.text);
 }
 
 ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
@@ -87,8 +90,11 @@ ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
     fprintf(out, "\nFastest: %ld worker%s", best->workers, ls_plural(best->workers));
     if (!best->lineup.cards)
         fprintf(out, " x %d thread%s", best->lineup.threads, ls_plural(best->lineup.threads));
-    fprintf(out, ", about %s for all the steps, without validation. `train` chooses by itself.\n",
-            ls_describe_seconds(best->epoch.seconds / best->epoch.steps * (double)f->total_steps).text);
+    fprintf(out, ", about %s for all the steps, without validation. %s\n",
+            ls_describe_seconds(best->epoch.seconds / best->epoch.steps * (double)f->total_steps).text,
+            f->offer.fixed ? "`train` obeys --workers; without it, it chooses by itself."
+                           : "`train` chooses by itself.");
+    print_advice_on_ranks(f, out);
     print_limit(f, out);
     return LS_OK;
 }
@@ -96,10 +102,10 @@ ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
 static json_t *row_json(const ls_forecast *f, const ls_forecast_row *row)
 {
     const ls_timing step = ls_timing_scaled(row->epoch, 1 / row->epoch.steps);
-    json_t *figures = json_pack("{sI si sI sI sI sf}", "workers", (json_int_t)row->workers, "threads",
-                                row->lineup.threads, "samples_each", (json_int_t)samples_each(f, row), "micro_batch",
-                                (json_int_t)ls_min(row->micro_batch, f->batch), "worker_mib",
-                                (json_int_t)ls_ceil_div(row->bytes, LS_MIB), "epoch_seconds", row->epoch.seconds);
+    json_t *figures =
+        json_pack("{sI si sI sI sI sf}", "workers", (json_int_t)row->workers, "threads", row->lineup.threads,
+                  "samples_each", (json_int_t)row->samples, "micro_batch", (json_int_t)row->micro_batch, "worker_mib",
+                  (json_int_t)ls_ceil_div(row->bytes, LS_MIB), "epoch_seconds", row->epoch.seconds);
     json_object_update_new(figures, ls_timing_json(step));
     return figures;
 }
@@ -110,12 +116,12 @@ ls_status ls_forecast_json(const ls_forecast *f, FILE *out)
     for (const ls_forecast_row *row = f->rows; row < f->rows + f->count; row++)
         json_array_append_new(rows, row_json(f, row));
     const ls_forecast_row *best = fastest(f);
-    return ls_json_append(
-        out, "the plan",
-        json_pack("{sI sI sI sb sI sI ss sI sI si sf so}", "batch", (json_int_t)f->batch, "grain", (json_int_t)f->grain,
-                  "grains", (json_int_t)batch_grains(f), "limited_by_grains", batch_grains(f) < f->places,
-                  "epoch_steps", (json_int_t)f->epoch_steps, "total_steps", (json_int_t)f->total_steps, "device",
-                  best->lineup.cards ? "cuda" : "cpu", "shared_mib", (json_int_t)ls_ceil_div(f->shared_bytes, LS_MIB),
-                  "workers", (json_int_t)best->workers, "threads", best->lineup.threads, "step_seconds",
-                  best->epoch.seconds / best->epoch.steps, "placements", rows));
+    return ls_json_append(out, "the plan",
+                          json_pack("{sI sI sI sb sI sI ss sI sI si sf so}", "batch", (json_int_t)f->batch, "grain",
+                                    (json_int_t)f->grain, "grains", (json_int_t)batch_grains(f), "limited_by_grains",
+                                    f->grains < f->places, "epoch_steps", (json_int_t)f->epoch_steps, "total_steps",
+                                    (json_int_t)f->total_steps, "device", best->lineup.cards ? "cuda" : "cpu",
+                                    "shared_mib", (json_int_t)ls_ceil_div(f->shared_bytes, LS_MIB), "workers",
+                                    (json_int_t)best->workers, "threads", best->lineup.threads, "step_seconds",
+                                    best->epoch.seconds / best->epoch.steps, "placements", rows));
 }

@@ -15,15 +15,13 @@ ls_offer ls_job_offer(ls_job *job)
     const ls_placement *usual = &job->usual;
     ls_engine *engine = &job->engine;
     const int64_t held = ls_engine_micro_grains(engine, ls_first_sample_stage(job->model));
-    const bool could_hold_more = held * job->demand.grain * engine->total_workers < job->samples;
-    enum { CARDS, WORKERS, THREADS, CORES, HALVINGS, DOUBLINGS, FIXED, THREADS_FIXED, MICRO_BATCH_FIXED, WORDS };
+    enum { CARDS, WORKERS, THREADS, CORES, HALVINGS, FIXED, THREADS_FIXED, MICRO_BATCH_FIXED, WORDS };
     int64_t most[WORDS] = {
         [CARDS] = job->seats.workers,
         [WORKERS] = usual->workers,
         [THREADS] = usual->threads,
         [CORES] = job->limits.cpus,
         [HALVINGS] = times_halved(held),
-        [DOUBLINGS] = could_hold_more ? times_halved(usual->most_micro_grains / usual->micro_grains) : 0,
         [FIXED] = ls_is_set(job->settings, "workers"),
         [THREADS_FIXED] = ls_is_set(job->settings, "threads"),
         [MICRO_BATCH_FIXED] = usual->micro_batch_given,
@@ -36,7 +34,6 @@ ls_offer ls_job_offer(ls_job *job)
                       .cores = cores,
                       .grains = job->demand.grains,
                       .most_halvings = most[MICRO_BATCH_FIXED] ? 0 : (int)most[HALVINGS],
-                      .most_doublings = most[MICRO_BATCH_FIXED] ? 0 : (int)most[DOUBLINGS],
                       .fixed = most[FIXED],
                       .threads_fixed = most[THREADS_FIXED]};
 }
@@ -61,7 +58,7 @@ void ls_job_rank_cards(const ls_job *job, ls_seats *seats)
     for (int i = 0; i < count; i++) {
         int place = 0;
         for (int j = 0; j < count; j++)
-            place += members[j].weight > members[i].weight || (members[j].weight == members[i].weight && j < i);
+            place += members[j].rate > members[i].rate || (members[j].rate == members[i].rate && j < i);
         seats->cards[place] = job->seats.cards[i];
         seats->memory[place] = job->seats.memory[i];
     }

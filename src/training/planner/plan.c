@@ -44,15 +44,15 @@ static ls_status take_step(ls_trainer *t, int64_t step, ls_timing *timing)
 }
 
 /* The phase's last step may be a short one, so it is left out. */
-static ls_status time_phase(ls_trainer *t, int64_t first, int64_t steps, ls_timing *epoch)
+static ls_status time_phase(ls_trainer *t, int64_t first, int64_t steps, ls_forecast_row *row)
 {
     ls_timing sum = {0}, one;
     for (int64_t done = 0; sum.seconds < SECONDS_FOR_A_PHASE; done++) {
         LS_TRY(take_step(t, first + done % ls_max(steps - 1, 1), &one));
-        if (done >= (t->job.engine.spec.card ? 2 : 1))
+        if (done >= (row->lineup.cards ? 2 : 1))
             sum = ls_timing_sum(sum, one);
     }
-    *epoch = ls_timing_sum(*epoch, ls_timing_scaled(sum, (double)steps / sum.steps));
+    row->epoch = ls_timing_sum(row->epoch, ls_timing_scaled(sum, (double)steps / sum.steps));
     return LS_OK;
 }
 
@@ -66,12 +66,17 @@ static ls_status time_lineup(ls_trainer *t, ls_forecast_row *row)
     for (int64_t phase = 0, first = 1; phase < job->model->training_phases; phase++) {
         const int64_t steps = ls_phase_steps(&job->sampler, (int)phase);
         if (steps)
-            LS_TRY(time_phase(t, first, steps, &row->epoch));
+            LS_TRY(time_phase(t, first, steps, row));
         first += steps;
     }
     const ls_tape *tape = &engine->workers[0].tape;
     row->workers = engine->total_workers;
-    row->micro_batch = ls_job_micro_batch(job);
+    const ls_range own = ls_engine_share(engine, ls_ceil_div(t->carried_samples, job->demand.grain));
+    int64_t most[] = {ls_ceil_div(own.end - own.begin, engine->placement.workers) * job->demand.grain,
+                      ls_job_micro_batch(job)};
+    job->group->reduce(job->group, most, LS_COUNT(most), LS_REDUCE_MAX);
+    row->samples = ls_min(most[0], t->carried_samples);
+    row->micro_batch = ls_min(most[1], row->samples);
     row->bytes = engine->spec.card ? job->demand.fixed_bytes + engine->reserved : tape->arena.peak + tape->memory.peak;
     return LS_OK;
 }

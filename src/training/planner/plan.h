@@ -7,15 +7,15 @@ enum { LS_MOST_FORECAST_ROWS = 40 };
 
 typedef struct ls_forecast_row {
     ls_lineup lineup;
-    int64_t workers, micro_batch;
-    int64_t bytes; /* of one worker */
+    int64_t workers, samples, micro_batch; /* the last two of the busiest worker */
+    int64_t bytes;                         /* of one worker */
     ls_timing epoch;
 } ls_forecast_row;
 
 typedef struct ls_forecast {
     const char *recipe;
     char devices[1200];
-    int64_t parameters, batch, grain, epoch_steps, total_steps;
+    int64_t parameters, batch, grain, grains, epoch_steps, total_steps;
     int64_t shared_bytes; /* that a process's CPU workers have in common */
     int64_t places;       /* the cores, cards or workers asked for, over the whole run */
     ls_offer offer;

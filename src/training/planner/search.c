@@ -40,11 +40,23 @@ double ls_expected_ratio(ls_timing t, int64_t grains, int64_t from, int64_t from
     return (passes + meeting + ls_update_seconds(t)) / t.seconds;
 }
 
+double ls_expected_ratio_on_cards(ls_timing t, int64_t grains, int64_t from, int64_t to)
+{
+    const double n = (double)from, k = (double)to, if_busy = ls_expected_ratio(t, grains, from, 1, to, 1);
+    if (to >= from)
+        return if_busy;
+    const double if_idle = 1 - (t.waiting + t.exchange * (1 - (k - 1) / k * n / (n - 1))) / t.seconds;
+    return sqrt(if_busy * fmax(if_idle, 0));
+}
+
 static double expected_ratio(const ls_search *s, ls_lineup rival)
 {
     const int64_t processes = s->offer.processes;
     if (ls_lineup_width(rival) == ls_lineup_width(s->best))
         return UNKNOWN;
+    if (rival.cards)
+        return ls_expected_ratio_on_cards(s->standard, s->offer.grains, processes * s->best.cards,
+                                          processes * rival.cards);
     return ls_expected_ratio(s->standard, s->offer.grains, processes * ls_lineup_workers(s->best), s->best.threads,
                              processes * ls_lineup_workers(rival), rival.threads);
 }

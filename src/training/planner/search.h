@@ -39,3 +39,5 @@ void ls_search_keep_cards(ls_search *search, int cards);
 /* The time on `to` workers of that many threads over the time measured on `from`, if work divided perfectly. */
 double ls_expected_ratio(ls_timing measured, int64_t grains, int64_t from, int64_t from_threads, int64_t to,
                          int64_t to_threads);
+/* The same for cards. One with few rows is mostly idle, and may do twice as many in the same time. */
+double ls_expected_ratio_on_cards(ls_timing measured, int64_t grains, int64_t from, int64_t to);

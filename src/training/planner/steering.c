@@ -1,5 +1,7 @@
 #include "training/planner/steering.h"
 
+#include <math.h>
+
 #define SECONDS_FOR_ADVICE 0.1
 #define SECONDS_BETWEEN_WORDS 60
 #define UNEVEN 1.25
@@ -15,6 +17,10 @@ void ls_steering_start(ls_steering *s, ls_job *job)
         ls_search_begin(&s->searches[phase], offer);
         offer.cards_fixed = offer.start.cards;
     }
+    int64_t limit = ls_is_set(job->settings, "max-time") ? -(int64_t)fmin(ls_real(job->settings, "max-time") + 1, 1e15)
+                                                         : -INT64_MAX;
+    job->group->reduce(job->group, &limit, 1, LS_REDUCE_MAX);
+    s->most_seconds = -(double)limit;
     s->begun = true;
     s->in_force = offer.start;
 }
@@ -91,15 +97,16 @@ static void advise(ls_steering *s, const ls_job *job, ls_timing step, ls_news *n
 {
     const ls_search *search = &s->searches[0];
     const bool by_workers = ls_is_set(job->settings, "workers") && job->engine.total_workers > job->processes->size;
-    if (s->advised || search->steps == 0 || !ls_same_lineup(s->in_force, search->offer.start))
+    if (s->advised || search->steps == 0)
         return;
-    s->total = ls_timing_sum(s->total, step);
+    s->total = ls_same_lineup(s->in_force, s->advised_on) ? ls_timing_sum(s->total, step) : step;
+    s->advised_on = s->in_force;
     s->advised = s->total.seconds > SECONDS_FOR_ADVICE && s->total.steps > 1;
     if (!s->advised)
         return;
     const bool ranks = !by_workers && job->processes->size > 1;
     const int64_t count = by_workers ? job->engine.total_workers : job->processes->size;
-    const ls_sentence advice = ls_advise_fewer(s->total, job->demand.grains, count, ranks ? "MPI rank" : "worker");
+    const ls_sentence advice = ls_advise_fewer(s->total, &search->offer, count, ranks ? "MPI rank" : "worker");
     /* Crowded cores had their warning at the start. */
     news->warning.aloud = job->engine.spec.card || job->engine.placement.spin;
     if (*advice.text)
@@ -111,7 +118,7 @@ static void advise(ls_steering *s, const ls_job *job, ls_timing step, ls_news *n
 ls_status ls_steering_observe(ls_steering *s, ls_job *job, const ls_step_report *step, ls_news *news)
 {
     ls_search *search = &s->searches[step->phase];
-    const ls_lineup ran = search->now;
+    const bool ran_best = ls_same_lineup(search->now, search->best);
     *news = (ls_news){0};
     s->elapsed += step->timing.seconds;
     bool moved;
@@ -121,7 +128,11 @@ ls_status ls_steering_observe(ls_steering *s, ls_job *job, const ls_step_report 
     const bool concluded = ls_search_observe(search, step->timing, step->steps_left);
     if (step->phase)
         return LS_OK;
-    if (ls_same_lineup(ran, search->offer.start))
+    if (ran_best)
         advise(s, job, step->timing, news);
-    return concluded && !search->offer.fixed ? describe_choice(s, job, &news->choice) : LS_OK;
+    s->choice_due = (s->choice_due || concluded) && !search->offer.fixed;
+    if (!s->choice_due || ls_steering_move(s)) /* it is told from the cards that it names */
+        return LS_OK;
+    s->choice_due = false;
+    return describe_choice(s, job, &news->choice);
 }

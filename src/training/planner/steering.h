@@ -10,8 +10,10 @@ typedef struct ls_steering {
     bool begun;
     ls_lineup in_force, logged;
     int said_width;
-    ls_timing total; /* of the steps that advice rests on */
-    bool advised;
+    ls_lineup advised_on;
+    ls_timing total; /* of its steps */
+    bool advised, choice_due;
+    double most_seconds; /* the shortest --max-time of any rank */
     double elapsed, next_word_on_choice, next_word_on_shares;
 } ls_steering;
 

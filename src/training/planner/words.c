@@ -6,6 +6,7 @@
 
 #define WORTH_A_WARNING 0.9
 #define WORTH_NAMING 0.2 /* of a step */
+#define HALF 0.5
 
 __attribute__((format(printf, 2, 3))) static void add(ls_sentence *s, const char *format, ...)
 {
@@ -56,6 +57,14 @@ static void add_crew(ls_sentence *s, ls_lineup lineup)
         ls_plural(lineup.threads));
 }
 
+static bool tried_fewer_cards(const ls_search *search)
+{
+    for (int i = 0; i < search->tried_count; i++)
+        if (search->tried[i].cards < search->best.cards)
+            return true;
+    return false;
+}
+
 ls_sentence ls_explain_choice(const ls_search *search, int64_t micro_batch)
 {
     const ls_lineup best = search->best, start = search->offer.start;
@@ -75,6 +84,9 @@ ls_sentence ls_explain_choice(const ls_search *search, int64_t micro_batch)
             add_overhead(&s, search->standard);
         }
         add(&s, ".");
+        if (best.cards > 1 && !search->offer.cards_fixed && overhead(search->standard) > HALF &&
+            !tried_fewer_cards(search))
+            add(&s, " The run is too short to pay for trying fewer.");
         return s;
     }
     add(&s, ": with ");
@@ -96,13 +108,14 @@ ls_sentence ls_explain_choice(const ls_search *search, int64_t micro_batch)
     return s;
 }
 
-ls_sentence ls_advise_fewer(ls_timing measured, int64_t grains, int64_t count, const char *what)
+ls_sentence ls_advise_fewer(ls_timing measured, const ls_offer *offer, int64_t count, const char *what)
 {
     ls_sentence s = {""};
     int64_t best = 0;
     double lowest = WORTH_A_WARNING;
     for (int64_t fewer = 1; fewer < count; fewer++) {
-        const double ratio = ls_expected_ratio(measured, grains, count, 1, fewer, 1);
+        const double ratio = offer->start.cards ? ls_expected_ratio_on_cards(measured, offer->grains, count, fewer)
+                                                : ls_expected_ratio(measured, offer->grains, count, 1, fewer, 1);
         best = ratio < lowest ? fewer : best;
         lowest = ratio < lowest ? ratio : lowest;
     }

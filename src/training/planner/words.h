@@ -11,6 +11,6 @@ typedef struct ls_sentence {
 ls_sentence ls_explain_choice(const ls_search *search, int64_t micro_batch);
 /* If fewer than the `count` that the user asked for should be faster, says so; otherwise it is empty. `what` is
  * "worker" or "MPI rank". */
-ls_sentence ls_advise_fewer(ls_timing measured, int64_t grains, int64_t count, const char *what);
+ls_sentence ls_advise_fewer(ls_timing measured, const ls_offer *offer, int64_t count, const char *what);
 /* As in "12.3 ms" or "2:05:10". */
 ls_sentence ls_describe_seconds(double seconds);

@@ -195,6 +195,7 @@ void events_tell_the_cards_time_once_reached(void **state)
         require(cudaEventElapsedTime(&milliseconds, start, end) == cudaErrorNotReady);
         require_ok(cudaStreamSynchronize(digits.stream));
         require(!cudaEventElapsedTime(&milliseconds, start, end) && milliseconds == 2);
+        require(!cudaEventDestroy(start) && !cudaEventDestroy(end));
     });
 }
 
