@@ -8,10 +8,12 @@ void ls_forecast_opening(ls_forecast *f, const ls_trainer *t)
     f->parameters = job->model->parameters;
     f->batch = t->carried_samples;
     f->cut = ls_job_cut(job, f->batch);
+    f->grains = job->demand.grains;
     f->epoch_steps = t->epoch_steps;
     f->total_steps = t->total_steps;
     f->shared_bytes = job->engine.spec.card ? 0 : job->demand.fixed_bytes + job->demand.data_bytes;
-    f->places = job->engine.spec.card ? job->wish.cards.count : (int64_t)cores * job->processes->size;
+    f->places =
+        (int64_t)(job->engine.spec.card ? job->seats.card_count + job->seats.spare : cores) * job->processes->size;
     f->places = ls_max(f->places, job->engine.total_workers);
     if (job->engine.spec.card)
         ls_describe_cards(f->devices, sizeof f->devices, job->seats.cards, job->seats.card_count);
@@ -27,44 +29,42 @@ static const ls_forecast_row *fastest(const ls_forecast *f)
     return best;
 }
 
-static int64_t samples_each(const ls_forecast *f, const ls_forecast_row *row)
-{
-    return ls_cut_at(f->cut, ls_ceil_div(f->cut.grains, row->workers));
-}
-
-static int64_t at_a_time(const ls_forecast *f, const ls_forecast_row *row)
-{
-    return ls_cut_at(f->cut, row->micro_batch / f->cut.grain);
-}
-
 static void print_row(const ls_forecast *f, const ls_forecast_row *row, FILE *out)
 {
     const ls_timing t = row->epoch;
     const double parts[] = {t.data, t.compute, t.exchange, t.waiting, ls_update_seconds(t)};
-    fprintf(out, "%7ld %7d %7ld %9ld %8ld %9s", row->workers, row->lineup.threads, samples_each(f, row),
-            at_a_time(f, row), ls_ceil_div(row->bytes, LS_MIB), ls_describe_seconds(t.seconds / t.steps).text);
+    fprintf(out, "%7ld %7d %7ld %9ld %8ld %9s", row->workers, row->lineup.threads, row->samples, row->micro_batch,
+            ls_ceil_div(row->bytes, LS_MIB), ls_describe_seconds(t.seconds / t.steps).text);
     static const int widths[] = {4, 7, 8, 7, 6};
     for (size_t i = 0; i < LS_COUNT(parts); i++)
         fprintf(out, " %*.0f%%", widths[i] - 1, 100 * parts[i] / t.seconds);
     fprintf(out, " %9s%s\n", ls_describe_seconds(t.seconds).text, row == fastest(f) ? "  fastest" : "");
 }
 
+/* The advice names both flags, since the usual grain grows with a small batch. */
 static void print_limit(const ls_forecast *f, FILE *out)
 {
-    const int64_t grains = f->cut.grains;
-    fprintf(out, "Limit:   at most %ld worker%s can have a grain of the batch", grains, ls_plural(grains));
-    if (grains >= f->places) {
+    fprintf(out, "Limit:   at most %ld worker%s can have a grain", f->grains, ls_plural(f->grains));
+    if (f->grains >= f->places) {
         fputs(", which is enough here.\n", out);
         return;
     }
-    fprintf(out,
-            ", and there is room for %ld, so the number of grains is the limit.\n         For %ld, use --batch %ld",
-            f->places, f->places, ls_ceil_div(f->places * f->cut.grain, f->cut.items / f->batch));
+    fprintf(out, ", and there is room for %ld, so the number of grains is the limit.\n", f->places);
+    fprintf(out, "         For %ld, use --batch %ld --grain %ld", f->places,
+            ls_ceil_div(f->places * f->cut.grain, f->cut.items / f->batch), f->cut.grain);
     if (f->cut.items >= f->places)
-        fprintf(out, " or --grain %ld. Either changes the result, and a small grain costs speed.\n",
+        fprintf(out, ", or only --grain %ld. Either changes the result, and a small grain costs speed.\n",
                 f->cut.items / f->places);
     else
         fputs(". That changes the result.\n", out);
+}
+
+/* The ranks that were started cannot be timed apart. */
+static void print_advice_on_ranks(const ls_forecast *f, FILE *out)
+{
+    const ls_sentence advice = ls_advise_fewer(fastest(f)->epoch, &f->offer, f->offer.processes, "MPI rank");
+    if (*advice.text)
+        fprintf(out, "Warning: %s\n", advice.text);
 }
 
 ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
@@ -84,8 +84,11 @@ ls_status ls_forecast_print(const ls_forecast *f, FILE *out)
     fprintf(out, "\nFastest: %ld worker%s", best->workers, ls_plural(best->workers));
     if (!best->lineup.cards)
         fprintf(out, " x %d thread%s", best->lineup.threads, ls_plural(best->lineup.threads));
-    fprintf(out, ", about %s for all the steps, without validation. `train` chooses by itself.\n",
-            ls_describe_seconds(best->epoch.seconds / best->epoch.steps * (double)f->total_steps).text);
+    fprintf(out, ", about %s for all the steps, without validation. %s\n",
+            ls_describe_seconds(best->epoch.seconds / best->epoch.steps * (double)f->total_steps).text,
+            f->offer.fixed ? "`train` obeys --workers; without it, it chooses by itself."
+                           : "`train` chooses by itself.");
+    print_advice_on_ranks(f, out);
     print_limit(f, out);
     return LS_OK;
 }
@@ -95,8 +98,8 @@ static json_t *row_json(const ls_forecast *f, const ls_forecast_row *row)
     const ls_timing step = ls_timing_scaled(row->epoch, 1 / row->epoch.steps);
     json_t *figures =
         json_pack("{sI si sI sI sI sf}", "workers", (json_int_t)row->workers, "threads", row->lineup.threads,
-                  "samples_each", (json_int_t)samples_each(f, row), "micro_batch", (json_int_t)at_a_time(f, row),
-                  "worker_mib", (json_int_t)ls_ceil_div(row->bytes, LS_MIB), "epoch_seconds", row->epoch.seconds);
+                  "samples_each", (json_int_t)row->samples, "micro_batch", (json_int_t)row->micro_batch, "worker_mib",
+                  (json_int_t)ls_ceil_div(row->bytes, LS_MIB), "epoch_seconds", row->epoch.seconds);
     json_object_update_new(figures, ls_timing_json(step));
     return figures;
 }
@@ -110,7 +113,7 @@ ls_status ls_forecast_json(const ls_forecast *f, FILE *out)
     return ls_json_append(out, "the plan",
                           json_pack("{sI sI sI sb sI sI ss sI sI si sf so}", "batch", (json_int_t)f->batch, "grain",
                                     (json_int_t)f->cut.grain, "grains", (json_int_t)f->cut.grains, "limited_by_grains",
-                                    f->cut.grains < f->places, "epoch_steps", (json_int_t)f->epoch_steps, "total_steps",
+                                    f->grains < f->places, "epoch_steps", (json_int_t)f->epoch_steps, "total_steps",
                                     (json_int_t)f->total_steps, "device", best->lineup.cards ? "cuda" : "cpu",
                                     "shared_mib", (json_int_t)ls_ceil_div(f->shared_bytes, LS_MIB), "workers",
                                     (json_int_t)best->workers, "threads", best->lineup.threads, "step_seconds",

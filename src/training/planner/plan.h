@@ -7,8 +7,8 @@ enum { LS_MOST_FORECAST_ROWS = 40 };
 
 typedef struct ls_forecast_row {
     ls_lineup lineup;
-    int64_t workers, micro_batch;
-    int64_t bytes; /* of one worker */
+    int64_t workers, samples, micro_batch; /* the last two of the busiest worker */
+    int64_t bytes;                         /* of one worker */
     ls_timing epoch;
 } ls_forecast_row;
 
@@ -17,6 +17,7 @@ typedef struct ls_forecast {
     char devices[1200];
     int64_t parameters, batch, epoch_steps, total_steps;
     ls_cut cut;
+    int64_t grains;       /* of the stage that has most */
     int64_t shared_bytes; /* that a process's CPU workers have in common */
     int64_t places;       /* the cores, cards or workers asked for, over the whole run */
     ls_offer offer;
