@@ -17,7 +17,7 @@ from support import MPIRUN, side_by_side, table
 ROUNDS = 5
 FIXED = [(1, 1), (1, 2), (2, 1)]  # workers and threads
 TINY = "char-lstm --hidden 16 --layers 1 --seq-len 4 --batch 5 --grain 1 --steps 30000"
-SLOWED = "char-lstm --hidden 256 --layers 2 --seq-len 64 --batch 192 --stop-after 13 --threads 1"
+SLOWED = "char-lstm --hidden 256 --layers 2 --seq-len 64 --batch 128 --stop-after 13 --threads 1"
 
 
 @contextlib.contextmanager
@@ -76,7 +76,7 @@ class Planner:
             ("char-lstm", "char-lstm --steps 100", self.text, 2),
             ("bert4rec", "bert4rec --batch 256 --steps 50", shop, 2),
             ("kgat", "kgat --epochs 2", shop, 2),
-            ("lamp", "lamp --steps 20", vectors, 2),
+            ("lamp", "lamp -d_model 192 -d_inner_hid 192 --steps 40", vectors, 2),
             ("char-lstm, a tiny batch", TINY, self.text, 2),
             ("the tiny batch, 5 offered", TINY, self.text, 5),
             ("char-lstm, 5 offered", "char-lstm --steps 100", self.text, 5),
