@@ -12,64 +12,71 @@
 
 enum { PATCH_SIDE = LS_WINOGRAD_SIDE, TILE_SIDE = LS_WINOGRAD_TILE };
 
-/* Each transform works in place, on values that are `step` apart. */
+/* A GPU needs a patch in its registers. A CPU has too few, and does better with short code. */
+#ifdef __CUDACC__
+#define FOR_LINES(i, count)                                                                                            \
+    UNROLLED                                                                                                           \
+    for (int i = 0; (i) < (count); (i)++)
+#else
+#define FOR_LINES(i, count) _Pragma("GCC unroll 1") for (int i = 0; (i) < (count); (i)++)
+#endif
 
 LS_INLINE vf scaled_onto(float factor, vf x, vf addend)
 {
     return vf_fma(vf_set(factor), x, addend);
 }
 
-LS_INLINE void input_transform(vf *x, int64_t step)
+/* Each transform works in place, on one line of a patch. */
+LS_INLINE void input_transform(vf *x)
 {
-    const vf x0 = x[0], x1 = x[step], x2 = x[2 * step], x3 = x[3 * step], x4 = x[4 * step], x5 = x[5 * step];
+    const vf x0 = x[0], x1 = x[1], x2 = x[2], x3 = x[3], x4 = x[4], x5 = x[5];
     const vf even_a = scaled_onto(-SQUARE_B, x2, x4), odd_a = scaled_onto(-SQUARE_B, x1, x3);
     const vf even_b = scaled_onto(-SQUARE_A, x2, x4), odd_b = scaled_onto(-SQUARE_A, x1, x3);
     x[0] = scaled_onto(-SQUARE_A, scaled_onto(-SQUARE_B, x0, x2), even_a);
-    x[step] = scaled_onto(POINT_A, odd_a, even_a);
-    x[2 * step] = scaled_onto(-POINT_A, odd_a, even_a);
-    x[3 * step] = scaled_onto(POINT_B, odd_b, even_b);
-    x[4 * step] = scaled_onto(-POINT_B, odd_b, even_b);
-    x[5 * step] = scaled_onto(-SQUARE_A, odd_a, scaled_onto(-SQUARE_B, x3, x5));
+    x[1] = scaled_onto(POINT_A, odd_a, even_a);
+    x[2] = scaled_onto(-POINT_A, odd_a, even_a);
+    x[3] = scaled_onto(POINT_B, odd_b, even_b);
+    x[4] = scaled_onto(-POINT_B, odd_b, even_b);
+    x[5] = scaled_onto(-SQUARE_A, odd_a, scaled_onto(-SQUARE_B, x3, x5));
 }
 
 /* One over the product of a point's distances from the others. Filters take these, so that tiles need not. */
-LS_INLINE void scale_points(vf *x, int64_t step)
+LS_INLINE void scale_points(vf *x)
 {
     const float a = 1 / (2 * SQUARE_A * (SQUARE_A - SQUARE_B)), b = 1 / (2 * SQUARE_B * (SQUARE_B - SQUARE_A));
     x[0] *= 1 / (SQUARE_A * SQUARE_B);
-    x[step] *= a;
-    x[2 * step] *= a;
-    x[3 * step] *= b;
-    x[4 * step] *= b;
+    x[1] *= a;
+    x[2] *= a;
+    x[3] *= b;
+    x[4] *= b;
 }
 
 /* From a polynomial's coefficients, 4 of a tile or 3 of a filter, to its values. */
-LS_INLINE void to_points(vf *x, int64_t step, int count)
+LS_INLINE void to_points(vf *x, int count)
 {
-    const vf x0 = x[0], x1 = x[step], x2 = x[2 * step], last = x[(count - 1) * step];
+    const vf x0 = x[0], x1 = x[1], x2 = x[2], last = x[count - 1];
     const vf even_a = scaled_onto(SQUARE_A, x2, x0), odd_a = count == TILE_SIDE ? scaled_onto(SQUARE_A, last, x1) : x1;
     const vf even_b = scaled_onto(SQUARE_B, x2, x0), odd_b = count == TILE_SIDE ? scaled_onto(SQUARE_B, last, x1) : x1;
-    x[step] = scaled_onto(POINT_A, odd_a, even_a);
-    x[2 * step] = scaled_onto(-POINT_A, odd_a, even_a);
-    x[3 * step] = scaled_onto(POINT_B, odd_b, even_b);
-    x[4 * step] = scaled_onto(-POINT_B, odd_b, even_b);
-    x[5 * step] = last;
+    x[1] = scaled_onto(POINT_A, odd_a, even_a);
+    x[2] = scaled_onto(-POINT_A, odd_a, even_a);
+    x[3] = scaled_onto(POINT_B, odd_b, even_b);
+    x[4] = scaled_onto(-POINT_B, odd_b, even_b);
+    x[5] = last;
     if (count != TILE_SIDE)
-        scale_points(x, step);
+        scale_points(x);
 }
 
 /* Its transpose. */
-LS_INLINE void from_points(vf *x, int64_t step, int count)
+LS_INLINE void from_points(vf *x, int count)
 {
     if (count != TILE_SIDE)
-        scale_points(x, step);
-    const vf sum_a = x[step] + x[2 * step], gap_a = x[step] - x[2 * step];
-    const vf sum_b = x[3 * step] + x[4 * step], gap_b = x[3 * step] - x[4 * step], infinity = x[5 * step];
+        scale_points(x);
+    const vf sum_a = x[1] + x[2], gap_a = x[1] - x[2];
+    const vf sum_b = x[3] + x[4], gap_b = x[3] - x[4], infinity = x[5];
     x[0] = x[0] + sum_a + sum_b;
-    x[step] = scaled_onto(POINT_B, gap_b, gap_a * POINT_A);
-    x[2 * step] =
-        scaled_onto(SQUARE_B, sum_b, count == TILE_SIDE ? sum_a * SQUARE_A : scaled_onto(SQUARE_A, sum_a, infinity));
-    x[3 * step] = scaled_onto(SQUARE_B * POINT_B, gap_b, scaled_onto(SQUARE_A * POINT_A, gap_a, infinity));
+    x[1] = scaled_onto(POINT_B, gap_b, gap_a * POINT_A);
+    x[2] = scaled_onto(SQUARE_B, sum_b, count == TILE_SIDE ? sum_a * SQUARE_A : scaled_onto(SQUARE_A, sum_a, infinity));
+    x[3] = scaled_onto(SQUARE_B * POINT_B, gap_b, scaled_onto(SQUARE_A * POINT_A, gap_a, infinity));
 }
 
 /* Where a patch lies. */
@@ -93,53 +100,63 @@ LS_INLINE bool is_within(int32_t index, int32_t count)
     return (uint32_t)index < (uint32_t)count;
 }
 
-LS_INLINE float *pixel_at(const ls_patch_args *p, patch_place at, int row, int col)
+LS_INLINE int64_t pixel_offset(const ls_patch_args *p, patch_place at, int row, int col)
 {
-    return at.image + ((int64_t)(at.top + row) * p->width + at.left + col) * p->channels;
+    return ((int64_t)(at.top + row) * p->width + at.left + col) * p->channels;
 }
 
 /* `side` is a constant: PATCH_SIDE for LS_WINOGRAD_INPUT, and TILE_SIDE for LS_WINOGRAD_OUTPUT. */
+LS_INLINE void unfold_line(vf *x, int side)
+{
+    if (side == PATCH_SIDE)
+        input_transform(x);
+    else
+        to_points(x, TILE_SIDE);
+}
+
 LS_INLINE void unfold_tile_at(const ls_patch_args *p, int side, patch_place at, float *patch, int64_t channel,
                               int64_t left)
 {
-    vf x[PATCH_SIDE * PATCH_SIDE];
-    UNROLLED
-    for (int r = 0; r < side; r++) {
+    const int64_t channels = p->channels;
+    vf x[PATCH_SIDE][PATCH_SIDE];
+    FOR_LINES (r, side) {
+        const int32_t width = is_within(at.top + r, p->height) ? p->width : 0;
+        const int64_t first = pixel_offset(p, at, r, 0) + channel;
+        vf line[PATCH_SIDE];
         UNROLLED
         for (int c = 0; c < side; c++)
-            x[r * PATCH_SIDE + c] = is_within(at.top + r, p->height) && is_within(at.left + c, p->width)
-                                        ? vf_get(pixel_at(p, at, r, c) + channel, left)
-                                        : vf_set(0);
-        if (side == PATCH_SIDE)
-            input_transform(&x[r * PATCH_SIDE], 1);
-        else
-            to_points(&x[r * PATCH_SIDE], 1, TILE_SIDE);
+            line[c] = __builtin_expect(is_within(at.left + c, width), 1) ? vf_get(at.image + first + c * channels, left)
+                                                                         : vf_set(0);
+        unfold_line(line, side);
+        UNROLLED
+        for (int c = 0; c < PATCH_SIDE; c++)
+            x[c][r] = line[c];
     }
-    UNROLLED
-    for (int c = 0; c < PATCH_SIDE; c++) {
-        if (side == PATCH_SIDE)
-            input_transform(x + c, PATCH_SIDE);
-        else
-            to_points(x + c, PATCH_SIDE, TILE_SIDE);
+    FOR_LINES (c, PATCH_SIDE) {
+        vf line[PATCH_SIDE];
+        UNROLLED
+        for (int r = 0; r < side; r++)
+            line[r] = x[c][r];
+        unfold_line(line, side);
         UNROLLED
         for (int r = 0; r < PATCH_SIDE; r++)
-            vf_put(patch + (int64_t)(r * PATCH_SIDE + c) * p->channels + channel, x[r * PATCH_SIDE + c], left);
+            vf_put(patch + (r * PATCH_SIDE + c) * channels + channel, line[r], left);
     }
 }
 
-/* Leaves `count` x `count` values at the top left of x. */
-LS_INLINE void from_positions(vf *x, int count, const float *positions, int64_t channels, int64_t left)
+/* The half of a way back that goes along the rows. Each column of x is then ready for `from_points`. */
+LS_INLINE void from_rows(vf x[TILE_SIDE][PATCH_SIDE], int count, const float *positions, int64_t channels, int64_t left)
 {
-    UNROLLED
-    for (int r = 0; r < PATCH_SIDE; r++) {
+    FOR_LINES (r, PATCH_SIDE) {
+        vf line[PATCH_SIDE];
         UNROLLED
         for (int c = 0; c < PATCH_SIDE; c++)
-            x[r * PATCH_SIDE + c] = vf_get(positions + (r * PATCH_SIDE + c) * channels, left);
-        from_points(&x[r * PATCH_SIDE], 1, count);
+            line[c] = vf_get(positions + (r * PATCH_SIDE + c) * channels, left);
+        from_points(line, count);
+        UNROLLED
+        for (int c = 0; c < count; c++)
+            x[c][r] = line[c];
     }
-    UNROLLED
-    for (int c = 0; c < count; c++)
-        from_points(x + c, PATCH_SIDE, count);
 }
 
 LS_INLINE void put_pixel(const ls_patch_args *p, float *pixel, vf value, int64_t left)
@@ -149,15 +166,29 @@ LS_INLINE void put_pixel(const ls_patch_args *p, float *pixel, vf value, int64_t
 
 LS_INLINE void fold_tile_at(const ls_patch_args *p, patch_place at, const float *patch, int64_t channel, int64_t left)
 {
-    vf x[PATCH_SIDE * PATCH_SIDE];
-    from_positions(x, TILE_SIDE, patch + channel, p->channels, left);
-    UNROLLED
-    for (int r = 0; r < TILE_SIDE; r++) {
+    vf x[TILE_SIDE][PATCH_SIDE];
+    from_rows(x, TILE_SIDE, patch + channel, p->channels, left);
+    FOR_LINES (c, TILE_SIDE) {
+        const int32_t height = at.left + c < p->width ? p->height - at.top : 0;
+        vf line[PATCH_SIDE];
         UNROLLED
-        for (int c = 0; c < TILE_SIDE; c++)
-            if (at.top + r < p->height && at.left + c < p->width)
-                put_pixel(p, pixel_at(p, at, r, c) + channel, x[r * PATCH_SIDE + c], left);
+        for (int r = 0; r < PATCH_SIDE; r++)
+            line[r] = x[c][r];
+        from_points(line, TILE_SIDE);
+        UNROLLED
+        for (int r = 0; r < TILE_SIDE; r++)
+            if (__builtin_expect(r < height, 1))
+                put_pixel(p, at.image + pixel_offset(p, at, r, c) + channel, line[r], left);
     }
+}
+
+/* Leaves the gradient of the tap in row r and column c in x[c][r]. */
+LS_INLINE void filter_from_positions(vf x[TILE_SIDE][PATCH_SIDE], const float *positions, int64_t channels,
+                                     int64_t left)
+{
+    from_rows(x, 3, positions, channels, left);
+    FOR_LINES (c, 3)
+        from_points(x[c], 3);
 }
 
 /* The windows that hold a pixel: the first one's copy of it, and how many there are down and across. */
@@ -219,19 +250,22 @@ LS_INLINE void pack_filter_at(const ls_pack_filters *p, float *out, int64_t k, i
         for (int t = 0; t < 9; t++)
             taps[t][lane] = lane < left ? p->weights[9 * filter + t] : 0;
     }
-    vf x[PATCH_SIDE * PATCH_SIDE];
-    UNROLLED
-    for (int r = 0; r < 3; r++) {
+    vf x[PATCH_SIDE][3];
+    FOR_LINES (r, 3) {
+        vf line[PATCH_SIDE];
         UNROLLED
         for (int c = 0; c < 3; c++)
-            x[r * PATCH_SIDE + c] = p->backward ? vf_load(taps[8 - 3 * r - c]) : vf_load(taps[3 * r + c]);
-        to_points(&x[r * PATCH_SIDE], 1, 3);
+            line[c] = p->backward ? vf_load(taps[8 - 3 * r - c]) : vf_load(taps[3 * r + c]);
+        to_points(line, 3);
+        UNROLLED
+        for (int c = 0; c < PATCH_SIDE; c++)
+            x[c][r] = line[c];
     }
-    UNROLLED
-    for (int c = 0; c < PATCH_SIDE; c++) {
-        to_points(x + c, PATCH_SIDE, 3);
+    FOR_LINES (c, PATCH_SIDE) {
+        vf line[PATCH_SIDE] = {x[c][0], x[c][1], x[c][2]};
+        to_points(line, 3);
         UNROLLED
         for (int r = 0; r < PATCH_SIDE; r++)
-            vf_store(out + (r * PATCH_SIDE + c) * p->plane, left > 0 ? x[r * PATCH_SIDE + c] : vf_set(0));
+            vf_store(out + (r * PATCH_SIDE + c) * p->plane, left > 0 ? line[r] : vf_set(0));
     }
 }

@@ -1,10 +1,9 @@
-/* Convolutions as ops: against the textbook's sums in double, and alike however the work is cut up. */
+/* Convolutions as ops: against the textbook's sums and finite differences, and alike however the work is cut. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "gradient_check.h"
 #include "ops/tape.h"
-#include "support.h"
 
 enum { SAMPLES = 5, GRAIN = 2 };
 #define SCALE 0x1p36F
@@ -93,25 +92,36 @@ static outcome run(const ls_kernels *kernels, int64_t micro_batch, bool adding)
     return out;
 }
 
-static void textbook(double *y, double *dx, double *dw)
+/* Adds to y for one image, and with `dy` to the gradients. */
+static void textbook(ls_conv_spec s, const double *x, const double *w, double *y, const double *dy, double *dx,
+                     double *dw)
 {
-    const ls_conv_spec s = now.spec;
     const int64_t across = ls_ceil_div(s.width, s.stride), taps = s.kernel * s.kernel;
-    for (int64_t at = 0; at < SAMPLES * now.y_size; at++)
+    for (int64_t at = 0; at < ls_ceil_div(s.height, s.stride) * across * s.outputs; at++)
         for (int64_t tap = 0; tap < taps; tap++) {
-            const int64_t pixel = at % now.y_size / s.outputs;
+            const int64_t pixel = at / s.outputs;
             const int64_t row = pixel / across * s.stride + tap / s.kernel - s.kernel / 2;
             const int64_t col = pixel % across * s.stride + tap % s.kernel - s.kernel / 2;
-            int64_t from = at / now.y_size * now.x_size + (row * s.width + col) * s.inputs;
+            int64_t from = (row * s.width + col) * s.inputs;
             int64_t weight = at % s.outputs * s.inputs * taps + tap;
             if (row < 0 || row >= s.height || col < 0 || col >= s.width)
                 continue;
             for (int64_t i = 0; i < s.inputs; i++, from++, weight += taps) {
-                y[at] += (double)now.x[from] * now.w[weight];
-                dx[from] += (double)now.dy[at] * now.w[weight];
-                dw[weight] += (double)now.dy[at] * now.x[from];
+                y[at] += x[from] * w[weight];
+                if (dy) {
+                    dx[from] += dy[at] * w[weight];
+                    dw[weight] += dy[at] * x[from];
+                }
             }
         }
+}
+
+static double *doubles(const float *values, int64_t count)
+{
+    double *out = ls_arena_take(&now.arena, count * (int64_t)sizeof *out);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = values ? values[i] : 0;
+    return out;
 }
 
 static double error_of(const double *wanted, const float *floats, const double *units, int64_t count)
@@ -143,9 +153,10 @@ static void all_three_passes_match_the_textbook(void **state)
     FOR_EACH (layer, layers) {
         draw(*layer);
         const int64_t x_size = SAMPLES * now.x_size, y_size = SAMPLES * now.y_size;
-        double *y = ls_arena_zeroed(&now.arena, (y_size + x_size + now.weights) * (int64_t)sizeof(double));
-        double *dx = y + y_size, *dw = dx + x_size;
-        textbook(y, dx, dw);
+        const double *x = doubles(now.x, x_size), *dy = doubles(now.dy, y_size), *w = doubles(now.w, now.weights);
+        double *y = doubles(NULL, y_size), *dx = doubles(NULL, x_size), *dw = doubles(NULL, now.weights);
+        for (int64_t s = 0; s < SAMPLES; s++)
+            textbook(*layer, x + s * now.x_size, w, y + s * now.y_size, dy + s * now.y_size, dx + s * now.x_size, dw);
         const outcome out = run(fastest(), SAMPLES, false);
         const double errors[] = {error_of(y, out.y, NULL, y_size), error_of(dx, out.dx, NULL, x_size),
                                  error_of(dw, NULL, out.units, now.weights)};
@@ -169,6 +180,57 @@ static void the_cuts_change_no_bit(void **state)
         assert_memory_equal(whole.dx, cut.dx, SAMPLES * now.x_size * sizeof(float));
         assert_memory_equal(whole.units, cut.units, now.weights * sizeof(double));
     }
+}
+
+/* A stem, and then a block whose two branches both add to its gradient. */
+enum { STEM, WINOGRAD, SHORTCUT, LAYERS, PIXELS = 4 * 5, WIDE = 8, NARROW = 3 };
+static const ls_conv_spec network[LAYERS] = {
+    {"stem", 2, WIDE, 3, 2, 7, 10}, {"winograd", WIDE, NARROW, 3, 1, 4, 5}, {"shortcut", WIDE, NARROW, 1, 1, 4, 5}};
+
+static void forward(ls_tape *tape, const void *self)
+{
+    const ls_conv *const *layer = self;
+    ls_tensor *image = ls_input(tape, (ls_lengths){.each = network->height * network->width}, network->inputs, fill);
+    ls_tensor *x = ls_convolve(tape, image, layer[STEM]), *shortcut = ls_convolve(tape, x, layer[SHORTCUT]);
+    ls_tensor *y = ls_activate(tape, ls_add(tape, ls_convolve(tape, x, layer[WINOGRAD]), shortcut), LS_TANH);
+    ls_loss(tape, ls_dot(tape, y, y));
+}
+
+static double loss(const weights *w)
+{
+    const double *images = doubles(now.x, SAMPLES * now.x_size);
+    double total = 0;
+    for (int64_t s = 0; s < SAMPLES; s++) {
+        double x[PIXELS * WIDE] = {0}, y[PIXELS * NARROW] = {0};
+        textbook(network[STEM], images + s * now.x_size, weight_named(w, "stem.weight"), x, NULL, NULL, NULL);
+        textbook(network[WINOGRAD], x, weight_named(w, "winograd.weight"), y, NULL, NULL, NULL);
+        textbook(network[SHORTCUT], x, weight_named(w, "shortcut.weight"), y, NULL, NULL, NULL);
+        FOR_EACH (value, y)
+            total += pow(tanh(*value), 2);
+    }
+    return total / SAMPLES;
+}
+
+static ls_status load(void *self, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
+{
+    *data = (ls_dataset){.samples = {SAMPLES}, .grain = GRAIN};
+    return LS_OK;
+}
+
+static ls_status build(void *self, const ls_settings *settings, const ls_assets *assets, ls_model *model)
+{
+    for (int i = 0; i < LAYERS; i++)
+        ((const ls_conv **)self)[i] = ls_conv_layer(model, network[i]);
+    ls_stage(model, (ls_stage_spec){forward});
+    return LS_OK;
+}
+
+static void a_network_matches_finite_differences(void **state)
+{
+    static const ls_setting no_settings[] = {{0}};
+    static const ls_recipe recipe = {"convolutions", "", no_settings, LAYERS * sizeof(void *), load, build};
+    draw(network[STEM]);
+    check_gradient(&recipe, "", loss);
     ls_arena_free(&now.arena);
 }
 
@@ -177,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(all_three_passes_match_the_textbook),
         cmocka_unit_test(the_cuts_change_no_bit),
+        cmocka_unit_test(a_network_matches_finite_differences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

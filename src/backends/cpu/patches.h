@@ -18,6 +18,23 @@
         }                                                                                                              \
     } while (0)
 
+LS_INLINE void fetch_floats(const float *p, int64_t count)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i += LINE_FLOATS)
+        __builtin_prefetch(p + i, 0, 2);
+}
+
+/* A processor cannot follow 36 streams. So each vector's turn fetches a part of the next patch, and of the pixels of
+ * the next row of tiles, in the order of memory. */
+LS_INLINE void fetch_ahead(const ls_patch_args *p, int side, patch_place at, const float *patch, int64_t channel)
+{
+    at.left = (at.left + (side - TILE_SIDE) / 2) * TILE_SIDE;
+    fetch_floats(at.image + pixel_offset(p, at, side, 0) + channel * TILE_SIDE * TILE_SIDE,
+                 TILE_SIDE * TILE_SIDE * LANES);
+    fetch_floats(patch + p->patch_stride + channel * LS_WINOGRAD_POSITIONS, LS_WINOGRAD_POSITIONS * LANES);
+}
+
 /* Each row of a window is one run of the image, with zeros at either end. */
 static void unfold_windows(const void *args, int64_t begin, int64_t end, void *scratch)
 {
@@ -27,11 +44,14 @@ static void unfold_windows(const void *args, int64_t begin, int64_t end, void *s
         const patch_place at = place_of(&p, i);
         const int64_t from = ls_max(-at.left, 0), to = ls_min(p.kernel, p.width - at.left);
         float *patch = p.patches + i * p.patch_stride;
+        for (int r = 0; r < ls_min(p.kernel, p.stride); r++) /* what is new in the window further down */
+            fetch_floats(at.image + pixel_offset(&p, at, p.kernel - 1 - r + 2 * p.stride, 0),
+                         ls_min(p.kernel, p.stride) * p.channels);
         if (to - from < p.kernel || at.top < 0 || at.top + p.kernel > p.height)
             memset(patch, 0, (size_t)(p.kernel * run) * sizeof(float));
         for (int r = 0; r < p.kernel; r++)
             if (is_within(at.top + r, p.height))
-                memcpy(patch + r * run + from * p.channels, pixel_at(&p, at, r, (int)from),
+                memcpy(patch + r * run + from * p.channels, at.image + pixel_offset(&p, at, r, (int)from),
                        (size_t)((to - from) * p.channels) * sizeof(float));
     }
 }
@@ -40,7 +60,9 @@ LS_INLINE void unfold_tiles(const ls_patch_args p, int side, int64_t begin, int6
 {
     for (int64_t i = begin; i < end; i++) {
         const patch_place at = place_of(&p, i);
-        FOR_VECTORS(c, left, p.channels, unfold_tile_at(&p, side, at, p.patches + i * p.patch_stride, c, left));
+        float *patch = p.patches + i * p.patch_stride;
+        FOR_VECTORS(c, left, p.channels,
+                    (fetch_ahead(&p, side, at, patch, c), unfold_tile_at(&p, side, at, patch, c, left)));
     }
 }
 
@@ -65,7 +87,9 @@ static void fold_tiles(const void *args, int64_t begin, int64_t end, void *scrat
     const ls_patch_args p = *(const ls_patch_args *)args;
     for (int64_t i = begin; i < end; i++) {
         const patch_place at = place_of(&p, i);
-        FOR_VECTORS(c, left, p.channels, fold_tile_at(&p, at, p.patches + i * p.patch_stride, c, left));
+        float *patch = p.patches + i * p.patch_stride;
+        FOR_VECTORS(c, left, p.channels,
+                    (fetch_ahead(&p, TILE_SIDE, at, patch, c), fold_tile_at(&p, at, patch, c, left)));
     }
 }
 
@@ -121,6 +145,9 @@ static void product_at_positions(const void *args, int64_t begin, int64_t end, v
                     job.a = m.a + row * m.a_stride + position * m.depth + k;
                     job.addend = k ? job.out : NULL;
                     job.ahead = job.b + (fetched < job.depth * TILE_COLS ? m.depth * TILE_COLS + fetched : 0);
+                    for (int64_t r = 0; col < m.depth && r < height;
+                         r++) /* the next position's A, a part with each panel */
+                        __builtin_prefetch(job.a + r * m.a_stride + m.depth + col, 0, 2);
                     product_tile_of(&job, height);
                     row += height;
                 }
@@ -143,9 +170,13 @@ LS_INLINE void gradient_panel(const ls_patch_gradient *g, int vectors, int64_t r
         UNROLLED
         for (int r = 0; r < TILE_ROWS; r++)
             __builtin_prefetch(total + r * stride, 1, 3);
+        /* Four tiles fetch the next panel of x, and the next four a line of each row of dy at the next position. */
+        const int64_t turn = top / TILE_ROWS;
+        const float *ahead =
+            turn & 4 ? dy + g->dy_cols + col + turn % 4 * g->dy_stride : x + TILE_COLS + turn % 4 * stride;
         tile t;
-        strided_chains(&t, TILE_ROWS, vectors, dy + top, 1, g->dy_stride, x, stride, depth,
-                       x + TILE_COLS + top / TILE_ROWS % 4 * stride, 4 * stride);
+        strided_chains(&t, TILE_ROWS, vectors, dy + top, 1, g->dy_stride, x, stride, depth, ahead,
+                       4 * (turn & 4 ? g->dy_stride : stride));
         const bool adding = g->continues || row;
         const int64_t rows = g->outputs - top, cols = g->cols - col;
         UNROLLED
@@ -188,14 +219,17 @@ typedef struct filter_scratch {
 } filter_scratch;
 
 /* The terms of some of an output's filters, in the order of the weights. */
-static void filter_terms(const ls_filters f, const float *total, int64_t inputs, filter_scratch *scratch)
+static void filter_terms(const ls_filters f, const float *total, int64_t inputs, const double *units,
+                         const float *ahead, filter_scratch *scratch)
 {
     for (int64_t i = 0; f.winograd && i < inputs; i += LANES) {
-        vf x[PATCH_SIDE * PATCH_SIDE];
-        from_positions(x, 3, total + i, f.inputs, inputs - i);
+        fetch_floats((const float *)(units + 9 * i), 2 * 9 * LANES);
+        fetch_floats(ahead + i * LS_WINOGRAD_POSITIONS, LS_WINOGRAD_POSITIONS * LANES);
+        vf x[TILE_SIDE][PATCH_SIDE];
+        filter_from_positions(x, total + i, f.inputs, inputs - i);
         UNROLLED
         for (int t = 0; t < 9; t++)
-            vf_store(scratch->by_tap[t] + i, x[t / 3 * PATCH_SIDE + t % 3]);
+            vf_store(scratch->by_tap[t] + i, x[t % 3][t / 3]);
     }
     for (int64_t t = 0; t < f.taps; t++) {
         const float *tap = f.winograd ? scratch->by_tap[t] : total + t * f.inputs;
@@ -217,7 +251,8 @@ static void tally_outputs(const void *args, int64_t begin, int64_t end, void *me
         for (int64_t input = 0; input < t.filters.inputs; input += TALLIED_INPUTS) {
             const int64_t inputs = ls_min(TALLIED_INPUTS, t.filters.inputs - input), count = inputs * t.filters.taps;
             double *units = t.sum->units + (t.first + output) * width + input * t.filters.taps;
-            filter_terms(t.filters, t.total + output * t.total_stride + input, inputs, scratch);
+            filter_terms(t.filters, t.total + output * t.total_stride + input, inputs, units,
+                         t.total + (output + 1) * t.total_stride + input * LS_WINOGRAD_POSITIONS, scratch);
             hold_row(&turn, t.first + output);
             for (int64_t i = 0; i < count; i += LANES)
                 tally_straight(units + i, vf_get(scratch->by_input + i, count - i), scale, &largest, count - i);

@@ -11,7 +11,7 @@ struct unfold_window_cell : ls_patch_args {
         const patch_place at = place_of(this, patch);
         const int tap = (int)col / channels, r = tap / kernel, c = tap % kernel;
         const bool inside = is_within(at.top + r, height) && is_within(at.left + c, width);
-        patches[patch * patch_stride + col] = inside ? pixel_at(this, at, r, c)[(int)col % channels] : 0;
+        patches[patch * patch_stride + col] = inside ? at.image[pixel_offset(this, at, r, c) + (int)col % channels] : 0;
     }
 };
 
@@ -158,11 +158,11 @@ struct tally_filter_cell {
             largest = vu_max(largest, vf_magnitude_bits(term));
         };
         if (f.winograd) {
-            float x[LS_WINOGRAD_POSITIONS];
-            from_positions(x, 3, own, f.inputs, 1);
+            float x[TILE_SIDE][PATCH_SIDE];
+            filter_from_positions(x, own, f.inputs, 1);
             UNROLLED
             for (int tap = 0; tap < 9; tap++)
-                add(tap, x[tap / 3 * PATCH_SIDE + tap % 3]);
+                add(tap, x[tap % 3][tap / 3]);
         } else {
             for (int tap = 0; tap < f.taps; tap++)
                 add(tap, own[(int64_t)tap * f.inputs]);
