@@ -20,6 +20,7 @@ FORBIDDEN = {
 }
 HOT = ["matmul_kernel", "weight_gradient_kernel", "lstm_forward", "lstm_backward", "attention", "norm_warp", "mix_cell"]
 HOT += ["batch_norm_cell", "max_pool_cell"]
+HOT += ["patch_gradient_kernel", "fold_tile_cell", "pack_filter_cell", "tally_filter_cell"]
 
 
 def dump(cuobjdump: str, option: str, file: str) -> str:

@@ -153,6 +153,7 @@ typedef struct careless {
     ls_dense norm;
     int metric;
     const ls_batch_norm_layer *batch_norm;
+    const ls_conv *conv;
 } careless;
 
 static void fill_zeros(const void *self, const ls_sample *sample, int32_t *ids)
@@ -248,6 +249,10 @@ static void slip_with_ops(ls_tape *tape, const void *self)
          ls_residual_norm(tape, x, thin, (ls_residual_spec){.norm = c->norm, .epsilon = 1}));
     SLIP("ls_residual_norm takes a probability", ls_residual_norm(tape, x, x, (ls_residual_spec){.dropout = 1}));
     SLIP("ls_residual_norm was given NULL", ls_residual_norm(tape, x, x, (ls_residual_spec){.epsilon = 1}));
+    SLIP("ls_convolve needs a tensor of values", ls_convolve(tape, ids, c->conv));
+    SLIP("ls_convolve was given NULL", ls_convolve(tape, x, NULL));
+    SLIP("for conv.weight, each sample needs 1 x 2 rows of 4 columns", ls_convolve(tape, thin, c->conv));
+    SLIP("for conv.weight, each sample needs 1 x 2 rows of 4 columns", ls_convolve(tape, one, c->conv));
     SLIP("ls_batch_norm needs a tensor of values", ls_batch_norm(tape, ids, c->batch_norm));
     SLIP("ls_batch_norm was given NULL", ls_batch_norm(tape, x, NULL));
     SLIP("the input has 3 columns, but batch.weight has 4", ls_batch_norm(tape, thin, c->batch_norm));
@@ -323,6 +328,13 @@ static ls_status slip_with_phases(void *self, const ls_settings *settings, const
     c->table = ls_weight(model, "table", WIDTH, WIDTH, (ls_init){LS_UNIFORM, 1});
     c->narrow = ls_weight(model, "narrow", 2, WIDTH - 1, (ls_init){LS_UNIFORM, 1});
     c->norm = ls_norm_layer(model, "norm", WIDTH);
+    c->conv = ls_conv_layer(model, (ls_conv_spec){"conv", WIDTH, 1, 3, 1, 1, 2});
+    SLIP("needs a name", ls_conv_layer(model, (ls_conv_spec){NULL, 1, 1, 1, 1, 1, 1}));
+    SLIP("a kernel of 1, 3, 5 or 7", ls_conv_layer(model, (ls_conv_spec){"other", 1, 1, 2, 1, 1, 1}));
+    SLIP("a stride of 1 or 2", ls_conv_layer(model, (ls_conv_spec){"other", 1, 1, 3, 0, 1, 1}));
+    SLIP("from 1 to 16384", ls_conv_layer(model, (ls_conv_spec){"other", 1, 1, 3, 1}));
+    SLIP("from 1 to 16384", ls_conv_layer(model, (ls_conv_spec){"other", INT64_MAX, 1, 3, 1, 1, 1}));
+    SLIP("a tensor holds from 1 to 2^31 - 1", ls_conv_layer(model, (ls_conv_spec){"other", 16384, 16384, 3, 1, 1, 1}));
     c->batch_norm = ls_batch_norm_new(model, "batch", WIDTH);
     SLIP("two weights are named batch.running_mean", ls_batch_norm_with(model, "batch", c->norm));
     SLIP("a weight and a bias of one length", ls_batch_norm_with(model, "other", (ls_dense){c->table, c->table}));
