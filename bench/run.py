@@ -2,7 +2,7 @@
 
 python bench/run.py BUILD [PART...]
 
-The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, planner, slow-worker.
+The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, planner, slow-worker.
 """
 
 import os
@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import lamp
+import simclr
 from planner import Planner
 from recommenders import Recommenders
 from support import MPIRUN, PEER, pytorch, side_by_side, table
@@ -158,6 +159,7 @@ def main() -> None:
         parts |= {"recommenders": lambda: recommenders.steps(bench.peak), "evaluation": recommenders.evaluation}
         parts["lamp"] = lambda: lamp.steps(bench.build, bench.scratch, bench.peak)
         parts["loading"] = lambda: lamp.loading(bench.build, bench.scratch)
+        parts["simclr"] = lambda: simclr.steps(bench.build, bench.scratch, bench.peak)
         planner = Planner(bench.build, bench.scratch, bench.text)
         parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
         for name in sys.argv[2:] or parts:
