@@ -1,4 +1,6 @@
 /* Samples come onto the tape. */
+#include <stdatomic.h>
+
 #include "base/machine.h"
 #include "ops/tape.h"
 
@@ -34,6 +36,47 @@ void ls_input_fail(void)
     fill_failed = true;
 }
 
+typedef struct filling {
+    ls_tape *tape;
+    const ls_request *request;
+    const ls_groups *samples;
+    float *host;
+    atomic_bool failed;
+} filling;
+
+static void fill_samples(filling *f, int64_t begin, int64_t end)
+{
+    ls_cursor cursor = ls_tape_cursor(f->tape);
+    fill_failed = false;
+    for (int64_t s = begin; s < end && !fill_failed; s++)
+        f->request->values(f->tape->pass->self, ls_cursor_at(&cursor, s),
+                           f->host + f->samples->offsets[s] * f->request->cols);
+    if (fill_failed && !atomic_exchange(&f->failed, true))
+        ls_first_error_keep(&f->tape->error, LS_FAILED);
+}
+
+static void fill_later_sample(void *context, int64_t index, int thread)
+{
+    fill_samples(context, index + 1, index + 2);
+}
+
+/* If the first sample took long, as an image does, the others are shared among the device's threads. */
+static bool fill_values(filling *f)
+{
+    const double slow_sample = 10e-6, slow_batch = 200e-6, start = ls_now();
+    const int64_t count = f->samples->count;
+    ls_team *team = f->tape->device->team;
+    fill_samples(f, 0, ls_min(count, 1));
+    const double seconds = ls_now() - start;
+    if (f->failed)
+        return false;
+    if (team && count > 2 && seconds > slow_sample && seconds * (double)count > slow_batch)
+        ls_team_run(team, count - 1, fill_later_sample, f);
+    else
+        fill_samples(f, 1, count);
+    return !f->failed;
+}
+
 /* Floats and ids have one size. */
 static ls_tensor *load(ls_tape *tape, const ls_request *request)
 {
@@ -51,13 +94,8 @@ static ls_tensor *load(ls_tape *tape, const ls_request *request)
     const ls_groups samples = rows->samples;
     for (int64_t s = 0; request->ids && s < samples.count; s++)
         request->ids(self, ls_cursor_at(&cursor, s), (int32_t *)host + samples.offsets[s]);
-    fill_failed = false;
-    for (int64_t s = 0; !request->ids && s < samples.count && !fill_failed; s++)
-        request->values(self, ls_cursor_at(&cursor, s), (float *)host + samples.offsets[s] * x->cols);
-    if (fill_failed) {
-        ls_first_error_keep(&tape->error, LS_FAILED);
+    if (!request->ids && !fill_values(&(filling){tape, request, &samples, host}))
         return NULL;
-    }
     if (request->ids)
         note_extremes(x, count);
     ls_upload(tape->device, values, host, count * (int64_t)sizeof(float));

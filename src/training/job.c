@@ -10,7 +10,7 @@
 
 /* Training holds a weight, its best and two packed copies and, unless it is a buffer, its gradient, two moments and an
  * 8-byte sum. */
-enum { TRAINING_BYTES = 36, BUFFER_BYTES = 16, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32 };
+enum { TRAINING_BYTES = 36, BUFFER_BYTES = 16, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32, MOST_INPUT_THREADS = 32 };
 
 void ls_say(const ls_settings *settings, const char *format, ...)
 {
@@ -162,6 +162,10 @@ static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
     LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
                                                          shares_card, job->training, job->samples, job->demand.grain,
                                                          ls_largest_batch(&job->sampler, LS_TRAIN)}));
+    /* A card's share of the host's cores makes its inputs, where one thread could not keep up. */
+    const int64_t input_threads = ls_min(job->limits.cpus / ls_max(job->local_ranks, 1), MOST_INPUT_THREADS);
+    if (card && input_threads > 1)
+        LS_TRY(ls_team_new(&job->engine.gpu.team, (int)input_threads, false));
     const int64_t held_out =
         ls_max(ls_largest_batch(&job->sampler, LS_VALID), ls_largest_batch(&job->sampler, LS_TEST));
     LS_TRY(ls_carried_open(&job->held_out_state, &job->engine.memory, job->model, held_out));
