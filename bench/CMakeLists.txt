@@ -7,3 +7,6 @@ endif()
 
 add_executable(bench-gpu-kernels gpu_kernels.c)
 target_link_libraries(bench-gpu-kernels PRIVATE engine kernels cards)
+
+add_executable(bench-augmentation EXCLUDE_FROM_ALL augmentation.c)
+target_link_libraries(bench-augmentation PRIVATE engine kernels cards)

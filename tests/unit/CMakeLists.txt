@@ -46,6 +46,10 @@ foreach(name random units placement shares search sampler team arena values cata
     add_unit_test(${name})
 endforeach()
 
+add_unit_test(images jpeg_writer.c)
+add_executable(image-tool image_tool.c jpeg_writer.c)
+target_link_libraries(image-tool PRIVATE engine kernels cards)
+
 if(NOT CMAKE_CROSSCOMPILING)
     pkg_check_modules(MPFR QUIET IMPORTED_TARGET mpfr)
 endif()
@@ -75,7 +79,7 @@ endfunction()
 foreach(order forward reverse shuffled)
     add_simulated_test(kernels kernels-${order} STAND_IN_ORDER=${order} --only-cards)
 endforeach()
-foreach(name gradient op_gradients contrast phases batch_norm ranking labels units misuse)
+foreach(name gradient op_gradients contrast phases batch_norm ranking labels units misuse images)
     add_simulated_test(${name} ${name} STAND_IN_ORDER=shuffled)
 endforeach()
 

@@ -48,14 +48,15 @@ INLINE colours blend(ints base, colours c, float factor)
                      blend_level(from, c.blue, factor)};
 }
 
-INLINE colours from_hsv(ints hue, ints saturation, ints value)
+INLINE colours from_hsv(colours hsv, int32_t hue_shift)
 {
+    const ints hue = (hsv.red + hue_shift) & 255, saturation = hsv.green, value = hsv.blue;
     const floats sixths = AS(floats, hue) * 6, depth = AS(floats, saturation) / 255;
     const ints sector = AS(ints, (sixths + 0.5F) * (1.0F / 255));
     const floats part = (sixths - AS(floats, sector) * 255) / 255;
     const ints odd = (sector & 1) == 1;
     const doubles top = AS(doubles, value), deep = AS(doubles, depth);
-    const ints low = AS(ints, top * (1 - deep) + 0.5);
+    const ints low = AS(ints, AS(floats, value) * (1 - depth) + 0.5F);
     const ints middle = pick(odd, AS(ints, top * (1 - AS(doubles, depth * part)) + 0.5),
                              AS(ints, top * (1 - deep * (1 - AS(doubles, part))) + 0.5));
     /* Sector 6, which only a hue of 255 is in, is sector 0. */
@@ -65,7 +66,8 @@ INLINE colours from_hsv(ints hue, ints saturation, ints value)
                      pick(d | e, value, pick(c | f, middle, low))};
 }
 
-INLINE colours turn_hue(colours c, int32_t shift)
+/* Hue, saturation and value take the places of red, green and blue. */
+INLINE colours to_hsv(colours c)
 {
     const ints greener = c.green > c.red, higher = pick(greener, c.green, c.red), lower = pick(greener, c.red, c.green);
     const ints bluest = c.blue > higher, greenest = greener & ~bluest;
@@ -79,7 +81,7 @@ INLINE colours turn_hue(colours c, int32_t shift)
     const doubles turns = AS(doubles, sixths) / 6 + 1;
     const ints hue = AS(ints, AS(doubles, AS(floats, turns - AS(doubles, AS(ints, turns)))) * 255);
     const ints saturation = AS(ints, AS(doubles, range / AS(floats, most - (most == 0))) * 255);
-    return from_hsv((hue + shift) & 255, saturation, most);
+    return (colours){hue, saturation, most};
 }
 
 /* The pixels past a row's last add nothing: no step before the contrast's lights up a black pixel. */
@@ -97,16 +99,19 @@ static int32_t mean_luma(ls_pixels canvas)
     return (int32_t)((2 * total + count) / (2 * count));
 }
 
-/* Brightness and contrast blend with `base`. */
+/* Brightness and contrast blend with `base`. The hue has two loops: one would be too long for a CPU to overlap turns.
+ */
 static void change(ls_pixels part, image_jitter step, float amount, int32_t base)
 {
-    for (int64_t y = 0; y < part.height; y++)
-        for (int64_t x = 0; x < part.width; x += IMAGE_LANES) {
-            uint8_t *at = ls_pixel_at(part, x, y);
-            const colours c = load(at);
-            store(at, step == IMAGE_HUE ? turn_hue(c, (int32_t)amount)
-                                        : blend(step == IMAGE_SATURATION ? luma(c) : (ints){0} + base, c, amount));
-        }
+    for (int64_t y = 0; y < part.height; y++) {
+        uint8_t *const row = ls_pixel_at(part, 0, y), *const end = row + 4 * part.width;
+        for (uint8_t *at = row; step == IMAGE_HUE && at < end; at += sizeof(ints))
+            store(at, to_hsv(load(at)));
+        for (uint8_t *at = row; step == IMAGE_HUE && at < end; at += sizeof(ints))
+            store(at, from_hsv(load(at), (int32_t)amount));
+        for (uint8_t *at = row; step != IMAGE_HUE && at < end; at += sizeof(ints))
+            store(at, blend(step == IMAGE_SATURATION ? luma(load(at)) : (ints){0} + base, load(at), amount));
+    }
 }
 
 void image_recolour(ls_pixels canvas, ls_box needed, const image_draws *draws)

@@ -136,19 +136,25 @@ static int split_of(const listing *s, const image_entry *entry)
     return NO_SPLIT;
 }
 
-/* Gives how deep the classes' folders lie. */
-static int assign_splits(const listing *s)
+/* With no held-out folder beside it, "train" may be one class among others, as in a set of vehicles. */
+static bool has_splits(const listing *s)
+{
+    const image_store *store = s->l->data->store;
+    int64_t training = 0, held_out = 0, nested = 0, others = 0;
+    for (const image_entry *entry = store->entries; entry < store->entries + store->count; entry++) {
+        const int split = split_of(s, entry);
+        training += split == LS_TRAIN;
+        held_out += split > LS_TRAIN;
+        nested += split == LS_TRAIN && *folder_of(s, entry, 1).text;
+        others += split == NO_SPLIT && *folder_of(s, entry, 0).text;
+    }
+    return training && (held_out || (nested && !others));
+}
+
+static void assign_splits(const listing *s)
 {
     image_store *store = s->l->data->store;
-    int64_t first = 0, kept = 0;
-    while (first < store->count && split_of(s, &store->entries[first]) != LS_TRAIN)
-        first++;
-    int64_t held_out = 0;
-    for (int64_t i = 0; i < store->count; i++)
-        held_out += split_of(s, &store->entries[i]) > LS_TRAIN;
-    /* Without a held-out folder, "train" may be one class among others, as in a set of vehicles. */
-    if (first == store->count || (!held_out && !*folder_of(s, &store->entries[first], 1).text))
-        return 0;
+    int64_t kept = 0;
     omission outside = {0};
     for (int64_t i = 0; i < store->count; i++) {
         const int split = split_of(s, &store->entries[i]);
@@ -161,7 +167,6 @@ static int assign_splits(const listing *s)
     }
     store->count = kept;
     say_omitted(s->l, &outside, "outside train, val and test");
-    return 1;
 }
 
 /* The walk's order numbers them. */
@@ -230,7 +235,9 @@ ls_status image_list_folder(const image_loading *l, const char *folder)
     say_omitted(l, &s.unread, "in other formats than JPEG and PNG");
     if (l->plain_list)
         return LS_OK;
-    const int depth = assign_splits(&s);
+    const int depth = has_splits(&s); /* of the classes' folders */
+    if (depth)
+        assign_splits(&s);
     if (!ls_switch(l->settings, "unlabelled"))
         LS_TRY(find_classes(&s, depth));
     return l->data->classes ? assign_labels(&s, depth) : LS_OK;
