@@ -9,6 +9,7 @@ enum { PASSES = 3, FRACTION_BITS = 24, MOST_TAPS = 2 * IMAGE_MOST_SIGMA + 3 };
 /* The two pixels at the box's reach weigh `outer`, and each one between them `inner`. */
 typedef struct box {
     int64_t reach;
+    uint32_t last; /* tap: twice the reach */
     uint32_t inner, outer;
 } box;
 
@@ -19,7 +20,8 @@ static box box_for(float sigma)
     const float part = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance);
     const float radius = whole + part / (6 * (variance - (whole + 1) * (whole + 1)));
     const uint32_t inner = (uint32_t)((1 << FRACTION_BITS) / (radius * 2 + 1));
-    return (box){(int64_t)radius + 1, inner, ((1U << FRACTION_BITS) - (2 * (uint32_t)radius + 1) * inner) / 2};
+    const uint32_t reach = (uint32_t)radius + 1;
+    return (box){reach, 2 * reach, inner, ((1U << FRACTION_BITS) - (2 * reach - 1) * inner) / 2};
 }
 
 int64_t image_blur_reach(float sigma)
@@ -37,10 +39,10 @@ static void blur_row(uint8_t *out, const uint8_t *const *taps, int64_t width, bo
 {
     const uint32_t ends = 0xFF00FF, green = 0xFF00, half = 0xFFFF;
     for (int64_t at = 0; at < 4 * width; at += 4 * IMAGE_LANES) {
-        const image_lanes first = image_lanes_at(taps[0] + at), last = image_lanes_at(taps[2 * b.reach] + at);
+        const image_lanes first = image_lanes_at(taps[0] + at), last = image_lanes_at(taps[b.last] + at);
         const image_lanes outer = (first & ends) + (last & ends), outer_green = (first & green) + (last & green);
         image_lanes inner = {0}, inner_green = {0};
-        for (int64_t t = 1; t < 2 * b.reach; t++) {
+        for (uint32_t t = 1; t < b.last; t++) {
             inner += image_lanes_at(taps[t] + at) & ends;
             inner_green += image_lanes_at(taps[t] + at) & green;
         }
@@ -55,7 +57,7 @@ static void blur_row(uint8_t *out, const uint8_t *const *taps, int64_t width, bo
 static void blur_across(uint8_t *out, const uint8_t *row, uint8_t *line, int64_t width, box b)
 {
     const uint8_t *taps[MOST_TAPS];
-    for (int64_t t = 0; t <= 2 * b.reach; t++)
+    for (uint32_t t = 0; t <= b.last; t++)
         taps[t] = line + 4 * t;
     for (int pass = 0; pass < PASSES; pass++, row = out) {
         memcpy(line + 4 * b.reach, row, (size_t)(4 * width));
@@ -71,7 +73,7 @@ static void blur_down(ls_pixels out, ls_pixels in, box b)
 {
     const uint8_t *taps[MOST_TAPS];
     for (int64_t y = 0; y < in.height; y++) {
-        for (int64_t t = 0; t <= 2 * b.reach; t++)
+        for (uint32_t t = 0; t <= b.last; t++)
             taps[t] = ls_pixel_at(in, 0, ls_min(ls_max(y + t - b.reach, 0), in.height - 1));
         blur_row(ls_pixel_at(out, 0, y), taps, in.width, b);
     }
