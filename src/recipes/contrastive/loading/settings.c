@@ -42,18 +42,17 @@ const ls_setting image_settings[] = {
 static const struct known_set {
     const char *name;
     image_kind kind;
-    const char *size, *folders[4];
+    const char *folders[4];
 } known_sets[] = {
-    {"cifar10", IMAGE_CIFAR_10, NULL, {IMAGE_CIFAR_10_FOLDER, "cifar10/" IMAGE_CIFAR_10_FOLDER, "cifar10", "cifar-10"}},
+    {"cifar10", IMAGE_CIFAR_10, {IMAGE_CIFAR_10_FOLDER, "cifar10/" IMAGE_CIFAR_10_FOLDER, "cifar10", "cifar-10"}},
     {"cifar100",
      IMAGE_CIFAR_100,
-     NULL,
      {IMAGE_CIFAR_100_FOLDER, "cifar100/" IMAGE_CIFAR_100_FOLDER, "cifar100", "cifar-100"}},
-    {"mnist", IMAGE_IDX, NULL, {"MNIST/raw", "MNIST", "mnist"}},
-    {"fashion-mnist", IMAGE_IDX, NULL, {"FashionMNIST/raw", "FashionMNIST", "fashion-mnist"}},
-    {"tinyimagenet", IMAGE_FILES, "64", {"tiny-imagenet-200", "tinyimagenet"}},
-    {"stl10", IMAGE_FILES, "96", {"stl10"}},
-    {"imagenet", IMAGE_FILES, "224", {"imagenet"}},
+    {"mnist", IMAGE_IDX, {"MNIST/raw", "MNIST", "mnist"}},
+    {"fashion-mnist", IMAGE_IDX, {"FashionMNIST/raw", "FashionMNIST", "fashion-mnist"}},
+    {"tinyimagenet", IMAGE_FILES, {"tiny-imagenet-200", "tinyimagenet"}},
+    {"stl10", IMAGE_FILES, {"stl10"}},
+    {"imagenet", IMAGE_FILES, {"imagenet"}},
 };
 
 /* Upstream's config.conf gives the path as None. */
@@ -102,8 +101,6 @@ ls_status image_translate(ls_settings *settings)
     if (!root)
         return LS_FAIL(LS_BAD_INPUT, "%s: say where %s is, with --dataset_path or --data. Nothing is downloaded",
                        named->origin, set->name);
-    if (set->size && !ls_is_given(settings, "image-size") && !ls_is_set(settings, "image-size"))
-        LS_TRY(ls_set(settings, "image-size", set->size));
     ls_path found;
     LS_TRY(find_set(&found, set, root));
     return ls_set(settings, "data", found.text);
