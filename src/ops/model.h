@@ -121,6 +121,12 @@ static inline int ls_stage_before(const ls_phase_stages *phase, int stage)
     return stage > phase->first ? stage - 1 : LS_BEFORE_STAGES;
 }
 
+/* They come before all others. */
+static inline int ls_training_stages(const ls_model *model)
+{
+    return model->phases[model->training_phases - 1].end;
+}
+
 /* The first stage whose items are samples, or else 0: the one that a micro-batch is told by. */
 int ls_first_sample_stage(const ls_model *model);
 /* A phase of its own for evaluation has no loss. */

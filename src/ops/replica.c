@@ -80,10 +80,10 @@ int64_t ls_result_bytes(const ls_model *model, int64_t samples, bool training)
     return bytes;
 }
 
-int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain)
+int64_t ls_most_grains(const ls_model *model, int stages, int64_t samples, int64_t grain)
 {
     int64_t most = 0;
-    for (int stage = 0; stage < model->stage_count; stage++)
+    for (int stage = 0; stage < stages; stage++)
         most = ls_max(most, ls_stage_cut(&(ls_replica){model, grain}, stage, &(ls_batch){.samples = samples}).grains);
     return most;
 }

@@ -88,7 +88,8 @@ ls_cut ls_stage_cut(const ls_replica *replica, int stage, const ls_batch *batch)
 /* An item's row in its stage's gathered results. */
 int64_t ls_item_row(const ls_model *model, int stage, const ls_batch *batch, int64_t position);
 
-int64_t ls_most_grains(const ls_model *model, int64_t samples, int64_t grain);
+/* In any of the first `stages`. */
+int64_t ls_most_grains(const ls_model *model, int stages, int64_t samples, int64_t grain);
 /* The memory that stages' results and states take, with their gradients if `training`. */
 int64_t ls_result_bytes(const ls_model *model, int64_t samples, bool training);
 

@@ -128,8 +128,8 @@ ls_status ls_job_build(ls_job *job, bool training)
                                              job->model->buffer_values * (training ? BUFFER_BYTES : INFERENCE_BYTES) +
                                              job->model->winograd_values * (training ? 8 : 4) + carried +
                                              ls_result_bytes(job->model, samples, training)};
-    job->demand.grains =
-        ls_most_grains(job->model, ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
+    job->demand.grains = ls_most_grains(job->model, training ? ls_training_stages(job->model) : job->model->stage_count,
+                                        ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
     job->demand.fixed_bytes += training * job->demand.grains * job->model->statistic_cols * (int64_t)sizeof(float);
     job->samples = samples;
     job->training = training;

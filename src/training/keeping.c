@@ -34,7 +34,7 @@ static const char *bar_to_keeping(const ls_engine *engine, ls_keeping keeping, i
 ls_keeping ls_engine_keeping(ls_engine *engine)
 {
     const ls_model *model = engine->spec.model;
-    const int stages = model->phases[model->training_phases - 1].end;
+    const int stages = ls_training_stages(model);
     const ls_batch largest = {.samples = engine->spec.training_samples};
     ls_keeping keeping = {0};
     int64_t held = 0, on_top = 0;

@@ -21,7 +21,8 @@ ls_limits ls_process_limits(const ls_settings *settings, const ls_transport *gro
 static void fit_crew(ls_placement *placement, const ls_transport *group, ls_limits limits, ls_demand demand)
 {
     const int64_t room = limits.memory - demand.fixed_bytes - demand.data_bytes;
-    const int64_t busy = ls_min(placement->workers, ls_ceil_div(demand.grains, group->size));
+    const int64_t busy =
+        ls_min(placement->workers, ls_ceil_div(ls_max(demand.grains, demand.other_grains), group->size));
     const int64_t preferred = ls_ceil_div(demand.preferred_samples, demand.grain) * demand.grain_bytes;
     /* Each micro-batch passes over all the weights and sums, so a large model wants a large one. */
     const int64_t one = ls_max(ls_max(WORKER_TAPE_BYTES, preferred), demand.fixed_bytes / 8);

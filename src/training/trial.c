@@ -57,7 +57,8 @@ static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, ls
         engine->grain_bytes[pass.stage] =
             bytes_on(tape) * longest_grain(replica, pass.stage, &batch, last_batch) / items;
         demand->grain_bytes = ls_max(demand->grain_bytes, engine->grain_bytes[pass.stage]);
-        demand->grains = ls_max(demand->grains, cut.grains);
+        int64_t *grains = sums || !engine->spec.training ? &demand->grains : &demand->other_grains;
+        *grains = ls_max(*grains, cut.grains);
     }
     if (sums) {
         ls_sums_plan(sums);

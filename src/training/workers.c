@@ -17,7 +17,7 @@ ls_device *ls_engine_device(ls_engine *engine)
 ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
 {
     const ls_model *model = spec.model;
-    *engine = (ls_engine){spec, .most_grains = ls_most_grains(model, spec.samples, spec.grain)};
+    *engine = (ls_engine){spec, .most_grains = ls_most_grains(model, model->stage_count, spec.samples, spec.grain)};
     if (spec.card)
         LS_TRY(ls_card_open(&engine->gpu, spec.card));
     const ls_device *device = ls_engine_device(engine);
@@ -80,8 +80,9 @@ void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t sam
 int64_t ls_engine_micro_grains(ls_engine *engine, int stage)
 {
     const ls_engine_spec *spec = &engine->spec;
-    const ls_range own =
-        ls_engine_share(engine, ls_stage_cut(&engine->replica, stage, &(ls_batch){.samples = spec->samples}).grains);
+    const bool only_trains = spec->training && spec->model->evaluating && stage < ls_training_stages(spec->model);
+    const ls_batch largest = {.samples = only_trains ? spec->training_samples : spec->samples};
+    const ls_range own = ls_engine_share(engine, ls_stage_cut(&engine->replica, stage, &largest).grains);
     const int64_t share = ls_ceil_div(own.end - own.begin, engine->placement.workers);
     const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
     /* A graph's nodes and edges share few weights, so on a CPU nothing is gained by leaving the cache. */
