@@ -169,7 +169,6 @@ void ls_arena_pin(ls_arena *arena)
 void ls_arena_unpin(ls_arena *arena)
 {
     arena->pin.chunk = NULL;
-    arena->spare_count = 0; /* some may lie in other arenas, which are about to be reset */
 }
 
 static void return_to_pin(ls_arena *arena)

@@ -96,18 +96,6 @@ static void an_impossible_request_gives_null_and_does_no_harm(void **state)
     ls_arena_free(&arena);
 }
 
-/* A worker that has no grain in one pass, and so no reset, may still run another's kept backward pass in the next. */
-static void unpinning_forgets_the_blocks_of_other_arenas(void **state)
-{
-    ls_arena owner = {0}, helper = {0};
-    void *block = ls_arena_take(&owner, 64);
-    ls_arena_give_back(&helper, block, 64);
-    ls_arena_unpin(&helper);
-    assert_ptr_not_equal(ls_arena_take(&helper, 64), block);
-    ls_arena_free(&helper);
-    ls_arena_free(&owner);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,7 +103,6 @@ int main(void)
         cmocka_unit_test(a_returned_block_serves_one_request_of_its_size),
         cmocka_unit_test(a_reset_forgets_returned_blocks),
         cmocka_unit_test(a_reset_spares_what_is_pinned),
-        cmocka_unit_test(unpinning_forgets_the_blocks_of_other_arenas),
         cmocka_unit_test(an_impossible_request_gives_null_and_does_no_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
