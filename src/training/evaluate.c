@@ -109,10 +109,10 @@ static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_tran
     json_decref(record);
     LS_TRY(load_data(job, run, trained_on));
     job->data.trained_on = trained_on; /* a recipe may have cleared it */
-    const bool other_data = job->data.fingerprint != trained_on;
-    *split = ls_is_set(settings, "split") ? (ls_text_is(settings, "split", "test") ? LS_TEST : LS_VALID)
-             : other_data && (job->data.samples[LS_TEST] || !job->data.samples[LS_VALID]) ? LS_TEST
-                                                                                          : LS_VALID;
+    const int64_t *samples = job->data.samples;
+    const bool suits_test = job->data.fingerprint != trained_on ? samples[LS_TEST] || !samples[LS_VALID]
+                                                                : samples[LS_TEST] && !samples[LS_VALID];
+    *split = (ls_is_set(settings, "split") ? ls_text_is(settings, "split", "test") : suits_test) ? LS_TEST : LS_VALID;
     *input ^= job->data.fingerprint + *split;
     const ls_split other = *split == LS_VALID ? LS_TEST : LS_VALID;
     if (!job->data.samples[*split])
@@ -149,6 +149,8 @@ static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_spli
     LS_TRY(ls_weights_share(job));
     ls_say(job->settings, "Data:    %s", job->data.summary);
     ls_say_devices(job);
+    if (*job->data.remarks)
+        ls_say(job->settings, "%s", job->data.remarks);
     ls_evaluation evaluation;
     const double start = ls_now();
     LS_TRY(score_run(job, split, step, thresholds, &evaluation));

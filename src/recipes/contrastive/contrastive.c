@@ -6,12 +6,22 @@
 
 enum { GROUP = 32, HELD_OUT_BATCH = 1024 };
 
-static void remark_on_scores(const contrastive *c, ls_dataset *data)
+static bool is_scored(const contrastive *c)
 {
+    return c->data.classes && (c->data.splits[LS_VALID].count || c->data.splits[LS_TEST].count);
+}
+
+static void remark_on_scores(const contrastive *c, const ls_settings *settings, ls_dataset *data)
+{
+    char line[256];
+    if (is_scored(c))
+        snprintf(line, sizeof line, "k-NN and a linear probe, each time from the features of %ld training images",
+                 ls_min(data->samples[LS_TRAIN], ls_integer(settings, "probe-images")));
+    else
+        snprintf(line, sizeof line, "none, since %s; `eval RUN --data PATH` scores on a labelled set",
+                 c->data.classes ? "no image is held out" : "the images have no labels");
     const size_t used = strlen(data->remarks);
-    if (!c->data.classes)
-        snprintf(data->remarks + used, sizeof data->remarks - used,
-                 "\nScores:  none, since the images have no labels; `eval RUN --data PATH` scores on a labelled set");
+    snprintf(data->remarks + used, sizeof data->remarks - used, "%sScores:  %s", used ? "\n" : "", line);
 }
 
 static ls_status load(void *self, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
@@ -26,11 +36,10 @@ static ls_status load(void *self, const ls_settings *settings, ls_assets *assets
                        "k-NN and the linear probe need labels, and the images of %s have none; name a labelled set "
                        "with --data, such as a folder with a folder for each class",
                        ls_text(settings, "data"));
-    if (data->trained_on)
-        return LS_OK;
     /* The settings are the job's own copy, and run.json should hold what was chosen. */
-    LS_TRY(contrastive_fit_sizes((ls_settings *)settings, data));
-    remark_on_scores(c, data);
+    if (!data->trained_on)
+        LS_TRY(contrastive_fit_sizes((ls_settings *)settings, data));
+    remark_on_scores(c, settings, data);
     contrastive_suggest_images(data, settings);
     return LS_OK;
 }
@@ -43,8 +52,7 @@ static ls_status build(void *self, const ls_settings *settings, const ls_assets 
     contrastive_add_training(c, settings, model);
     if (predicting)
         return contrastive_add_gallery(c, settings, assets, model);
-    const bool held_out = c->data.splits[LS_VALID].count || c->data.splits[LS_TEST].count;
-    return c->data.classes && held_out ? contrastive_add_scores(c, settings, model) : LS_OK;
+    return is_scored(c) ? contrastive_add_scores(c, settings, model) : LS_OK;
 }
 
 static void release(void *self)
