@@ -1,12 +1,13 @@
 # The parts of the GPU check. `cards` lists the usable cards, and `models` the first card of each model.
 # shellcheck disable=SC2086
 
-# each_recipe FUNCTION    Calls it with recipe, workload and sizes set.
+# each_recipe FUNCTION    Calls it with recipe, workload, sizes and tiny set.
 each_recipe() {
-    while IFS='|' read -r recipe write_data workload sizes; do
+    while IFS='|' read -r recipe write_data workload sizes smaller; do
         [ -n "$recipe" ] || continue
         [ -e "$work/$recipe.data" ] || $write_data "$work/$recipe.data"
-        [ -z "$small" ] || sizes='--preset tiny'
+        tiny="--preset tiny ${small:+$smaller}"
+        [ -z "$small" ] || sizes=$tiny
         $1
     done <<END
 $recipes
@@ -54,7 +55,7 @@ reference() {
 }
 
 tiny_runs() {
-    set -- --preset tiny --steps $tiny_steps
+    set -- $tiny --steps $tiny_steps
     reference tiny "$@" || return
     for card in $models; do
         verdict "$recipe, tiny, $tiny_steps steps on cuda:$card" like_cpu tiny "cuda:$card" "$@"
@@ -101,7 +102,7 @@ step_times() {
     echo "$ours" >"$work/$recipe.seconds"
     row="| $recipe | $(calculate "1000 * $ours") |"
     for precision in float32 tf32; do
-        if [ -n "$no_pytorch" ]; then
+        if [ -n "$no_pytorch" ] || [ -z "$workload" ]; then
             row="$row - | - |"
         elif on_card $first limited python3 -B "$here/pytorch_step.py" "$here/peers" "$workload" $precision; then
             theirs=$(tail -n 1 "$work/out")

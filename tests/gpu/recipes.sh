@@ -1,10 +1,13 @@
 # The recipes that the GPU check runs. A new one adds a line, and a function that writes its data to the path $1.
-# Each line: recipe, its data, its workload in time_pytorch.py, and the flags of that workload's sizes.
+# Each line: recipe, its data, its workload in time_pytorch.py if any, the flags of that workload's sizes, and any
+# that shrink the tiny preset further for --small.
 recipes='
 char-lstm|write_text|char-lstm|--hidden 256 --layers 3 --batch 768 --seq-len 64 --val-frac 0.02
 bert4rec|write_histories|bert4rec|--batch 2048 --ft-ratio 0
 kgat|write_graph|kgat|--batch 2048
 lamp|write_vectors|lamp|--batch 32 --val-frac 0.02
+simclr|write_images|simclr|--batch 64 --eval-every 0|--width 1 --image-size 2 --bn-group 2
+moco|write_images||--batch 64 --eval-every 0|--width 1 --image-size 2 --bn-group 2
 '
 
 # Words over 65 characters, counting the space and the line's end.
@@ -73,4 +76,16 @@ write_vectors() {
             print ""
         }
     }' >"$1"
+}
+
+# Noise in CIFAR-10's format, with no zero byte, which some awks cannot print.
+write_images() {
+    mkdir "$1"
+    set -- "$1" 300
+    [ -z "$small" ] || set -- "$1" 4
+    awk -v images="$2" 'BEGIN {
+        srand(1)
+        for (n = 0; n < images * 3073; n++)
+            printf "%c", n % 3073 ? 1 + int(rand() * 255) : 1 + n % 2
+    }' >"$1/data_batch_1.bin"
 }

@@ -40,7 +40,15 @@ class Check(unittest.TestCase):
             self.assertIn(words, report)
         self.assertIn("| cuda:1 | identical |", report)
         self.assertIn("resumed with --device cuda | identical |", report)
-        for recipe, count in [("char-lstm", 2), ("char-lstm", 3), ("bert4rec", 3), ("kgat", 3), ("lamp", 3)]:
+        for recipe, count in [
+            ("char-lstm", 2),
+            ("char-lstm", 3),
+            ("bert4rec", 3),
+            ("kgat", 3),
+            ("lamp", 3),
+            ("simclr", 3),
+            ("moco", 3),
+        ]:
             self.assertRegex(report, rf"\| {recipe} \| {count} \| [\d.]+ \| [\d.]+ \| identical \| over NCCL")
 
     def test_other_bytes_fail(self):
