@@ -14,12 +14,12 @@ def word(seed, step, site, sample, element):
     return (a, b, c, d)[element % 4]
 
 
-def place(seed, epoch, phase, count, index):
+def place(seed, epoch, phase, count, index, site=0):
     half = max(3, ((count - 1).bit_length() + 1) // 2)
     while True:
         left, right = divmod(index, 1 << half)
         for turn in range(8):
-            left, right = right, left ^ word(seed, epoch, FOR_ORDER | phase << 20, turn, right) % (1 << half)
+            left, right = right, left ^ word(seed, epoch, FOR_ORDER | phase << 20 | site, turn, right) % (1 << half)
         index = left << half | right
         if index < count:
             return index

@@ -7,6 +7,7 @@ import hashlib
 import json
 
 from shop import ShopTest
+from stripes import StripesTest
 from support import ProgramTest
 from tagged import TaggedTest
 
@@ -39,6 +40,15 @@ LAMP = {
     },
     "words": {"--steps 4 --batch 8 -d_k 3": "7b723176697009df"},
     "wide": {"--steps 5 -decoder mlp -d_model 4 -lr_decay 0.5": "359f6a7453becfc1"},
+}
+CONTRASTIVE = {
+    "simclr": {
+        "--steps 4 --batch 5 --width 2 --image-size 12": "f1e97b5b18825260",
+        "--steps 2 --batch 4 --width 1 --image-size 33 --model resnet50 --stem imagenet --supervised": (
+            "5715226de685ef29"
+        ),
+    },
+    "moco": {"--steps 4 --batch 9 --width 1 --image-size 8 --queue-size 20 --moco-version 2": "937497143a7b3125"},
 }
 
 
@@ -85,4 +95,15 @@ class Lamp(Checks, TaggedTest):
 
     def test_lamp(self):
         for self.kind, cases in LAMP.items():
+            self.check(cases)
+
+
+class Contrastive(Checks, StripesTest):
+    images = (20, 1)
+
+    def training(self, out, *flags, data=None):
+        return super().training(out, *flags, "--val-frac", 0.5, "--eval-every", 4)
+
+    def test_simclr_and_moco(self):
+        for self.recipe, cases in CONTRASTIVE.items():
             self.check(cases)

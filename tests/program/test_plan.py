@@ -2,6 +2,7 @@
 
 from shop import ShopTest
 from simulated import SMALL, CardTest, full_speed_only, machine
+from stripes import StripesTest
 from support import ProgramTest, needs_mpi, snapshot
 from tagged import TaggedTest
 
@@ -89,6 +90,14 @@ class Bert4Rec(EveryRecipe, ShopTest):
 
 class Lamp(EveryRecipe, TaggedTest):
     pass
+
+
+class SimClr(EveryRecipe, StripesTest):
+    pass
+
+
+class MoCo(EveryRecipe, StripesTest):
+    recipe = "moco"
 
 
 @full_speed_only

@@ -5,6 +5,7 @@ import re
 
 from shop import ShopTest, write_shop
 from simulated import SLOW_BUILD, SMALL, CardTest, full_speed_only, machine
+from stripes import StripesTest
 from support import BUILD, ProgramTest, needs_mpi, prose
 from tagged import TaggedTest, write_features
 
@@ -60,6 +61,14 @@ class Lamp(RestlessOnCpus, TaggedTest):
     flags = ("--steps", 30, "--batch", 32, "--grain", 4)
 
 
+class SimClr(RestlessOnCpus, StripesTest):
+    flags = ("--steps", 24, "--image-size", 4, "--width", 2)
+
+
+class MoCo(SimClr):
+    recipe = "moco"
+
+
 class RestlessOnCards:
     def check_moves(self, ranks=0, cards="ok,ok,ok", **variables):
         run = self.train("run", *self.flags, env=machine(cards, FAKE_CLOCK=RESTLESS, **variables), ranks=ranks)
@@ -93,6 +102,16 @@ class LstmOnCards(RestlessOnCards, CardTest):
 class LampOnCards(RestlessOnCards, TaggedTest, CardTest):
     rows = 40
     flags = ("-d_model", 4, "-d_inner_hid", 4, "-n_layers_dec", 1, "--batch", 8, "--steps", 9, "--eval-every", 2)
+
+
+@full_speed_only
+class SimClrOnCards(RestlessOnCards, StripesTest, CardTest):
+    images = (20, 1)
+    flags = ("--width", 1, "--image-size", 2, "--batch", 6, "--bn-group", 2, "--steps", 7, "--val-frac", 0)
+
+
+class MoCoOnCards(SimClrOnCards):
+    recipe = "moco"
 
 
 class RecommenderOnCards(RestlessOnCards):

@@ -218,6 +218,11 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     ls_tensor *ranking = ls_rank(tape, one, (ls_rank_spec){{c->table}, 2});
     const ls_attention_spec one_head = {1};
     int turn = WITH_OPS;
+    const int32_t labels[WIDTH] = {0, 1, 2, 3};
+    SLIP("ls_vote needs a result of ls_rank", ls_vote(tape, one, (ls_vote_spec){labels, WIDTH, 4, 1}, 1));
+    SLIP("a label for each item", ls_vote(tape, ranking, (ls_vote_spec){labels, WIDTH - 1, 4, 1}, 1));
+    SLIP("the label 3 is outside 0 to 2", ls_vote(tape, ranking, (ls_vote_spec){labels, WIDTH, 3, 1}, 1));
+    SLIP("a temperature above 0", ls_vote(tape, ranking, (ls_vote_spec){labels, WIDTH, 4}, 1));
     SLIP("ls_embedding_bag needs a tensor of ids", ls_embedding_bag(tape, x, c->table, NULL));
     SLIP("ls_embedding_bag was given NULL", ls_embedding_bag(tape, ids, NULL, NULL));
     SLIP("the id 3 is outside 0 to 1", ls_embedding_bag(tape, id, c->narrow, NULL));
@@ -361,6 +366,9 @@ static ls_status slip_with_phases(void *self, const ls_settings *settings, const
     c->from_state = ls_shared_add(model, c->table, c->state);
     SLIP("ls_epoch_state was given NULL", ls_epoch_state(model, "other", c->prepared, NULL));
     SLIP("a stage that prepares", ls_epoch_state(model, "other", c->table, first_state));
+    SLIP("which prepares gathers", ls_linear_probe(model, (ls_probe_spec){c->first_rows, (int32_t[WIDTH]){0}, 1, 1}));
+    SLIP("needs an epoch", ls_linear_probe(model, (ls_probe_spec){c->prepared, (int32_t[WIDTH]){0}, 1}));
+    SLIP("the label 2 is outside", ls_linear_probe(model, (ls_probe_spec){c->prepared, (int32_t[WIDTH]){0, 2}, 2, 1}));
     SLIP("two states are named held", ls_epoch_state(model, "held", c->prepared, first_state));
     SLIP("those of training, then", ls_phase(model, (ls_phase_spec){LS_TRAINING}));
     SLIP("those of training, then", ls_phase(model, (ls_phase_spec){LS_PREPARING}));
