@@ -81,7 +81,8 @@ static outcome run(const ls_kernels *kernels, int64_t micro_batch, bool adding)
         y->gradient = copy_of(&tape, now.dy + first * now.y_size, ls_size(y));
         tape.last->backward(&tape, tape.last);
         memcpy(out.y + first * now.y_size, y->value, (size_t)ls_size(y) * sizeof(float));
-        memcpy(out.dx + first * now.x_size, x->gradient, (size_t)ls_size(x) * sizeof(float));
+        for (int64_t i = 0; x->gradient && i < ls_size(x); i++)
+            out.dx[first * now.x_size + i] = x->gradient[i];
     }
     assert_int_equal(replica.slots->sum.terms, ls_ceil_div(SAMPLES, GRAIN));
     memcpy(out.units, replica.slots->sum.units, (size_t)now.weights * sizeof(double));

@@ -145,8 +145,8 @@ static void product_at_positions(const void *args, int64_t begin, int64_t end, v
                     job.a = m.a + row * m.a_stride + position * m.depth + k;
                     job.addend = k ? job.out : NULL;
                     job.ahead = job.b + (fetched < job.depth * TILE_COLS ? m.depth * TILE_COLS + fetched : 0);
-                    for (int64_t r = 0; col < m.depth && r < height;
-                         r++) /* the next position's A, a part with each panel */
+                    /* Each panel fetches a part of the next position's A. */
+                    for (int64_t r = 0; col < m.depth && r < height; r++)
                         __builtin_prefetch(job.a + r * m.a_stride + m.depth + col, 0, 2);
                     product_tile_of(&job, height);
                     row += height;
@@ -158,6 +158,8 @@ static void patch_product(ls_device *device, const ls_patch_product *m)
 {
     ls_device_split(device, LS_WINOGRAD_POSITIONS, m->rows * m->cols * m->depth / 16, product_at_positions, m);
 }
+
+_Static_assert((int)TILE_COLS <= (int)LS_PATCH_SLACK, "a whole tile must be readable");
 
 /* One chain of each cell of a panel of the total. The tiles are always whole, and what lies outside is dropped. */
 LS_INLINE void gradient_panel(const ls_patch_gradient *g, int vectors, int64_t row, int64_t position, int64_t col)
@@ -218,7 +220,7 @@ typedef struct filter_scratch {
     float by_input[TALLIED_INPUTS * MOST_TAPS];
 } filter_scratch;
 
-/* The terms of some of an output's filters, in the order of the weights. */
+/* The terms of some of an output's filters, in the order of the weights. Meanwhile it fetches `units` and `ahead`. */
 static void filter_terms(const ls_filters f, const float *total, int64_t inputs, const double *units,
                          const float *ahead, filter_scratch *scratch)
 {
