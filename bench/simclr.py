@@ -7,7 +7,7 @@ from pathlib import Path
 from support import PEER, Figures, pytorch, side_by_side, table
 
 BATCH, WIDTH, SIDE, IMAGES, ROUNDS = 64, 64, 32, 200, 3
-OURS = {"lockstep, 2 workers": "--workers 2 --threads 1", "lockstep, 1 worker x 2 threads": "--workers 1 --threads 2"}
+OURS = "lockstep, 2 workers"
 
 
 def step_flops(products_for_nine: float) -> float:
@@ -31,8 +31,10 @@ def write_images(folder: Path) -> Path:
 
 def contestants(build: Path, data: Path, out: Path) -> dict[str, list[str]]:
     train = [str(build / "lockstep"), "train", "simclr", "--data", str(data), "--out", str(out)]
-    train += f"--batch {BATCH} --stop-after 6 --eval-every 0 --device cpu --overwrite --json --quiet".split()
-    commands = {name: train + flags.split() for name, flags in OURS.items()}
+    train += (
+        f"--batch {BATCH} --stop-after 6 --eval-every 0 --device cpu --workers 2 --threads 1 --json --quiet".split()
+    )
+    commands = {OURS: train}
     for count in ["threads", "processes"] if PEER.exists() else []:
         commands[f"PyTorch, 2 {count}"] = pytorch("simclr", f"--{count} 2")
     return commands
@@ -44,19 +46,19 @@ def report(found: dict[str, list[Figures]], peak: float) -> None:
     rows = []
     for name, runs in found.items():
         times, memory = [run["step_seconds"] for run in runs], statistics.median(run["peak_mib"] for run in runs)
-        share = f"{(winograd if name in OURS else direct) / seconds[name] / (2e9 * peak):.0%}" if peak else "-"
+        share = f"{(winograd if name == OURS else direct) / seconds[name] / (2e9 * peak):.0%}" if peak else "-"
         rows.append(f"{name} | {seconds[name]:.2f} | {min(times):.2f} to {max(times):.2f} | {share} | {memory:.0f}")
     table("SimCLR | Seconds a step | Range | Share of the FMA peak | MiB", rows)
     print(f"\nA step's products take {direct / 1e9:.0f} GFLOP directly, and {winograd / 1e9:.0f} with Winograd's.")
-    peers = [seconds[name] for name in found if name not in OURS]
+    peers = [seconds[name] for name in found if name != OURS]
     if peers:
-        print(f"The PyTorch ratio is {min(peers) / seconds['lockstep, 2 workers']:.2f}.")
+        print(f"The PyTorch ratio is {min(peers) / seconds[OURS]:.2f}.")
 
 
 def steps(build: Path, scratch: Path, peak: float) -> None:
-    commands = contestants(build, write_images(scratch / "images"), scratch / "simclr")
-    found: dict[str, list[Figures]] = {name: [] for name in commands}
-    for _ in range(ROUNDS):
-        for name, command in commands.items():
-            found[name] += side_by_side(command)
+    data = write_images(scratch / "images")
+    found: dict[str, list[Figures]] = {}
+    for number in range(ROUNDS):
+        for name, command in contestants(build, data, scratch / f"simclr-{number}").items():
+            found.setdefault(name, []).extend(side_by_side(command))
     report(found, peak)
