@@ -12,13 +12,11 @@
 
 enum { PATCH_SIDE = LS_WINOGRAD_SIDE, TILE_SIDE = LS_WINOGRAD_TILE };
 
-/* A GPU needs a patch in its registers. A CPU has too few, and does better with short code. */
+/* Before a loop. A GPU needs a patch in its registers. A CPU has too few, and does better with short code. */
 #ifdef __CUDACC__
-#define FOR_LINES(i, count)                                                                                            \
-    UNROLLED                                                                                                           \
-    for (int i = 0; (i) < (count); (i)++)
+#define OVER_LINES UNROLLED
 #else
-#define FOR_LINES(i, count) _Pragma("GCC unroll 1") for (int i = 0; (i) < (count); (i)++)
+#define OVER_LINES _Pragma("GCC unroll 1")
 #endif
 
 LS_INLINE vf scaled_onto(float factor, vf x, vf addend)
@@ -119,7 +117,8 @@ LS_INLINE void unfold_tile_at(const ls_patch_args *p, int side, patch_place at, 
 {
     const int64_t channels = p->channels;
     vf x[PATCH_SIDE][PATCH_SIDE];
-    FOR_LINES (r, side) {
+    OVER_LINES
+    for (int r = 0; r < side; r++) {
         const int32_t width = is_within(at.top + r, p->height) ? p->width : 0;
         const int64_t first = pixel_offset(p, at, r, 0) + channel;
         vf line[PATCH_SIDE];
@@ -132,7 +131,8 @@ LS_INLINE void unfold_tile_at(const ls_patch_args *p, int side, patch_place at, 
         for (int c = 0; c < PATCH_SIDE; c++)
             x[c][r] = line[c];
     }
-    FOR_LINES (c, PATCH_SIDE) {
+    OVER_LINES
+    for (int c = 0; c < PATCH_SIDE; c++) {
         vf line[PATCH_SIDE];
         UNROLLED
         for (int r = 0; r < side; r++)
@@ -147,7 +147,8 @@ LS_INLINE void unfold_tile_at(const ls_patch_args *p, int side, patch_place at, 
 /* The half of a way back that goes along the rows. Each column of x is then ready for `from_points`. */
 LS_INLINE void from_rows(vf x[TILE_SIDE][PATCH_SIDE], int count, const float *positions, int64_t channels, int64_t left)
 {
-    FOR_LINES (r, PATCH_SIDE) {
+    OVER_LINES
+    for (int r = 0; r < PATCH_SIDE; r++) {
         vf line[PATCH_SIDE];
         UNROLLED
         for (int c = 0; c < PATCH_SIDE; c++)
@@ -168,7 +169,8 @@ LS_INLINE void fold_tile_at(const ls_patch_args *p, patch_place at, const float 
 {
     vf x[TILE_SIDE][PATCH_SIDE];
     from_rows(x, TILE_SIDE, patch + channel, p->channels, left);
-    FOR_LINES (c, TILE_SIDE) {
+    OVER_LINES
+    for (int c = 0; c < TILE_SIDE; c++) {
         const int32_t height = at.left + c < p->width ? p->height - at.top : 0;
         vf line[PATCH_SIDE];
         UNROLLED
@@ -187,7 +189,8 @@ LS_INLINE void filter_from_positions(vf x[TILE_SIDE][PATCH_SIDE], const float *p
                                      int64_t left)
 {
     from_rows(x, 3, positions, channels, left);
-    FOR_LINES (c, 3)
+    OVER_LINES
+    for (int c = 0; c < 3; c++)
         from_points(x[c], 3);
 }
 
@@ -251,7 +254,8 @@ LS_INLINE void pack_filter_at(const ls_pack_filters *p, float *out, int64_t k, i
             taps[t][lane] = lane < left ? p->weights[9 * filter + t] : 0;
     }
     vf x[PATCH_SIDE][3];
-    FOR_LINES (r, 3) {
+    OVER_LINES
+    for (int r = 0; r < 3; r++) {
         vf line[PATCH_SIDE];
         UNROLLED
         for (int c = 0; c < 3; c++)
@@ -261,7 +265,8 @@ LS_INLINE void pack_filter_at(const ls_pack_filters *p, float *out, int64_t k, i
         for (int c = 0; c < PATCH_SIDE; c++)
             x[c][r] = line[c];
     }
-    FOR_LINES (c, PATCH_SIDE) {
+    OVER_LINES
+    for (int c = 0; c < PATCH_SIDE; c++) {
         vf line[PATCH_SIDE] = {x[c][0], x[c][1], x[c][2]};
         to_points(line, 3);
         UNROLLED
