@@ -99,8 +99,10 @@ static bool was_tried(const ls_search *s, ls_lineup lineup)
 /* The fewest cards that leave none with more grains than on that many. */
 static int trimmed(const ls_offer *offer, int cards)
 {
-    const int64_t each = ls_ceil_div(offer->grains, (int64_t)cards * offer->processes);
-    return (int)ls_ceil_div(offer->grains, each * offer->processes);
+    const int64_t grains = ls_ceil_div(offer->grains, offer->processes);
+    while (cards > 1 && ls_ceil_div(grains, cards - 1) == ls_ceil_div(grains, cards))
+        cards--;
+    return cards;
 }
 
 static int list_neighbours(const ls_search *s, ls_lineup *out)
