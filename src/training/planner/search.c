@@ -54,7 +54,7 @@ static double expected_ratio(const ls_search *s, ls_lineup rival)
     const int64_t processes = s->offer.processes;
     if (ls_lineup_width(rival) == ls_lineup_width(s->best))
         return UNKNOWN;
-    if (rival.cards)
+    if (s->best.cards)
         return ls_expected_ratio_on_cards(s->standard, s->offer.grains, processes * s->best.cards,
                                           processes * rival.cards);
     return ls_expected_ratio(s->standard, s->offer.grains, processes * ls_lineup_workers(s->best), s->best.threads,
