@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import lamp
+import simclr
 from recommenders import MOVIES, write_shop
 from support import MPIRUN, side_by_side, table
 
 ROUNDS = 5
 FIXED = [(1, 1), (1, 2), (2, 1)]  # workers and threads
 TINY = "char-lstm --hidden 16 --layers 1 --seq-len 4 --batch 5 --grain 1 --steps 30000"
+NARROW = "--width 8 --batch 64 --stop-after 40"
 SLOWED = "char-lstm --hidden 256 --layers 2 --seq-len 64 --batch 128 --stop-after 13 --threads 1"
 
 
@@ -72,11 +74,14 @@ class Planner:
         vectors = lamp.write(
             self.scratch / "planner-vectors", lamp.spellings(lamp.ROWS)["Extreme Classification"], lamp.ROWS
         )
+        images = simclr.write_images(self.scratch / "planner-images")
         cases = [
             ("char-lstm", "char-lstm --steps 100", self.text, 2),
-            ("bert4rec", "bert4rec --batch 256 --steps 50", shop, 2),
-            ("kgat", "kgat --epochs 2", shop, 2),
+            ("bert4rec", "bert4rec --batch 256 --stop-after 40", shop, 2),
+            ("kgat", "kgat --epochs 3 --stop-after 180", shop, 2),
             ("lamp", "lamp -d_model 192 -d_inner_hid 192 --steps 40", vectors, 2),
+            ("simclr", f"simclr {NARROW}", images, 2),
+            ("moco", f"moco {NARROW}", images, 2),
             ("char-lstm, a tiny batch", TINY, self.text, 2),
             ("the tiny batch, 5 offered", TINY, self.text, 5),
             ("char-lstm, 5 offered", "char-lstm --steps 100", self.text, 5),
