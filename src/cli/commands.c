@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "collectives/group.h"
 #include "collectives/watchdog.h"
+#include "data/cell.h"
 #include "training/run_folder.h"
 
 typedef struct call {
@@ -129,6 +130,8 @@ static ls_status predict(call *c)
     if (!ls_group_leads())
         return LS_OK;
     const char *path = ls_text(c->settings, "out");
+    if (ls_is_named_json(path))
+        LS_TRY(ls_set(c->settings, "json", "true"));
     return path && strcmp(path, "-") != 0 ? ls_predict_to(path, run, c->settings)
                                           : ls_predict(run, c->settings, stdout);
 }

@@ -95,6 +95,7 @@ static ls_status next_line(ls_sheet *sheet, scanner *s)
         if (!tokens)
             return LS_OUT_OF_MEMORY();
         *s = (scanner){sheet->lines.text, sheet->tokens = tokens};
+        sheet->empty_rows += sheet->cells && !s->at[strspn(s->at, ", \t")] && strchr(s->at, ',');
     }
     return LS_OK;
 }

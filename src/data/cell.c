@@ -4,10 +4,20 @@
 #include <string.h>
 #include <strings.h>
 
-char ls_separator_for(const char *path)
+static bool has_suffix(const char *path, const char *wanted)
 {
     const char *suffix = path ? strrchr(path, '.') : NULL;
-    return suffix && strcasecmp(suffix, ".csv") == 0 ? ',' : '\t';
+    return suffix && strcasecmp(suffix, wanted) == 0;
+}
+
+char ls_separator_for(const char *path)
+{
+    return has_suffix(path, ".csv") ? ',' : '\t';
+}
+
+bool ls_is_named_json(const char *path)
+{
+    return has_suffix(path, ".json") || has_suffix(path, ".jsonl");
 }
 
 /* To a spreadsheet, -inf and -0x1 are no numbers. */

@@ -6,6 +6,8 @@
 
 /* A comma for a .csv, and else a tab. `path` may be NULL. */
 char ls_separator_for(const char *path);
+/* A .json or a .jsonl. `path` may be NULL. */
+bool ls_is_named_json(const char *path);
 
 /* Writes the text and then the separator. It stays one cell of text: it cannot split a row, command a terminal, or,
  * with `for_sheet`, start a spreadsheet's formula. */

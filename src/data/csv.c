@@ -15,9 +15,14 @@ static bool repeats_header(const ls_sheet *sheet)
 
 static ls_status next_row(ls_sheet *sheet, bool *found)
 {
-    do
+    const int64_t blank_before = sheet->table.blank_lines;
+    for (;; sheet->other_lines++) {
         LS_TRY(ls_table_next(&sheet->table, found));
-    while (*found && repeats_header(sheet));
+        if (!*found || !repeats_header(sheet))
+            break;
+    }
+    sheet->other_lines += sheet->table.blank_lines - blank_before;
+    sheet->empty_rows = sheet->table.empty_rows;
     sheet->line = sheet->table.line;
     for (int32_t i = 0; *found && i < sheet->width; i++) {
         char *cell = sheet->table.cells[i];

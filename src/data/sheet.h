@@ -31,6 +31,8 @@ typedef struct ls_sheet {
     ls_cell *cells;
     int32_t cell_count;
     bool sparse, weighted;
+    /* Passed over so far: rows of nothing but separators, and a CSV's blank lines and repeated headers. */
+    int64_t empty_rows, other_lines;
     /* The readers' own. */
     int64_t attribute_room, token_room, domain_room;
     ls_lines lines;

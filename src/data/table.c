@@ -2,8 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "data/numbers.h"
 
 enum { BUFFER_BYTES = 4 * LS_MAX_ROW_BYTES };
 
@@ -72,6 +75,7 @@ static ls_status split_row(ls_table *t)
     t->line = t->next_line++;
     if (*at == '\xEF' && strncmp(at, "\xEF\xBB\xBF", 3) == 0)
         at += 3;
+    t->row_start = at;
     for (t->cell_count = 0;; at += separator_length) {
         if (t->cell_count == LS_MAX_TABLE_COLUMNS)
             return LS_LINE_FAIL(t, "a row may have %d cells at most", LS_MAX_TABLE_COLUMNS);
@@ -192,7 +196,7 @@ typedef struct nearest {
     char message[LS_MESSAGE_SIZE];
 } nearest;
 
-static bool try_implied_header(ls_table *t, const char *row_start)
+static bool try_implied_header(ls_table *t)
 {
     const char *header = t->implied_header ? t->implied_header(t) : NULL;
     if (!header)
@@ -205,7 +209,7 @@ static bool try_implied_header(ls_table *t, const char *row_start)
     t->headless = split_row(&titles) == LS_OK && match_columns(&titles, &matched) == LS_OK;
     t->header_count = titles.header_count;
     if (t->headless) {
-        t->at = row_start;
+        t->at = t->row_start;
         t->next_line = t->line;
     }
     return t->headless;
@@ -223,14 +227,13 @@ static bool try_separator(ls_table *t, const char *separator, nearest *best)
     start_again(t, separator);
     int widest = 0; /* of the rows above: one that is as wide as the header is data, not a title */
     for (int rows = 0; rows <= LS_MAX_TITLE_LINES && t->at < t->end;) {
-        const char *start = t->at;
         int matched = 0;
         ls_status status = split_row(t);
         const bool readable = status == LS_OK;
         const int width = readable ? used_cells(t) : 0;
         if (readable && !width)
             continue;
-        if (readable && rows++ == 0 && try_implied_header(t, start))
+        if (readable && rows++ == 0 && try_implied_header(t))
             return true;
         if (readable && (status = match_columns(t, &matched)) == LS_OK && width > 1 && widest >= width)
             status = LS_LINE_FAIL(t, "%s", "the header has rows of data above it; move it to the top");
@@ -248,18 +251,86 @@ static bool try_separator(ls_table *t, const char *separator, nearest *best)
     return false;
 }
 
+/* A row that starts before this lies whole in the buffer. */
+static const char *sure_end(const ls_table *t)
+{
+    return feof(t->file) ? t->end : t->end - LS_MAX_ROW_BYTES;
+}
+
+/* Moves a copy of the table on to a row that holds something. That spoils the cells, which the two share. */
+static bool look_ahead(ls_table *copy)
+{
+    while (copy->at < sure_end(copy) && split_row(copy) == LS_OK)
+        if (used_cells(copy))
+            return true;
+    return false;
+}
+
+static ls_status split_again(ls_table *t)
+{
+    t->at = t->row_start;
+    t->next_line = t->line;
+    return split_row(t);
+}
+
+static bool has_values(const ls_table *t)
+{
+    for (int i = 0; i < t->cell_count; i++)
+        if (isfinite(ls_parse_float(t->cells[i])) || strcmp(t->cells[i], "TRUE") == 0 ||
+            strcmp(t->cells[i], "FALSE") == 0)
+            return true;
+    return false;
+}
+
+/* Under a title come more names, and under a header values. */
+static bool heads_values(ls_table *t)
+{
+    if (t->cell_count < 2 || has_values(t))
+        return false;
+    ls_table below = *t;
+    const bool heads = look_ahead(&below) && has_values(&below);
+    return split_again(t) == LS_OK && heads;
+}
+
+/* R's write.table gives its row names no title. Without its quotes, the title that is lacking could be any. */
+static ls_status allow_row_names(ls_table *t)
+{
+    if (t->headless)
+        return LS_OK;
+    ls_table below = *t;
+    int rows = 0, longer = 0;
+    bool quoted = *t->row_start == '"', filled = false;
+    for (; rows < LS_MAX_TITLE_LINES && look_ahead(&below); rows++) {
+        longer += below.cell_count == t->cell_count + 1;
+        filled |= used_cells(&below) == t->cell_count + 1;
+        quoted &= *below.row_start == '"';
+    }
+    LS_TRY(split_again(t));
+    if (!filled || 2 * longer <= rows || (rows == 1 && !quoted))
+        return LS_OK;
+    if (!quoted)
+        return LS_LINE_FAIL(t,
+                            "the header has %d cells, but the rows have %d. Add the title that it lacks. If each row "
+                            "starts with its name, as from R's write.table, that is the first; or save with "
+                            "row.names = FALSE",
+                            t->cell_count, t->cell_count + 1);
+    memmove(t->cells + 1, t->cells, (size_t)t->cell_count++ * sizeof *t->cells);
+    t->cells[0] += strlen(t->cells[0]);
+    return match_columns(t, &(int){0});
+}
+
 static int compare_widths(const void *a, const void *b)
 {
     return *(const int *)a - *(const int *)b;
 }
 
-/* Stops at the first row that is as full as most of the first rows are. Gives the cells in the rows of its width. */
+/* Stops at the first row that is as full as most of the first rows are, or at a header that is one short. Gives the
+ * cells in the rows of its width. */
 static int64_t find_full_row(ls_table *t, const char *separator, ls_status *status)
 {
     int used[2 * LS_MAX_TITLE_LINES + 3], widths[LS_COUNT(used)], rows = 0;
-    const char *sure_end = feof(t->file) ? t->end : t->end - LS_MAX_ROW_BYTES;
     start_again(t, separator);
-    for (ls_status read = LS_OK; rows < (int)LS_COUNT(used) && t->at < sure_end && read == LS_OK;) {
+    for (ls_status read = LS_OK; rows < (int)LS_COUNT(used) && t->at < sure_end(t) && read == LS_OK;) {
         if ((read = split_row(t)) != LS_OK)
             *status = read;
         else if ((used[rows] = used_cells(t)))
@@ -270,7 +341,8 @@ static int64_t find_full_row(ls_table *t, const char *separator, ls_status *stat
         return 0;
     start_again(t, separator);
     while (split_row(t) == LS_OK && used_cells(t) < used[rows / 2])
-        continue;
+        if (used_cells(t) == t->cell_count && t->cell_count == used[rows / 2] - 1 && heads_values(t))
+            break;
     t->header_count = used_cells(t);
     int64_t cells = 0;
     for (int row = 0; row < rows; row++)
@@ -292,7 +364,7 @@ static ls_status find_unknown_header(ls_table *t)
     }
     if (best) {
         find_full_row(t, best, &status);
-        return LS_OK;
+        return allow_row_names(t);
     }
     if (status != LS_OK)
         return status;
@@ -323,10 +395,10 @@ ls_status ls_table_open(ls_table *t)
         return find_unknown_header(t);
     nearest best = {0};
     if (t->separator && *t->separator && try_separator(t, t->separator, &best))
-        return LS_OK;
+        return allow_row_names(t);
     for (size_t i = 0; i < LS_COUNT(usual_separators); i++)
         if (try_separator(t, usual_separators[i], &best))
-            return LS_OK;
+            return allow_row_names(t);
     return best.score ? LS_FAIL(LS_BAD_INPUT, "%s", best.message) : LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path);
 }
 
@@ -338,8 +410,10 @@ ls_status ls_table_next(ls_table *t, bool *found)
             return LS_OK;
         LS_TRY(split_row(t));
         const int used = used_cells(t);
-        if (!used)
+        if (!used) {
+            ++*(t->cell_count > 1 ? &t->empty_rows : &t->blank_lines);
             continue;
+        }
         /* A stray or lost separator moves every cell after it, so only the first is then sure. */
         const bool uneven = used > t->header_count || t->cell_count < t->header_count;
         if (!t->column_count) {

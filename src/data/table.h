@@ -1,5 +1,6 @@
 /* A table in a text file, read one row at a time. It finds its separator, and its header below any title. It takes CSV
- * quotes, any line ending and a byte order mark, drops the spaces around cells, and passes over empty rows. */
+ * quotes, any line ending and a byte order mark, drops the spaces around cells, and passes over empty rows. R's row
+ * names, which have no title, become a first column with an empty one. */
 #pragma once
 
 #include "data/lines.h"
@@ -28,12 +29,13 @@ typedef struct ls_table {
     const char *separator_origin; /* optional: how the user gave a separator, for messages */
     /* Filled in by the table. */
     bool headless;
-    int64_t line; /* where the present row starts */
+    int64_t line;                    /* where the present row starts */
+    int64_t empty_rows, blank_lines; /* passed over so far; an empty row has separators */
     int cell_count, header_count;
     char **cells;
     FILE *file;
     char *buffer, *row;
-    const char *at, *end;
+    const char *row_start, *at, *end;
     int64_t next_line;
 } ls_table;
 

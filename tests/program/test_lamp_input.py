@@ -61,6 +61,12 @@ def table(rows, separator=","):
     return lines(joined(row, separator) for row in [FEATURES + LABELS, *(x + y for x, y in rows)])
 
 
+def from_r(rows, quote='"'):
+    """As write.table saves it."""
+    body = (joined([f"{quote}{i}{quote}", *x, *y], " ") for i, (x, y) in enumerate(rows, 1))
+    return lines([joined((quote + name + quote for name in FEATURES + LABELS), " "), *body])
+
+
 def extreme(rows):
     body = (
         joined([joined(i for i, on in enumerate(y) if on), *(f"{i}:{v}" for i, v in enumerate(x) if v)], " ")
@@ -121,6 +127,7 @@ class Formats(InputTest):
             "ids": ({**each("{}.ARFF", with_ids), "names.xml": xml()}, []),
             "csv": (each("{}.csv", table), ["--labels", "cat, DOG,emu"]),
             "saved": (each("Pets {} set.csv", saved), ["--labels", "cat..emu"]),
+            "r": (each("{}.csv", from_r), ["--labels", "cat..emu"]),
             "shuffled": ({"train.tsv": table(SPLITS["train"], "\t"), "test.tsv": backwards, "labels.xml": xml()}, []),
         }
         for name, (files, flags) in spellings.items():
@@ -199,6 +206,7 @@ class Formats(InputTest):
             ({"pets.rar": "Rar!"}, [], "Unpack"),
             ({"a.csv": rows}, [], "--labels cat..emu"),
             ({"a.csv": rows}, ["--labels", "cat,yak"], 'no column "yak"'),
+            ({"a.csv": from_r(SPLITS["train"], "")}, labels, "line 1: the header has 9 cells, but the rows have 10"),
             ({"a.csv": rows + "1,2,3\n"}, labels, "line 92: 3 cells, but the header has 9"),
             ({"a.csv": rows + "1,2,3,4,5,6kg,0,1,0\n"}, labels, 'line 92: "6kg" in the column "f5"'),
             ({"a.csv": rows + '1,2,3,4,5,"1,250",0,1,0\n'}, labels, "line 92: a number has a comma"),

@@ -104,6 +104,30 @@ class Predicting(Rows):
         printed = self.call("predict", "run", "--data", self.new, "--top-k", 3).stdout
         self.assertEqual(printed, (self.folder / "labels.tsv").read_text())
 
+    def test_a_name_that_ends_in_json_gets_json(self):
+        self.answers()
+        for name in ["labels.json", "labels.JSONL"]:
+            self.call("predict", "run", "--data", self.new, "--out", name)
+            self.assertEqual((self.folder / name).read_text(), self.last.stdout)
+
+    def test_empty_rows_move_no_other(self):
+        header, *rows = self.new.read_text().splitlines()
+        rows, empty, unknown = rows[:3], "," * (FEATURES - 1), ",".join("?" * FEATURES)
+        arff = "@relation new\n,,\n" + "".join(f"@attribute f{i} numeric\n" for i in range(FEATURES)) + "@data"
+
+        def answers(name, *lines):
+            return self.answers("--top-k", LABELS, data=self.write(name, "\n".join(lines) + "\n"))
+
+        expected = answers("marked.csv", header, rows[0], unknown, unknown, *rows[1:])
+        for name, top, between in [("gaps.arff", arff, ["% a, b"]), ("gaps.csv", header, ["", header])]:
+            self.assertEqual(answers(name, top, rows[0], empty, *between, empty, *rows[1:], empty, ""), expected)
+            self.assertIn("2 empty rows, the first being row 2;", self.last.stderr)
+            self.assertIn("1 empty row at the end", self.last.stderr)
+        self.assertIn("pass over 2 lines", self.last.stderr)
+        vectors = [row.replace(",", " ") for row in rows]
+        self.assertEqual(answers("new_inputs.txt", vectors[0], "", *vectors[1:], ""), [expected[0], *expected[3:]])
+        self.assertIn("pass over 1 blank line ", self.last.stderr)
+
     def test_label_names_stay_text(self):
         data = self.write_table("awkward.csv", 40, 1, AWKWARD)
         self.train("odd", "--labels", f"{AWKWARD[0]}..{AWKWARD[-1]}", data=data)

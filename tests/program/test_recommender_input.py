@@ -140,6 +140,21 @@ class RecommenderInput(ProgramTest):
         self.call(*self.tiny("bert4rec", "csv", data=self.write("other/ratings.csv", text)))
         self.assert_same_run(self.folder / "atomic", self.folder / "csv")
 
+    def test_the_row_names_of_r_are_not_ids(self):
+        def from_r(header, rows, quote='"'):
+            named = ([f"{quote}{number}{quote}", *row] for number, row in enumerate(rows, 1))
+            return table(" ".join(quote + title + quote for title in header.split()), named, " ")
+
+        flags, users = ["--load-users", "--val-interval", "{'age':'[0,50)'}"], [[29 - i, 2 * i] for i in range(30)]
+        self.write("sets/films/films.user", table("user_id age", users))
+        self.call(*self.tiny("bert4rec", "clean", *flags))
+        self.write("sets/films/films.inter", from_r("user_id item_id rating timestamp", interactions()))
+        self.write("sets/films/films.user", from_r("user_id age", users))
+        self.call(*self.tiny("bert4rec", "r", *flags))
+        self.assert_same_run(self.folder / "clean", self.folder / "r")
+        self.write("sets/films/films.user", from_r("user_id age", users, ""))
+        self.refused(self.tiny("bert4rec", "bare", "--load-users"), "films.user, line 1", "row.names = FALSE")
+
     def test_files_that_were_saved_differently_still_join(self):
         self.call(*self.tiny("kgat", "clean"))
         self.write("sets/films/films.kg", table("HEAD_ID RELATION_ID TAIL_ID", self.triples, ";", "\r\n"))

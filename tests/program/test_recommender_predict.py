@@ -57,9 +57,10 @@ class Checks:
         self.assertEqual(len(rows), 10 * USERS)
         self.assertEqual(self.table("all.csv"), rows)
         self.assertEqual(self.table("all.tsv", "--workers", 3, "--isa", "portable"), rows)
-        self.call("predict", "run", "--out", "all.jsonl", "--json")
-        lines = map(json.loads, (self.folder / "all.jsonl").read_text().splitlines())
-        self.assertEqual({line["user"]: line["items"] for line in lines}, expected)
+        for name, flags in [("all.txt", ["--json"]), ("all.Json", [])]:
+            self.call("predict", "run", "--out", name, *flags)
+            lines = map(json.loads, (self.folder / name).read_text().splitlines())
+            self.assertEqual({line["user"]: line["items"] for line in lines}, expected)
 
     def test_a_user_alone_gets_the_answer_given_among_hundreds(self):
         write_shop(self.folder / "large", users=263, longest=8)

@@ -23,6 +23,8 @@ typedef struct reading {
     target *targets;
     int32_t *loud, loud_count; /* the columns that add something to a sparse row that leaves them out */
     tally missing, strangers, weights, commas, points;
+    int64_t empty_rows, other_lines; /* of those that the file passed over, the ones above some row */
+    int64_t first_empty;
     bool surely_decimal; /* some comma cannot be one that marks thousands */
 } reading;
 
@@ -172,12 +174,43 @@ static void say_tally(const reading *r, tally t, const char *thing, const char *
                thing, ls_plural(t.count), t.first_line, what_happens);
 }
 
+/* An empty row gets a prediction too, so that the rows below it keep their numbers. */
+static ls_status keep_numbering(reading *r)
+{
+    const ls_sheet *file = &r->sheet.file;
+    r->other_lines = file->other_lines;
+    for (; r->empty_rows < file->empty_rows; r->empty_rows++) {
+        LS_TRY(lamp_end_row(r->l->rows, r->l->schema, file->path, file->line));
+        r->first_empty = r->empty_rows ? r->first_empty : lamp_row_count(r->l->rows);
+    }
+    return LS_OK;
+}
+
+static void say_numbering(const reading *r)
+{
+    const ls_sheet *file = &r->sheet.file;
+    const int64_t trailing = file->empty_rows - r->empty_rows;
+    if (r->empty_rows)
+        ls_say(r->l->settings,
+               "Notice: %s has %ld empty row%s, the first being row %ld; such a row keeps its number, "
+               "and all its values count as missing.",
+               file->path, r->empty_rows, ls_plural(r->empty_rows), r->first_empty);
+    if (trailing)
+        ls_say(r->l->settings, "Notice: leaving out %ld empty row%s at the end of %s.", trailing, ls_plural(trailing),
+               file->path);
+    if (r->other_lines)
+        ls_say(r->l->settings, "Notice: the row numbers pass over %ld line%s of %s, blank or repeating the header.",
+               r->other_lines, ls_plural(r->other_lines), file->path);
+}
+
 static ls_status read_rows(reading *r, ls_split split)
 {
     ls_sheet *file = &r->sheet.file;
     LS_TRY(match_columns(r, split));
     for (bool found = true; found;) {
         LS_TRY(file->next(file, &found));
+        if (found && r->l->purpose == LAMP_PREDICTING)
+            LS_TRY(keep_numbering(r));
         if (found)
             LS_TRY(take_row(r));
     }
@@ -188,7 +221,9 @@ static ls_status read_rows(reading *r, ls_split split)
                        file->path, r->commas.first_line);
     say_tally(r, r->missing, "missing value", "such a number counts as 0, and such a category as none of its values");
     say_tally(r, r->strangers, "unknown category value", "these count as none of the known ones");
-    if (r->l->purpose != LAMP_PREDICTING)
+    if (r->l->purpose == LAMP_PREDICTING)
+        say_numbering(r);
+    else
         say_tally(r, r->weights, "weighted row", "weights are not used, and every row counts once");
     return LS_OK;
 }

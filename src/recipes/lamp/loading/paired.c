@@ -86,7 +86,7 @@ static ls_status take_vector(const lamp_loading *l, ls_lines *inputs)
 typedef struct reading {
     const lamp_loading *l;
     lamp_pair pair;
-    int64_t cut_rows, known_words, known_labels;
+    int64_t cut_rows, known_words, known_labels, last_line;
     ls_names *unknown_labels;
 } reading;
 
@@ -135,6 +135,10 @@ static ls_status report(const reading *r)
     if (r->cut_rows)
         ls_say(l->settings, "Notice: cutting %ld row%s of %s to %ld words (--max-seq-len).", r->cut_rows,
                ls_plural(r->cut_rows), p->inputs.path, l->schema->most_words);
+    const int64_t blanks = p->labelled ? 0 : r->last_line - lamp_row_count(l->rows);
+    if (blanks)
+        ls_say(l->settings, "Notice: the row numbers pass over %ld blank line%s of %s.", blanks, ls_plural(blanks),
+               p->inputs.path);
     if (p->dropped)
         ls_say(l->settings, "Notice: leaving out %ld row%s of %s with no words or no labels.", p->dropped,
                ls_plural(p->dropped), p->inputs.path);
@@ -149,6 +153,7 @@ static ls_status read_rows(reading *r)
         LS_TRY(lamp_pair_next(p, &found));
         if (!found)
             return report(r);
+        r->last_line = p->inputs.line;
         LS_TRY(l->schema->kind == LAMP_WORDS ? take_words(r, &p->inputs) : take_vector(l, &p->inputs));
         if (p->labelled)
             LS_TRY(take_labels(r, &p->labels));
