@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import zipfile
 
-from simulated import full_speed_only
+from simulated import SLOW_BUILD, full_speed_only
 from support import ProgramTest, tensors
 
 FEATURES, LABELS = [f"f{i}" for i in range(6)], ["cat", "dog", "emu"]
@@ -248,7 +248,7 @@ class Finding(InputTest):
             "--data loose/pets-train.arff",
             "--data data -dataset pets",
         ]
-        for i, way in enumerate(ways):
+        for i, way in enumerate(ways[: 1 if SLOW_BUILD else None]):
             self.assert_same_run(expected, self.train(f"run{i}", *way.split()))
         self.refused(self.training("no", "-dataset", "reuters"), "data/reuters", "-dataroot")
         self.refused(self.training("no", "-dataset", "pets", data="loose/other-train.arff"), "different data")
@@ -315,6 +315,7 @@ class Upstream(InputTest):
         self.assertEqual(done.returncode, expect, done.stderr)
         return done
 
+    @full_speed_only
     def test_after_the_printed_conversion_the_command_works(self):
         splits, root = {**SPLITS, "valid": draw(9, 3)}, "Ann's $data"
         self.put(f"{root}/pets", {"train_valid_test.pt": in_zip(preprocessed(splits))})

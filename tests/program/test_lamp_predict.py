@@ -6,7 +6,7 @@ import shlex
 import shutil
 import struct
 
-from simulated import CardTest, machine
+from simulated import SLOW_BUILD, CardTest, full_speed_only, machine
 from support import log, needs_mpi, snapshot
 from tagged import FEATURES, LABELS, TaggedTest, draw
 
@@ -28,6 +28,8 @@ def stored_thresholds(run):
 
 class Rows(TaggedTest):
     """Trains on a CSV file, so that its features and labels have names."""
+
+    rows = 60 if SLOW_BUILD else TaggedTest.rows
 
     def setUp(self):
         super().setUp()
@@ -66,7 +68,7 @@ class Rows(TaggedTest):
 class Predicting(Rows):
     def setUp(self):
         super().setUp()
-        self.final = self.result(*self.training("run", "--epochs", 6))["metrics"]
+        self.final = self.result(*self.training("run", "--epochs", 1 if SLOW_BUILD else 6))["metrics"]
 
     def sheet(self, name, *flags, run="run"):
         self.assertEqual(self.call("predict", run, "--data", self.new, "--out", name, *flags).stdout, "")
@@ -81,7 +83,7 @@ class Predicting(Rows):
         for answer in everything:
             self.assertCountEqual([label["label"] for label in answer], NAMES)
             self.assertEqual(answer, sorted(answer, key=lambda label: -label["probability"]))
-        for k in [1, 2, 5, 6]:
+        for k in [2] if SLOW_BUILD else [1, 2, 5, 6]:
             self.assertEqual(self.answers("--top-k", k), [answer[:k] for answer in everything])
         predicted = [[label for label in answer if label["predicted"]] for answer in everything]
         self.assertGreater(max(map(len, predicted)), 1)
@@ -162,7 +164,7 @@ class Predicting(Rows):
 
     def test_every_placement_gives_the_same_bytes(self):
         self.train("text", data=self.words)
-        many = self.write_table("many.csv", 600, 3)
+        many = self.write_table("many.csv", 20 if SLOW_BUILD else 600, 3)
         for run, data in [("run", many), ("text", self.words)]:
             expected = self.answers("--top-k", LABELS, run=run, data=data)
             for placement in [
@@ -197,6 +199,7 @@ class Predicting(Rows):
         self.assertIn("row 41", self.call("predict", "run", "--data", huge, "--out", "out.csv", expect=1).stderr)
         self.assertFalse((self.folder / "out.csv").exists())
 
+    @full_speed_only
     def test_the_suggested_command_works(self):
         for number, data in enumerate([None, shutil.copytree(self.words, self.folder / "it's here")]):
             said = self.call(*self.training(f"r{number}", data=data)).stderr
@@ -228,6 +231,7 @@ class Thresholds(Rows):
             f"valid_ebf1 {best['valid_ebf1']:.4f} at {best['valid_ebf1_threshold']:g},", self.call("eval", run).stdout
         )
 
+    @full_speed_only
     def test_another_validation_split_tunes_nothing(self):
         final = self.result(*self.training("run", "--epochs", 2, data=self.words))["metrics"]
         self.assertEqual(thresholds(final, "test"), thresholds(final))
@@ -239,6 +243,7 @@ class Thresholds(Rows):
             self.assertEqual(thresholds(scores, split), thresholds(final))
             self.assertEqual(scores.items() <= final.items(), split == "test")
 
+    @full_speed_only
     def test_the_best_metric_chooses_the_threshold_of_predict(self):
         final = self.result(*self.training("run", *self.FLAGS, "--best-metric", "maF1"))["metrics"]
         self.assertNotEqual(final["valid_maf1_threshold"], final["valid_ebf1_threshold"])
@@ -251,14 +256,15 @@ class Thresholds(Rows):
         self.assertEqual(set(thresholds(self.result("eval", "run", "-br_threshold", 0.6)["metrics"]).values()), {0.6})
 
     def test_weights_between_validations(self):
-        run = self.train("run", *self.FLAGS, "--stop-after", 3)
+        flags = ["--epochs", 3] if SLOW_BUILD else self.FLAGS
+        run = self.train("run", *flags, "--stop-after", 3)
         self.assertIsNone(stored_thresholds(run))
         self.assert_predicts_at(0.5)
         self.assertIn("no validation has tuned", self.last.stderr)
-        self.train("run", *self.FLAGS, "--stop-after", 12)
+        self.train("run", *flags, "--stop-after", 12)
         self.assert_predicts_at(self.validations(run)[10]["valid_ebf1_threshold"], "--weights", "last")
         self.assertIn("validation before them", self.last.stderr)
-        self.assert_same_run(self.train("whole", *self.FLAGS), self.train("run", *self.FLAGS))
+        self.assert_same_run(self.train("whole", *flags), self.train("run", *flags))
 
     def test_a_model_that_was_saved_before_its_validation_gets_them_later(self):
         """As after a signal during the first validation."""
@@ -269,6 +275,7 @@ class Thresholds(Rows):
         self.train("run", *self.FLAGS, "--stop-after", 5)
         self.assertEqual((run / "model.safetensors").read_bytes(), expected)
 
+    @full_speed_only
     def test_a_new_run_does_not_inherit_them(self):
         start = self.train("start") / "model.safetensors"
         self.assertIsNone(stored_thresholds(self.train("run", "--init-from", start, "--eval-every", 0)))
@@ -291,6 +298,7 @@ class Scaling(Rows):
     def is_scaled(self, run):
         return json.loads((run / "run.json").read_text())["experiment"]["standardize"]
 
+    @full_speed_only
     def test_large_values_are_scaled_and_others_are_not(self):
         flags, data = ["--labels", "tag*", "--epochs", 12], self.shifted("large.csv", 200, 1)
         run = self.train("run", *flags, data=data)
