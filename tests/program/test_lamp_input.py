@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import zipfile
 
-from simulated import full_speed_only
+from simulated import SLOW_BUILD, full_speed_only
 from support import ProgramTest, tensors
 
 FEATURES, LABELS = [f"f{i}" for i in range(6)], ["cat", "dog", "emu"]
@@ -59,6 +59,12 @@ def sparse(rows):
 
 def table(rows, separator=","):
     return lines(joined(row, separator) for row in [FEATURES + LABELS, *(x + y for x, y in rows)])
+
+
+def from_r(rows, quote='"'):
+    """As write.table saves it."""
+    body = (joined([f"{quote}{i}{quote}", *x, *y], " ") for i, (x, y) in enumerate(rows, 1))
+    return lines([joined((quote + name + quote for name in FEATURES + LABELS), " "), *body])
 
 
 def extreme(rows):
@@ -121,6 +127,7 @@ class Formats(InputTest):
             "ids": ({**each("{}.ARFF", with_ids), "names.xml": xml()}, []),
             "csv": (each("{}.csv", table), ["--labels", "cat, DOG,emu"]),
             "saved": (each("Pets {} set.csv", saved), ["--labels", "cat..emu"]),
+            "r": (each("{}.csv", from_r), ["--labels", "cat..emu"]),
             "shuffled": ({"train.tsv": table(SPLITS["train"], "\t"), "test.tsv": backwards, "labels.xml": xml()}, []),
         }
         for name, (files, flags) in spellings.items():
@@ -199,6 +206,7 @@ class Formats(InputTest):
             ({"pets.rar": "Rar!"}, [], "Unpack"),
             ({"a.csv": rows}, [], "--labels cat..emu"),
             ({"a.csv": rows}, ["--labels", "cat,yak"], 'no column "yak"'),
+            ({"a.csv": from_r(SPLITS["train"], "")}, labels, "line 1: the header has 9 cells, but the rows have 10"),
             ({"a.csv": rows + "1,2,3\n"}, labels, "line 92: 3 cells, but the header has 9"),
             ({"a.csv": rows + "1,2,3,4,5,6kg,0,1,0\n"}, labels, 'line 92: "6kg" in the column "f5"'),
             ({"a.csv": rows + '1,2,3,4,5,"1,250",0,1,0\n'}, labels, "line 92: a number has a comma"),
@@ -240,7 +248,7 @@ class Finding(InputTest):
             "--data loose/pets-train.arff",
             "--data data -dataset pets",
         ]
-        for i, way in enumerate(ways):
+        for i, way in enumerate(ways[: 1 if SLOW_BUILD else None]):
             self.assert_same_run(expected, self.train(f"run{i}", *way.split()))
         self.refused(self.training("no", "-dataset", "reuters"), "data/reuters", "-dataroot")
         self.refused(self.training("no", "-dataset", "pets", data="loose/other-train.arff"), "different data")
@@ -307,6 +315,7 @@ class Upstream(InputTest):
         self.assertEqual(done.returncode, expect, done.stderr)
         return done
 
+    @full_speed_only
     def test_after_the_printed_conversion_the_command_works(self):
         splits, root = {**SPLITS, "valid": draw(9, 3)}, "Ann's $data"
         self.put(f"{root}/pets", {"train_valid_test.pt": in_zip(preprocessed(splits))})
