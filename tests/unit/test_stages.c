@@ -132,13 +132,14 @@ static void tiles_of_similarities_change_nothing(void **state)
     }
 }
 
-/* How often a stage's views are encoded in one more step of 16 samples. Earlier ones may be redone. */
+/* How often a stage's views are encoded in one more step of 16 samples. Earlier ones may be redone. Workers that
+ * share a core keep equal shares, whatever the clock says. */
 static int64_t views_in_a_step(int stage, const char *pairs)
 {
     int64_t counts[2];
     for (int i = 0; i < 2; i++) {
         twins_log.views[stage] = 0;
-        train(&twins, "batch=16 lr=0 steps=%d %s", 1 + i, pairs);
+        train(&twins, "batch=16 lr=0 cores=1 steps=%d %s", 1 + i, pairs);
         counts[i] = twins_log.views[stage];
     }
     return counts[1] - counts[0];
