@@ -37,6 +37,9 @@ typedef struct ls_dataset {
     int64_t memory;      /* given: the bytes that this process may use, for data that can be streamed */
     int cores;           /* given: and its cores */
     char remarks[512];   /* whole lines, without the last one's end, that follow the opening ones */
+    /* The layers, as in "fc|head", that --init-from starts afresh if their tensors differ, or with `new_head`. */
+    const char *head;
+    bool new_head;
 } ls_dataset;
 
 LS_API uint64_t ls_fingerprint(const void *bytes, size_t size, uint64_t so_far);

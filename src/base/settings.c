@@ -196,6 +196,12 @@ bool ls_is_set(const ls_settings *settings, const char *name)
     return ls_structure(settings, name) != NULL;
 }
 
+bool ls_length_is_steps(const ls_settings *settings)
+{
+    return ls_is_set(settings, "steps") &&
+           ls_settings_entry(settings, "steps")->source >= ls_settings_entry(settings, "epochs")->source;
+}
+
 int64_t ls_integer(const ls_settings *settings, const char *name)
 {
     return json_integer_value(ls_structure(settings, name));

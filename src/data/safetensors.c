@@ -188,6 +188,14 @@ void ls_safetensors_close(ls_safetensors *file)
     *file = (ls_safetensors){0};
 }
 
+bool ls_safetensors_holds(const ls_safetensors *file, const ls_array *array)
+{
+    json_t *wanted = shape_of(array);
+    const bool same = json_equal(wanted, json_object_get(json_object_get(file->tensors, array->name), "shape"));
+    json_decref(wanted);
+    return same;
+}
+
 ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array)
 {
     const json_t *tensor = json_object_get(file->tensors, array->name);

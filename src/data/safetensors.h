@@ -37,6 +37,8 @@ void ls_safetensors_close(ls_safetensors *file);
 /* The note that it was written with, for the caller to release; or NULL. */
 json_t *ls_safetensors_note(const ls_safetensors *file);
 
+/* Whether it has a tensor of that name and shape. */
+bool ls_safetensors_holds(const ls_safetensors *file, const ls_array *array);
 /* Fills `array->data` from the tensor of that name, which must have that type and shape. */
 ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array);
 

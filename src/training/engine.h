@@ -54,6 +54,7 @@ typedef struct ls_engine {
     ls_device crew; /* a CPU thread for each worker */
     ls_replica replica;
     ls_sums sums[LS_MAX_PHASES];
+    struct ls_probe *probe;
     ls_link link;
     ls_placement placement;
     ls_worker *workers;

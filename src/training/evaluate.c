@@ -87,7 +87,8 @@ static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
         return LS_FAIL(LS_BAD_INPUT, "the run's data is no longer at %s; say where it is with --data", source.text);
     ls_settings *settings;
     LS_TRY(ls_settings_copy(&settings, job->settings));
-    ls_status status = ls_set(settings, "data", source.text);
+    ls_status status =
+        ls_entry_assign((ls_entry *)ls_settings_entry(settings, "data"), source.text, LS_FROM_RUN, "data");
     if (status == LS_OK)
         status = ls_job_load(job, settings, trained_on);
     ls_settings_free(settings);

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "lockstep/run.h"
+#include "training/probe.h"
 #include "training/run_folder.h"
 #include "training/weights.h"
 
@@ -131,6 +132,7 @@ ls_status ls_job_build(ls_job *job, bool training)
     job->demand.grains = ls_most_grains(job->model, training ? ls_training_stages(job->model) : job->model->stage_count,
                                         ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
     job->demand.fixed_bytes += training * job->demand.grains * job->model->statistic_cols * (int64_t)sizeof(float);
+    job->demand.fixed_bytes += ls_probe_bytes(job->model, job->kernels);
     job->samples = samples;
     job->training = training;
     return LS_OK;
@@ -162,6 +164,7 @@ static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
     LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
                                                          shares_card, job->training, job->samples, job->demand.grain,
                                                          ls_largest_batch(&job->sampler, LS_TRAIN)}));
+    LS_TRY(ls_probe_open(&job->engine, card ? job->engine.gpu.kernels : job->kernels));
     /* A card's share of the host's cores makes its inputs, where one thread could not keep up. */
     const int64_t input_threads = ls_min(job->limits.cpus / ls_max(job->local_ranks, 1), MOST_INPUT_THREADS);
     if (card && input_threads > 1)

@@ -12,27 +12,29 @@ enum { BATCH = 256 };
 #define ADAM_BETA2 0.999
 #define VARIANCE_FLOOR 1e-4F
 
-typedef struct fit {
+typedef struct ls_probe {
     ls_device *device;
     const ls_probe_spec *spec;
     const float *features;
     int64_t rows, cols;
     float *weights[2]; /* the matrix and the bias, as in the next three */
     float *gradients[2], *first[2], *second[2];
-    float *shift;  /* one row: minus the means, or zeros */
+    float *shift;  /* one row: minus the means */
     float *scales; /* one row, repeated for a batch or for the classes */
     float *x, *logits, *turned, *losses, *packed;
     int32_t *order, *host_order; /* an epoch's rows, and then their labels */
     int64_t *places;
     ls_digest *digest;
-    ls_arena arena, memory;
+    ls_arena *memory; /* NULL while it is only measured */
+    int64_t bytes;
     bool whole;
 } fit;
 
-/* Fresh, so zero. */
 static void *take(fit *f, int64_t words)
 {
-    void *block = ls_arena_take(&f->memory, words * (int64_t)sizeof(float));
+    const int64_t bytes = words * (int64_t)sizeof(float);
+    void *block = f->memory ? ls_arena_take(f->memory, bytes) : NULL;
+    f->bytes += bytes;
     f->whole = f->whole && block;
     return block;
 }
@@ -42,9 +44,8 @@ static int64_t size_of(const fit *f, int tensor)
     return tensor ? f->spec->classes : f->spec->classes * f->cols;
 }
 
-static ls_status allocate(fit *f)
+static void lay_out(fit *f, const ls_kernels *kernels)
 {
-    const ls_kernels *kernels = f->device->kernels;
     const int64_t classes = f->spec->classes;
     for (int i = 0; i < 2; i++) {
         f->gradients[i] = take(f, size_of(f, i));
@@ -60,10 +61,38 @@ static ls_status allocate(fit *f)
     f->packed = take(f, ls_max(kernels->packed_floats(f->cols, classes), kernels->packed_floats(BATCH, f->cols)));
     f->order = take(f, 2 * f->rows);
     f->digest = take(f, sizeof *f->digest / sizeof(float));
+}
+
+int64_t ls_probe_bytes(const ls_model *model, const ls_kernels *kernels)
+{
+    if (!model->probe_layer.weight)
+        return 0;
+    const ls_shared *features = model->probe.features;
+    fit f = {.spec = &model->probe, .rows = model->stages[features->stage].items, .cols = features->cols};
+    lay_out(&f, kernels);
+    return f.bytes;
+}
+
+ls_status ls_probe_open(ls_engine *engine, const ls_kernels *kernels)
+{
+    const ls_model *model = engine->spec.model;
+    if (!model->probe_layer.weight)
+        return LS_OK;
+    const ls_slot *features = ls_slot_of(&engine->replica, model->probe.features);
+    fit *f = engine->probe = ls_arena_take(&engine->arena, sizeof *f);
+    if (!f)
+        return LS_OUT_OF_MEMORY();
+    *f = (fit){.spec = &model->probe,
+               .rows = features->most_rows,
+               .cols = features->most_cols,
+               .memory = &engine->memory,
+               .whole = true};
+    lay_out(f, kernels);
     if (!f->whole)
-        return ls_no_room(f->memory.heap);
-    f->host_order = ls_twin(f->device, &f->arena, f->order, 2 * f->rows * (int64_t)sizeof *f->order);
-    f->places = ls_arena_take(&f->arena, f->rows * (int64_t)sizeof *f->places);
+        return ls_no_room(engine->memory.heap);
+    f->host_order =
+        ls_twin(ls_engine_device(engine), &engine->arena, f->order, 2 * f->rows * (int64_t)sizeof *f->order);
+    f->places = ls_arena_take(&engine->arena, f->rows * (int64_t)sizeof *f->places);
     return f->host_order && f->places ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
@@ -149,10 +178,21 @@ static void absorb_scales(const fit *f)
     LS_LAUNCH(f->device, copy, &(ls_copy){f->weights[1], f->logits, NULL, 1, classes, classes, classes});
 }
 
+static void clear_floats(const fit *f, void *block, int64_t count)
+{
+    if (block)
+        LS_LAUNCH(f->device, clear, block, count * (int64_t)sizeof(float));
+}
+
 static void run(const fit *f, uint64_t seed)
 {
-    for (int i = 0; i < 2; i++)
-        LS_LAUNCH(f->device, clear, f->weights[i], size_of(f, i) * (int64_t)sizeof(float));
+    for (int i = 0; i < 2; i++) {
+        clear_floats(f, f->weights[i], size_of(f, i));
+        clear_floats(f, f->first[i], size_of(f, i));
+        clear_floats(f, f->second[i], size_of(f, i));
+    }
+    clear_floats(f, f->scales, f->cols);
+    clear_floats(f, f->digest, sizeof *f->digest / sizeof(float));
     if (f->spec->standardise)
         find_scales(f);
     for (int64_t epoch = 0, step = 1; epoch < f->spec->epochs; epoch++) {
@@ -171,22 +211,12 @@ ls_status ls_probe_fit(ls_engine *engine)
 {
     ls_replica *replica = &engine->replica;
     const ls_model *model = replica->model;
-    const ls_slot *features = ls_slot_of(replica, model->probe.features);
-    fit f = {
-        ls_engine_device(engine),
-        &model->probe,
-        features->value,
-        features->rows,
-        features->cols,
-        {ls_slot_of(replica, model->probe_layer.weight)->value, ls_slot_of(replica, model->probe_layer.bias)->value},
-        .memory = {engine->memory.heap},
-        .whole = true};
-    ls_status status = allocate(&f);
-    if (status == LS_OK)
-        run(&f, (uint64_t)ls_integer(engine->spec.settings, "seed"));
-    ls_replica_refresh(replica, f.device, model->probe.features->stage);
-    status = ls_link_await(&engine->link, status);
-    ls_arena_free(&f.arena);
-    ls_arena_free(&f.memory);
-    return status;
+    fit *f = engine->probe;
+    f->device = ls_engine_device(engine);
+    f->features = ls_slot_of(replica, model->probe.features)->value;
+    f->weights[0] = ls_slot_of(replica, model->probe_layer.weight)->value;
+    f->weights[1] = ls_slot_of(replica, model->probe_layer.bias)->value;
+    run(f, (uint64_t)ls_integer(engine->spec.settings, "seed"));
+    ls_replica_refresh(replica, f->device, model->probe.features->stage);
+    return ls_link_await(&engine->link, LS_OK);
 }

@@ -6,6 +6,7 @@
 #include "training/record.h"
 #include "training/result.h"
 #include "training/run_folder.h"
+#include "training/schedule.h"
 #include "training/trainer.h"
 #include "training/weights.h"
 
@@ -62,6 +63,20 @@ static void note_idle_settings(const ls_settings *settings)
         ls_say(settings, "Notice: --steps sets the length, in place of --epochs.");
 }
 
+static ls_status note_what_never_happens(const ls_trainer *t)
+{
+    const ls_settings *settings = t->job.settings;
+    ls_schedule schedule;
+    LS_TRY(ls_schedule_read(&schedule, settings, t->total_steps, t->epoch_steps));
+    if (schedule.warmup > t->total_steps)
+        ls_say(settings,
+               "Notice: the warm-up of %ld steps is longer than the run's %ld, so the rate never reaches --lr.",
+               schedule.warmup, t->total_steps);
+    if (t->patience && ls_is_given(settings, "patience") && !t->eval_every)
+        ls_say(settings, "Notice: --patience does nothing, since this run has no validation.");
+    return LS_OK;
+}
+
 static ls_status find_best_metric(ls_trainer *t)
 {
     const ls_model *model = t->job.model;
@@ -87,9 +102,7 @@ static ls_status count_steps(ls_trainer *t)
     if (!t->epoch_steps)
         return LS_FAIL(LS_BAD_INPUT, "%ld training samples are too few for a batch of %ld; lower --batch",
                        job->data.samples[LS_TRAIN], job->sampler.batch);
-    /* A flag's --epochs beats a file's steps. */
-    const bool by_steps = ls_is_set(settings, "steps") &&
-                          ls_settings_entry(settings, "steps")->source >= ls_settings_entry(settings, "epochs")->source;
+    const bool by_steps = ls_length_is_steps(settings);
     if (!by_steps && ls_integer(settings, "epochs") > INT32_MAX / t->epoch_steps)
         return LS_FAIL(LS_BAD_INPUT, "a run may have %d steps at most; lower --epochs", INT32_MAX);
     t->total_steps = by_steps ? ls_integer(settings, "steps") : ls_integer(settings, "epochs") * t->epoch_steps;
@@ -153,7 +166,7 @@ ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const l
                "start from.",
                start, t->run.text);
     note_idle_settings(settings);
-    return LS_OK;
+    return note_what_never_happens(t);
 }
 
 /* A process's first rank does this for all of them. */

@@ -163,12 +163,59 @@ static ls_status read_tensor(const ls_safetensors *file, const ls_array *array)
     return LS_OK;
 }
 
+static bool is_in_head(const ls_job *job, const char *name, const char *prefix)
+{
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return false;
+    char layer[LS_NAME_SIZE];
+    size_t length;
+    name += strlen(prefix);
+    snprintf(layer, sizeof layer, "%.*s", (int)strcspn(name, "."), name);
+    return ls_find_in_list(job->data.head, layer, &length);
+}
+
+/* A head is taken whole or not at all. Says whether it has removed the file's from its list of tensors. */
+static bool drop_other_head(const ls_job *job, const ls_safetensors *file, const ls_mirror *mirror, const char *prefix)
+{
+    if (!job->training || !job->data.head)
+        return false;
+    bool same = !job->data.new_head;
+    int64_t surplus = 0;
+    for (const ls_array *array = mirror->arrays; array < mirror->arrays + mirror->count; array++) {
+        if (is_in_head(job, array->name, prefix)) {
+            same = same && ls_safetensors_holds(file, array);
+            surplus--;
+        }
+    }
+    const char *name;
+    json_t *tensor;
+    void *next;
+    json_object_foreach (file->tensors, name, tensor) {
+        surplus += is_in_head(job, name, prefix);
+    }
+    if (same && !surplus)
+        return false;
+    json_object_foreach_safe (file->tensors, next, name, tensor) {
+        if (is_in_head(job, name, prefix))
+            json_object_del(file->tensors, name);
+    }
+    return true;
+}
+
 static ls_status read_tensors(ls_job *job, const ls_safetensors *file, const char *prefix)
 {
     ls_mirror mirror;
     ls_status status = open_mirror(&mirror, job, prefix, NULL);
-    for (int i = 0; status == LS_OK && i < mirror.count; i++)
-        status = read_tensor(file, &mirror.arrays[i]);
+    const bool new_head = status == LS_OK && drop_other_head(job, file, &mirror, prefix);
+    for (int i = 0; status == LS_OK && i < mirror.count; i++) {
+        if (new_head && is_in_head(job, mirror.arrays[i].name, prefix))
+            initialise(mirror.arrays[i].data, job->model->weights[i], job->sampler.seed);
+        else
+            status = read_tensor(file, &mirror.arrays[i]);
+    }
+    if (status == LS_OK && new_head)
+        ls_say(job->settings, "Notice: %s has another head than this model's, or none, so the head starts afresh.",
+               file->path.text);
     if (status == LS_OK)
         status = ls_mirror_upload(&mirror, mirror.count);
     ls_mirror_close(&mirror);

@@ -24,7 +24,8 @@ ls_status ls_weights_share(ls_job *job);
  * `unless_held`, a file that has them is left as it is. */
 ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, const double *scores, bool unless_held);
 
-/* From a checkpoint, or from a model file that has the model's tensors and no others. */
+/* From a checkpoint, or from a model file that has the model's tensors and no others. In training, the data's
+ * `head` may differ. */
 ls_status ls_weights_read(ls_job *job, const char *path);
 /* The assets that go with the weights of a run or of a file; NULL if it has none. */
 ls_status ls_assets_read(json_t **out, const char *path);

@@ -36,7 +36,7 @@ def write_folder(folder, count, classes=0, side=16):
     for n in range(count):
         path = folder / (f"class{n % classes}" if classes else "") / f"{n:03}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
-        pixels = zip(*planes(n % (classes or CLASSES), chance, side))
+        pixels = zip(*planes(n % (classes or CLASSES) % CLASSES, chance, side))
         path.write_bytes(png(side, side, [level for pixel in pixels for level in pixel]))
     return folder
 

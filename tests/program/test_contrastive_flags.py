@@ -70,6 +70,9 @@ class Defaults(FlagsTest):
     def test_a_short_run_warms_up_for_a_tenth(self):
         self.assertEqual(self.experiment("--steps", 150, "--batch", 2)["warmup"], 15)
         self.assertEqual(self.experiment("--steps", 150, "--warmup", 40)["warmup"], 40)
+        self.assertNotIn("Notice", self.last.stderr)
+        self.experiment("--epochs", 2, "--warmup-epochs", 3)
+        self.assertIn("warm-up of 6 steps is longer than the run's 4", self.last.stderr)
 
     def test_a_constant_run_can_be_extended(self):
         flags = ["--schedule", "constant", "--width", 1, "--image-size", 4]
@@ -141,10 +144,51 @@ class Sizes(FlagsTest):
                 self.refused(self.bare(*words.split()), phrase)
                 self.assertFalse((self.folder / "run").exists())
 
+    def test_the_smallest_batch_is_not_to_be_lowered(self):
+        self.recipe = "moco"
+        two = write_folder(self.folder / "two", 2)
+        for words in [self.bare(data=two), self.bare("--queue-size", 1)]:
+            self.assertNotIn("--batch", self.refused(words, "--queue-size"))
+
     def test_a_queue_as_large_as_the_data_is_a_warning(self):
         self.recipe = "moco"
         self.experiment("--queue-size", 96)
         self.assertIn("own older keys", self.last.stderr)
+
+
+class EarlierRuns(FlagsTest):
+    def begin(self, out, *flags, data=None):
+        """At a rate of 0, the trained weights are the first ones."""
+        words = ["--width", 1, "--lr", 0, "--batch", 4, "--steps", 1, "--probe-images", 4]
+        self.last = self.call("train", self.recipe, "--data", data or self.cifar, "--out", out, *words, *flags)
+        found = tensors(self.folder / out / "model.safetensors")
+        return {name: value for name, value in found.items() if name.endswith((".weight", ".bias"))}
+
+    def test_another_head_starts_afresh(self):
+        renamed = write_folder(self.folder / "renamed", 20, 10)
+        runs = {"simclr": self.begin("simclr", "--image-size", 4, "--seed", 1)}
+        for seed, (self.recipe, out, start, flags, data, afresh) in enumerate(
+            [
+                ("simclr", "again", "simclr", [], None, False),
+                ("simclr", "narrow", "simclr", ["--projection-dim", 5], None, True),
+                ("moco", "moco", "simclr", ["--projection-dim", 10], None, True),
+                ("moco", "classifier", "moco", ["--supervised"], None, True),
+                ("simclr", "same-classes", "classifier", ["--supervised"], None, False),
+                ("simclr", "other-classes", "classifier", ["--supervised"], renamed, True),
+            ],
+            2,
+        ):
+            with self.subTest(out):
+                runs[out] = self.begin(out, *flags, "--seed", seed, "--init-from", start, data=data)
+                self.assertEqual("head starts afresh" in self.last.stderr, afresh)
+                self.assertRegex(self.last.stderr, "--image-size is 4, as in .*\n.*--normalize is cifar, as in")
+                fresh = (
+                    self.begin(f"{out}-fresh", *flags, "--seed", seed, "--image-size", 4, data=data) if afresh else {}
+                )
+                head = {name: value for name, value in fresh.items() if name.startswith(("fc.", "projection_head."))}
+                self.assertEqual(runs[out], {name: (runs[start] | head)[name] for name in runs[out]})
+                self.assertNotEqual(runs[out], fresh)
+        self.refused(self.bare("--init-from", "simclr", "--model", "resnet34"), "has no tensor layer1.2")
 
 
 class Batches(FlagsTest):

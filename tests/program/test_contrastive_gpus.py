@@ -1,7 +1,7 @@
 """Simulated cards give the CPU's bytes for simclr and moco."""
 
 from simulated import OVER_NCCL, CardTest, full_speed_only, machine
-from stripes import StripesTest
+from stripes import StripesTest, write_folder
 
 SMALL = ["--width", 1, "--image-size", 4, "--projection-dim", 3, "--finetune-epochs", 2, "--probe-images", 17]
 STEPS = [*SMALL, "--batch", 6, "--bn-group", 2, "--steps", 2]
@@ -24,6 +24,17 @@ class Contrastive(StripesTest, CardTest):
         run = self.train("run", *flags, "--gradient-caching", "on", env=machine("ok", order="reverse"))
         self.assert_worked(0)
         self.assert_same_run(self.on_cpu(*flags), run)
+
+    @full_speed_only
+    def test_the_probe_takes_its_memory_at_the_start(self):
+        """With this many classes, it needs more than any spare room would hold."""
+        data = write_folder(self.folder / "classes", 400, 200, side=4)
+        flags = [*STEPS, "--val-frac", 0.5]
+        peaks = []
+        for pause in [["--stop-after", 0], []]:
+            self.train("run", *flags, *pause, data=data, env=machine("ok"))
+            peaks.append(self.counts[0]["peak"])
+        self.assertEqual(*peaks)
 
     @full_speed_only
     def test_scores_and_neighbours(self):

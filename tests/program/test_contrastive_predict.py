@@ -83,6 +83,28 @@ class Scores(PredictTest):
         classes = write_folder(self.folder / "classes", 40, 2)
         self.assertIn("valid_linear_accuracy", self.call("eval", "run", "--data", classes).stdout)
 
+    def test_held_out_images_without_labels_are_left_out(self):
+        for split in ["train", "val", "test"]:
+            write_folder(self.folder / "splits" / split, 8)
+        flags = [*SMALL, "--steps", 2, "--batch", 4, "--patience", 1, "--overwrite"]
+        for self.recipe, data, more, count in [
+            ("simclr", "cifar", ["--unlabelled"], 20),
+            ("moco", "splits", ["--best-metric", "loss"], 16),
+            ("simclr", "splits/train", ["--val-frac", 0.25], 2),
+        ]:
+            self.assertEqual(["loss" in line for line in log(self.train("run", *flags, *more, data=data))], [True] * 2)
+            self.assertIn(f"left out {count} held-out images", self.last.stderr)
+            self.assertIn("--patience does nothing", self.last.stderr)
+
+    def test_a_named_set_is_scored_whatever_the_run_held_out(self):
+        classes = write_folder(self.folder / "classes", 40, 2)
+        self.train("run", *SMALL, "--steps", 1, "--unlabelled", "--val-frac", 0)
+        self.refused(["eval", "run"], "--unlabelled", "--data")
+        self.assertIn("100 training, 0 validation and 20 test", self.call("eval", "run", "--data", self.cifar).stderr)
+        self.assertIn("36 training, 4 validation", self.call("eval", "run", "--data", classes).stderr)
+        for path in [self.cifar / "test_batch.bin", self.write("t10k-images-idx3-ubyte.gz", "")]:
+            self.refused(["eval", "run", "--data", path], "only a set's test images")
+
 
 class Predictions(PredictTest):
     def setUp(self):
@@ -126,4 +148,6 @@ class Predictions(PredictTest):
         self.refused(["predict", "run", "--data", "photos", "--out", "a.npy", "--top-k", 2], "--top-k")
         self.refused(["predict", "run", "--data", "photos", "--names", "names.txt"], ".npy")
         self.refused(["predict", "run", "--data", "photos", "--out", "a.npy", "--names", "run/run.json"], "exists")
-        self.assertFalse((self.folder / "a.npy").exists())
+        for name in ["a.npz", "a.npy.gz", "a.XLSX"]:
+            self.refused(["predict", "run", "--data", "photos", "--out", name], ".npy for embeddings")
+        self.assertFalse(list(self.folder.glob("a.*")))

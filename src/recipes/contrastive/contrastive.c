@@ -6,15 +6,22 @@
 
 enum { GROUP = 32, HELD_OUT_BATCH = 1024 };
 
-static bool is_scored(const contrastive *c)
+/* Only scores read held-out images, and they need labels. */
+static void choose_scored(contrastive *c, const ls_settings *settings, ls_dataset *data)
 {
-    return c->data.classes && (c->data.splits[LS_VALID].count || c->data.splits[LS_TEST].count);
+    const int64_t held_out = data->samples[LS_VALID] + data->samples[LS_TEST];
+    c->scored = c->data.classes && held_out;
+    if (c->scored || !held_out)
+        return;
+    ls_say(settings, "Notice: left out %ld held-out image%s, since there are no labels to score by.", held_out,
+           ls_plural(held_out));
+    data->samples[LS_VALID] = data->samples[LS_TEST] = 0;
 }
 
 static void remark_on_scores(const contrastive *c, const ls_settings *settings, ls_dataset *data)
 {
     char line[256];
-    if (is_scored(c))
+    if (c->scored)
         snprintf(line, sizeof line, "k-NN and a linear probe, each time from the features of %ld training images",
                  ls_min(data->samples[LS_TRAIN], ls_integer(settings, "probe-images")));
     else
@@ -29,16 +36,19 @@ static ls_status load(void *self, const ls_settings *settings, ls_assets *assets
     contrastive *c = self;
     LS_TRY(image_load(&c->data, contrastive_style(contrastive_method_of(settings)), settings, assets, data));
     data->grain = GROUP;
+    data->head = "fc|projection_head";
     data->drop_last = true;
     data->batch[LS_VALID] = data->batch[LS_TEST] = HELD_OUT_BATCH;
     if (data->trained_on && !c->data.classes)
         return LS_FAIL(LS_BAD_INPUT,
-                       "k-NN and the linear probe need labels, and the images of %s have none; name a labelled set "
+                       "k-NN and the linear probe need labels, and the images of %s %s; name a labelled set "
                        "with --data, such as a folder with a folder for each class",
-                       ls_text(settings, "data"));
+                       ls_text(settings, "data"),
+                       ls_switch(settings, "unlabelled") ? "were taken as --unlabelled" : "have none");
+    choose_scored(c, settings, data);
     /* The settings are the job's own copy, and run.json should hold what was chosen. */
     if (!data->trained_on)
-        LS_TRY(contrastive_fit_sizes((ls_settings *)settings, data));
+        LS_TRY(contrastive_fit_sizes((ls_settings *)settings, data, c->scored));
     remark_on_scores(c, settings, data);
     contrastive_suggest_images(data, settings);
     return LS_OK;
@@ -52,7 +62,7 @@ static ls_status build(void *self, const ls_settings *settings, const ls_assets 
     contrastive_add_training(c, settings, model);
     if (predicting)
         return contrastive_add_gallery(c, settings, assets, model);
-    return is_scored(c) ? contrastive_add_scores(c, settings, model) : LS_OK;
+    return c->scored ? contrastive_add_scores(c, settings, model) : LS_OK;
 }
 
 static void release(void *self)

@@ -33,6 +33,7 @@ typedef struct contrastive {
     contrastive_encoder encoder, key_encoder;
     const ls_nt_xent_layer *nt_xent;
     const ls_shared *keys, *queue;
+    bool scored; /* it has labels and held-out images */
     contrastive_scoring scoring;
     image_data gallery; /* where `predict` looks for neighbours */
     const ls_shared *gallery_directions;
@@ -44,7 +45,7 @@ ls_status contrastive_translate(ls_settings *settings);
 contrastive_method contrastive_method_of(const ls_settings *settings);
 
 /* sizes.c: for a new run, fits the default batch, queue and warm-up to the data, and refuses sizes that cannot work. */
-ls_status contrastive_fit_sizes(ls_settings *settings, ls_dataset *data);
+ls_status contrastive_fit_sizes(ls_settings *settings, ls_dataset *data, bool scored);
 
 /* training.c */
 image_style contrastive_style(contrastive_method method);

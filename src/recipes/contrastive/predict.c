@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/settings.h"
 #include "base/shell.h"
 #include "data/cell.h"
 #include "data/npy.h"
@@ -81,10 +82,16 @@ void contrastive_suggest_images(ls_dataset *data, const ls_settings *settings)
         snprintf(data->next, sizeof data->next, "--data IMAGES --out embeddings.npy");
 }
 
+/* Of --out, without its dot; empty if it has none. */
+static const char *ending_of(const ls_settings *settings)
+{
+    const char *out = ls_text(settings, "out"), *dot = out ? strrchr(out, '.') : NULL;
+    return dot && !strchr(dot, '/') ? dot + 1 : "";
+}
+
 static bool wants_embeddings(const ls_settings *settings)
 {
-    const char *out = ls_text(settings, "out"), *ending = out ? strrchr(out, '.') : NULL;
-    return ending && strcasecmp(ending, ".npy") == 0;
+    return strcasecmp(ending_of(settings), "npy") == 0;
 }
 
 static ls_status check_request(const ls_settings *settings)
@@ -93,6 +100,12 @@ static ls_status check_request(const ls_settings *settings)
     if (!ls_is_set(settings, "data"))
         return LS_FAIL(LS_BAD_INPUT, "name an image or a folder with --data, to list its nearest neighbours; add --out "
                                      "FILE.npy for its embeddings instead");
+    size_t length;
+    if (*ending_of(settings) && !ls_find_in_list("npy|csv|tsv|txt|json|jsonl", ending_of(settings), &length))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "--out %s: lockstep writes no .%s file; name a .npy for embeddings, or a .csv, .tsv, .txt or "
+                       ".jsonl for neighbours",
+                       ls_text(settings, "out"), ending_of(settings));
     if (embeddings && (ls_is_set(settings, "top-k") || ls_is_set(settings, "among")))
         return LS_FAIL(LS_BAD_INPUT, "a .npy file takes embeddings, and --top-k and --among are for neighbours; leave "
                                      "them out, or name a .csv or .tsv file");

@@ -73,6 +73,12 @@ static ls_status fit_group(ls_settings *settings, int64_t usual)
 static ls_status fit_queue(ls_settings *settings, int64_t images)
 {
     const int64_t keys = views_of(settings) * ls_integer(settings, "batch"), queue = ls_integer(settings, "queue-size");
+    const int64_t fewest = 2 * views_of(settings); /* keys, of the smallest batch */
+    if (!queue && fewest >= images)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "a queue holds %ld keys at least, and should be smaller than the %ld training images; add "
+                       "images, or give --queue-size",
+                       fewest, images);
     if (!queue && keys >= images)
         return LS_FAIL(LS_BAD_INPUT,
                        "a queue holds a batch's %ld keys at least, and should be smaller than the %ld training images; "
@@ -81,9 +87,8 @@ static ls_status fit_queue(ls_settings *settings, int64_t images)
     if (!queue)
         return set_integer(settings, "queue-size", ls_max(ls_min(USUAL_QUEUE, images - 1) / keys, 1) * keys);
     if (queue < keys)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "a queue of %ld cannot take a batch's %ld keys; raise --queue-size, or lower --batch", queue,
-                       keys);
+        return LS_FAIL(LS_BAD_INPUT, "a queue of %ld cannot take a batch's %ld keys; raise --queue-size%s", queue, keys,
+                       queue < fewest ? "" : ", or lower --batch");
     if (queue >= images)
         ls_say(settings,
                "Warning: the queue of %ld is no smaller than the %ld training images, so an image's own older keys are "
@@ -98,9 +103,8 @@ static ls_status fit_schedule(ls_settings *settings, ls_dataset *data)
     if (ls_text_is(settings, "schedule", "constant"))
         return LS_OK;
     const int64_t epoch_steps = data->samples[LS_TRAIN] / ls_integer(settings, "batch");
-    const bool by_steps = ls_is_set(settings, "steps") &&
-                          ls_settings_entry(settings, "steps")->source >= ls_settings_entry(settings, "epochs")->source;
-    const int64_t steps = by_steps ? ls_integer(settings, "steps") : ls_integer(settings, "epochs") * epoch_steps;
+    const int64_t steps =
+        ls_length_is_steps(settings) ? ls_integer(settings, "steps") : ls_integer(settings, "epochs") * epoch_steps;
     data->eval_epochs = ls_integer(settings, "patience") ? 1 : ls_ceil_div(steps / epoch_steps, VALIDATIONS);
     const bool warms = contrastive_method_of(settings) == CONTRASTIVE_SIMCLR && !ls_is_given(settings, "warmup") &&
                        !ls_is_given(settings, "warmup-epochs");
@@ -121,14 +125,13 @@ static void count_negatives(const ls_settings *settings, ls_dataset *data)
                  ls_integer(settings, "queue-size"));
 }
 
-ls_status contrastive_fit_sizes(ls_settings *settings, ls_dataset *data)
+ls_status contrastive_fit_sizes(ls_settings *settings, ls_dataset *data, bool scored)
 {
     LS_TRY(fit_batch(settings, data->samples[LS_TRAIN]));
     LS_TRY(fit_group(settings, data->grain));
     if (contrastive_method_of(settings) == CONTRASTIVE_MOCO)
         LS_TRY(fit_queue(settings, data->samples[LS_TRAIN]));
     count_negatives(settings, data);
-    const bool scored = data->samples[LS_VALID] || data->samples[LS_TEST];
     if (!ls_is_given(settings, "best-metric") && (!scored || ls_switch(settings, "supervised")))
         LS_TRY(ls_set(settings, "best-metric", scored ? "accuracy" : "loss"));
     return fit_schedule(settings, data);

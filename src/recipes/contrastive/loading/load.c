@@ -8,6 +8,8 @@
 #include "numerics/random.h"
 #include "recipes/contrastive/loading/loading.h"
 
+#define USUAL_VAL_FRAC 0.1
+
 static ls_limits limits_for(const ls_settings *settings, const ls_dataset *dataset)
 {
     ls_limits limits = ls_machine_limits();
@@ -66,14 +68,21 @@ static int64_t count_split(const image_store *store, ls_split split)
     return count;
 }
 
-static ls_status choose_validation(image_data *data, const ls_settings *settings)
+/* `named` is for the set that `eval` was given, which must have images to score whatever the run held out. */
+static ls_status choose_validation(image_data *data, const ls_settings *settings, bool named)
 {
     const bool given = ls_is_set(settings, "val-frac");
-    if (!count_split(data->store, LS_VALID))
-        return hold_out(data, given ? ls_real(settings, "val-frac") : data->classes ? 0.1 : 0);
-    if (given)
-        ls_say(settings, "Notice: the data has a folder for validation, so --val-frac does nothing.");
-    return LS_OK;
+    if (count_split(data->store, LS_VALID)) {
+        if (given)
+            ls_say(settings, "Notice: the data has a folder for validation, so --val-frac does nothing.");
+        return LS_OK;
+    }
+    LS_TRY(hold_out(data, given ? ls_real(settings, "val-frac") : data->classes ? USUAL_VAL_FRAC : 0));
+    if (!named || !given || !data->classes || count_split(data->store, LS_TRAIN) < data->store->count)
+        return LS_OK;
+    ls_say(settings, "Notice: the run's --val-frac holds no image out, so a tenth of each class is scored. If the run "
+                     "trained on these images, the scores flatter it.");
+    return hold_out(data, USUAL_VAL_FRAC);
 }
 
 static ls_status deal(image_data *data)
@@ -138,7 +147,7 @@ static ls_status match_classes(image_data *data, const char *path, ls_assets *as
     if (!data->classes)
         return LS_FAIL(LS_BAD_INPUT, "a classifier needs labels, and %s has none; give each class a folder of its own",
                        path);
-    if (!ls_asset(assets, "classes"))
+    if (!ls_asset(assets, "classes") || !*ls_asset(assets, "classes"))
         return keep_classes(data, assets);
     ls_names *known = NULL;
     ls_status status = parse_classes(&known, ls_asset(assets, "classes"));
@@ -148,6 +157,28 @@ static ls_status match_classes(image_data *data, const char *path, ls_assets *as
     data->class_names = known;
     data->classes = known ? known->count - 1 : 0;
     return status;
+}
+
+/* Says what is taken over from --init-from. A classifier's head is of use only to one with no other classes. */
+static ls_status follow_earlier_run(const image_data *data, image_style training, const ls_settings *settings,
+                                    ls_assets *assets, ls_dataset *dataset)
+{
+    static const char *const taken[] = {"image-size", "normalize"};
+    if (!ls_asset(assets, "image-size"))
+        return LS_OK;
+    for (size_t i = 0; i < LS_COUNT(taken); i++)
+        if (!ls_is_set(settings, taken[i]) && ls_asset(assets, taken[i]))
+            ls_say(settings, "Notice: --%s is %s, as in the run of --init-from; give it to choose another.", taken[i],
+                   ls_asset(assets, taken[i]));
+    ls_names *known = NULL;
+    const ls_status status = parse_classes(&known, ls_asset(assets, "classes") ? ls_asset(assets, "classes") : "");
+    if (status == LS_OK)
+        dataset->new_head = training != IMAGE_CROPPED && known->count > 1;
+    for (int32_t id = 1; status == LS_OK && training == IMAGE_CROPPED && id <= data->classes; id++)
+        dataset->new_head |= !ls_name_id(known, ls_name(data->class_names, id));
+    ls_names_free(known);
+    LS_TRY(status);
+    return dataset->new_head ? ls_asset_put(assets, "classes", "") : LS_OK;
 }
 
 /* Of the pixels and labels, in their splits and order: not of any name. */
@@ -184,15 +215,20 @@ ls_status image_load(image_data *data, image_style training, const ls_settings *
 {
     const image_loading l = {data, settings, limits_for(settings, dataset)};
     const char *path = ls_text(settings, "data");
+    const bool named = dataset->trained_on && ls_settings_entry(settings, "data")->source > LS_FROM_RUN;
+    if (named) /* it was said of the run's own data */
+        ls_entry_forget((ls_entry *)ls_settings_entry(settings, "unlabelled"), LS_FROM_FILE);
     LS_TRY(list_images(&l, path));
     const bool cifar = data->store->kind == IMAGE_CIFAR_10 || data->store->kind == IMAGE_CIFAR_100;
     const char *normalisation = !cifar ? "imagenet" : training == IMAGE_MOCO ? "cifar-moco" : "cifar";
     LS_TRY(image_settle_format(&data->format, settings, assets, &normalisation));
+    if (!dataset->trained_on)
+        LS_TRY(follow_earlier_run(data, training, settings, assets, dataset));
     LS_TRY(ls_asset_put(assets, "normalize", normalisation));
     if (training == IMAGE_CROPPED)
         LS_TRY(match_classes(data, path, assets));
     LS_TRY(image_check(&l));
-    LS_TRY(choose_validation(data, settings));
+    LS_TRY(choose_validation(data, settings, named));
     LS_TRY(deal(data));
     summarise(data, dataset);
     if (ls_settings_entry(settings, "blur-p")->source == LS_FROM_FLAG &&

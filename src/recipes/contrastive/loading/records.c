@@ -15,6 +15,7 @@
 #define CIFAR_10_TRAIN "data_batch_+([0-9]).bin" GZIPPED
 #define CIFAR_100_TRAIN "train.bin" GZIPPED
 #define IDX_IMAGES "images[-_.]idx[34][-_.]ubyte" GZIPPED
+#define IDX_TEST "@(t10k|test)[-_.]" IDX_IMAGES
 
 static const char *last_name(const char *path)
 {
@@ -225,7 +226,7 @@ static ls_status read_idx_set(const image_loading *l, const char *train)
 {
     ls_path test;
     LS_TRY(read_idx_file(l, train, LS_TRAIN));
-    const bool tested = find_sibling(&test, train, "train", "@(t10k|test)[-_.]" IDX_IMAGES);
+    const bool tested = find_sibling(&test, train, "train", IDX_TEST);
     return tested ? read_idx_file(l, test.text, LS_TEST) : LS_OK;
 }
 
@@ -247,6 +248,11 @@ static ls_status read_file(const image_loading *l, const char *path)
     if (image_has_ending(path))
         return LS_OK;
     LS_TRY(image_refuse_other_form(path));
+    if (!l->plain_list && (is_named(path, "test?(_batch).bin" GZIPPED) || is_named(path, "?(*[-_.])" IDX_TEST)))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s holds only a set's test images, and both training and scores need its training images; name "
+                       "the whole set with --data",
+                       path);
     if (is_named(path, "*@(.idx?([0-9])|ubyte)" GZIPPED)) {
         store->kind = IMAGE_IDX;
         return l->plain_list ? read_idx_file(l, path, LS_TRAIN) : read_idx_set(l, path);
