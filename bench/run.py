@@ -2,7 +2,8 @@
 
 python bench/run.py BUILD [PART...]
 
-The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, planner, slow-worker.
+The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, large-batch,
+planner, slow-worker.
 """
 
 import os
@@ -160,6 +161,7 @@ def main() -> None:
         parts["lamp"] = lambda: lamp.steps(bench.build, bench.scratch, bench.peak)
         parts["loading"] = lambda: lamp.loading(bench.build, bench.scratch)
         parts["simclr"] = lambda: simclr.steps(bench.build, bench.scratch, bench.peak)
+        parts["large-batch"] = lambda: simclr.large_batch(bench.build, bench.scratch)
         planner = Planner(bench.build, bench.scratch, bench.text)
         parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
         for name in sys.argv[2:] or parts:

@@ -7,6 +7,7 @@ from pathlib import Path
 from support import PEER, Figures, pytorch, side_by_side, table
 
 BATCH, WIDTH, SIDE, IMAGES, ROUNDS = 64, 64, 32, 200, 3
+LARGE_BATCH = 4096
 OURS = "lockstep, 2 workers"
 
 
@@ -18,14 +19,12 @@ def step_flops(products_for_nine: float) -> float:
     return 2 * BATCH * 2 * (3 * blocks + 2 * SIDE * SIDE * 27 * WIDTH)
 
 
-def write_images(folder: Path) -> Path:
+def write_images(folder: Path, each: int = IMAGES) -> Path:
     """Noise, in the format of CIFAR-10."""
     chance = random.Random(0)
     folder.mkdir()
     for name in [*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin"]:
-        (folder / name).write_bytes(
-            b"".join(bytes([i % 10]) + chance.randbytes(3 * SIDE * SIDE) for i in range(IMAGES))
-        )
+        (folder / name).write_bytes(b"".join(bytes([i % 10]) + chance.randbytes(3 * SIDE * SIDE) for i in range(each)))
     return folder
 
 
@@ -62,3 +61,12 @@ def steps(build: Path, scratch: Path, peak: float) -> None:
         for name, command in contestants(build, data, scratch / f"simclr-{number}").items():
             found.setdefault(name, []).extend(side_by_side(command))
     report(found, peak)
+
+
+def large_batch(build: Path, scratch: Path) -> None:
+    """One step, which takes minutes."""
+    data = write_images(scratch / "more-images", LARGE_BATCH // 4)
+    paths = ["--data", str(data), "--out", str(scratch / "large-batch")]
+    flags = f"--batch {LARGE_BATCH} --stop-after 1 --device cpu --json --quiet"
+    (run,) = side_by_side([str(build / "lockstep"), "train", "simclr", *paths, *flags.split()])
+    print(f"\nA step at a batch of {run['batch']} peaks at {run['peak_mib']:.0f} MiB.")
