@@ -90,11 +90,21 @@ double ls_peak_mib(void)
     return (double)kib / 1024;
 }
 
-double ls_now(void)
+static double read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double ls_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double ls_cpu_seconds(void)
+{
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 bool ls_has_nvidia_card(const char *pci_folder)

@@ -19,3 +19,5 @@ bool ls_has_nvidia_card(const char *pci_folder);
 
 double ls_peak_mib(void);
 double ls_now(void);
+/* The time that all of this process's threads have had on a core. */
+double ls_cpu_seconds(void);

@@ -250,6 +250,7 @@ void ls_engine_start_clocks(ls_engine *engine, double start)
     memset(device->seconds, 0, sizeof device->seconds);
     engine->clocks = (ls_clocks){.workers = engine->placement.workers, .startup = engine->startup_seconds};
     engine->step_start = start;
+    engine->cpu_start = ls_cpu_seconds();
 }
 
 ls_clocks ls_engine_read_clocks(ls_engine *engine)
@@ -257,6 +258,7 @@ ls_clocks ls_engine_read_clocks(ls_engine *engine)
     const ls_device *device = ls_engine_device(engine);
     ls_clocks clocks = engine->clocks;
     clocks.seconds = ls_now() - engine->step_start;
+    clocks.cpu = ls_cpu_seconds() - engine->cpu_start;
     clocks.passes = device->seconds[LS_IN_PASS];
     clocks.exchange = device->seconds[LS_IN_EXCHANGE];
     clocks.busy = engine->spec.card ? clocks.passes : clocks.busy;

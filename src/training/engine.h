@@ -34,7 +34,7 @@ typedef struct ls_prefetch {
 typedef struct ls_clocks {
     double seconds, passes, exchange;
     double busy, data; /* in the passes, as means over its workers */
-    double work, workers, startup;
+    double work, workers, startup, cpu;
 } ls_clocks;
 
 typedef struct ls_engine_spec {
@@ -80,7 +80,7 @@ typedef struct ls_engine {
     bool prepared;  /* that phase has run since the weights changed */
     bool diverged;
     ls_clocks clocks, *rank_clocks;
-    double step_start, startup_seconds;
+    double step_start, cpu_start, startup_seconds;
     ls_arena arena, memory;
 } ls_engine;
 

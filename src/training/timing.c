@@ -30,6 +30,7 @@ ls_timing ls_time_step(ls_engine *engine)
         t.compute += fmax(c.busy - c.data, 0) * part;
         t.exchange = fmin(t.exchange, c.exchange);
         t.work += c.work;
+        t.cpu = fmax(t.cpu, c.cpu);
         t.startup = fmax(t.startup, c.startup);
         longest_pass = fmax(longest_pass, c.passes);
         ls_shares_note(&engine->rank_shares, rank, c.work, c.passes);

@@ -11,18 +11,20 @@ typedef struct ls_timing {
     double work;    /* the values that the forward passes made, which no placement changes */
     double steps;   /* how many this is the sum of */
     double startup; /* seconds that it took to bring the present devices into use */
+    double cpu;     /* seconds that a process's threads had on cores; 0 if unknown */
 } ls_timing;
 
 static inline ls_timing ls_timing_sum(ls_timing a, ls_timing b)
 {
     return (ls_timing){a.seconds + b.seconds, a.data + b.data, a.compute + b.compute, a.exchange + b.exchange,
-                       a.waiting + b.waiting, a.work + b.work, a.steps + b.steps,     b.startup};
+                       a.waiting + b.waiting, a.work + b.work, a.steps + b.steps,     b.startup,
+                       a.cpu + b.cpu};
 }
 
 static inline ls_timing ls_timing_scaled(ls_timing t, double by)
 {
-    return (ls_timing){t.seconds * by, t.data * by, t.compute * by, t.exchange * by,
-                       t.waiting * by, t.work * by, t.steps * by,   t.startup};
+    return (ls_timing){t.seconds * by, t.data * by,  t.compute * by, t.exchange * by, t.waiting * by,
+                       t.work * by,    t.steps * by, t.startup,      t.cpu * by};
 }
 
 static inline double ls_update_seconds(ls_timing t)

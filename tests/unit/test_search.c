@@ -40,6 +40,7 @@ static ls_timing time_of(const machine *m, ls_lineup lineup, double size)
     t.waiting += m->cards ? 0 : m->exchange * (width - 1);
     t.exchange = m->cards ? m->exchange * (workers - 1) / workers : 0;
     t.seconds = t.compute + t.waiting + t.exchange + m->update;
+    t.cpu = t.seconds * fmin(width, m->free_cores);
     return t;
 }
 
@@ -187,6 +188,17 @@ static void it_looks_again_when_another_job_comes_and_goes(void **state)
     assert_int_equal(ls_lineup_width(search.best), 8);
 }
 
+static void a_short_run_leaves_cores_that_it_does_not_get_and_risks_little(void **state)
+{
+    machine m = laptop;
+    ls_search search = search_on(&m);
+    assert_true(run(&search, &m, 40, 0).over_best < 1.02);
+    m.free_cores = 4;
+    search = search_on(&m);
+    run(&search, &m, 40, 0);
+    assert_true(ls_same_lineup(search.best, (ls_lineup){0, 4, 1}));
+}
+
 /* By their seconds alone, the rival's light steps would win. */
 static void steps_are_compared_by_their_work(void **state)
 {
@@ -269,6 +281,7 @@ int main(void)
         cmocka_unit_test(threads_take_the_cores_that_grains_leave_idle),
         cmocka_unit_test(a_smaller_micro_batch_is_found),
         cmocka_unit_test(it_looks_again_when_another_job_comes_and_goes),
+        cmocka_unit_test(a_short_run_leaves_cores_that_it_does_not_get_and_risks_little),
         cmocka_unit_test(steps_are_compared_by_their_work),
         cmocka_unit_test(what_the_user_has_set_is_obeyed),
         cmocka_unit_test(cards_that_cannot_be_had_are_not_asked_for_again),

@@ -6,14 +6,15 @@
 #define BUDGET 0.02          /* of the run's time, for trials that lose */
 #define FARTHEST_SIGHT 1200. /* seconds: a run may stop early, so it does not borrow against more */
 #define WIN 0.97             /* a rival's time over the best's */
-#define UNKNOWN 1.15         /* the ratio to budget for where the parts of a step say nothing */
+#define UNKNOWN 1.5          /* the ratio to budget for where the parts of a step say nothing */
+#define UNCROWDED 0.9        /* the ratio to expect from giving up threads that got no core */
 #define DRIFT 1.3
 #define WINDOWS_IN_A_RUN 200
 #define SHORTEST_WINDOW 0.002
 #define LONGEST_WINDOW 0.25
 #define WORK_PER_LOOK 200
 
-enum { FIRST_STEPS_ON_CARDS = 2 }; /* the second makes the CUDA graphs */
+enum { FIRST_STEPS = 2 }; /* the second makes the CUDA graphs, or gathers a tape's memory into one block */
 
 /* How far from WIN the mean ratio must be to end a duel after each round. */
 static const double doubt[] = {0.25, 0.1, 0.05, 0};
@@ -57,8 +58,11 @@ static double expected_ratio(const ls_search *s, ls_lineup rival)
     if (s->best.cards)
         return ls_expected_ratio_on_cards(s->standard, s->offer.grains, processes * s->best.cards,
                                           processes * rival.cards);
-    return ls_expected_ratio(s->standard, s->offer.grains, processes * ls_lineup_workers(s->best), s->best.threads,
-                             processes * ls_lineup_workers(rival), rival.threads);
+    const double ratio = ls_expected_ratio(s->standard, s->offer.grains, processes * s->best.workers, s->best.threads,
+                                           processes * rival.workers, rival.threads);
+    const double cores = s->standard.cpu / s->standard.seconds, width = ls_lineup_width(rival);
+    const bool enough = cores > 0 && cores < width + 0.1 && width < ls_lineup_width(s->best);
+    return enough ? fmin(ratio, UNCROWDED + 0.01 * rival.threads) : ratio; /* workers before threads */
 }
 
 static double window_seconds(const ls_search *s, double steps_left)
@@ -66,15 +70,15 @@ static double window_seconds(const ls_search *s, double steps_left)
     return fmin(fmax((s->steps + steps_left) * step_seconds(s) / WINDOWS_IN_A_RUN, SHORTEST_WINDOW), LONGEST_WINDOW);
 }
 
-static int warm_up_steps(const ls_search *s, ls_lineup from, ls_lineup to)
+static int warm_up_steps(const ls_search *s)
 {
-    return from.cards != to.cards ? FIRST_STEPS_ON_CARDS : to.cards ? 2 : step_seconds(s) < LONGEST_WINDOW;
+    return s->offer.start.cards || step_seconds(s) < LONGEST_WINDOW ? FIRST_STEPS : 0;
 }
 
 static void switch_to(ls_search *s, ls_lineup lineup)
 {
     if (!ls_same_lineup(s->now, lineup))
-        s->warm_up = warm_up_steps(s, s->now, lineup);
+        s->warm_up = warm_up_steps(s);
     s->lost += s->now.cards != lineup.cards ? s->standard.startup : 0;
     s->now = lineup;
 }
@@ -82,7 +86,7 @@ static void switch_to(ls_search *s, ls_lineup lineup)
 static bool is_affordable(const ls_search *s, ls_lineup rival, double ratio, double steps_left)
 {
     const double step = step_seconds(s), left = fmin(steps_left * step, FARTHEST_SIGHT);
-    const double trial = fmax(window_seconds(s, steps_left), step) + warm_up_steps(s, s->best, rival) * step;
+    const double trial = fmax(window_seconds(s, steps_left), step) + 2 * warm_up_steps(s) * step;
     const double moves = rival.cards != s->best.cards ? 2 * s->standard.startup : 0;
     const double spare = BUDGET * (s->elapsed + left) - s->lost, loss = moves + fmax(ratio - 1, 0) * trial;
     return left > 2 * trial && spare >= 0 && (loss <= spare || (1 - ratio) * left > 2 * loss);
@@ -171,8 +175,8 @@ static void challenge(ls_search *s, double steps_left)
 static void judge_round(ls_search *s, ls_timing window, double steps_left)
 {
     const ls_lineup rival = s->now;
-    const double ratio = cost(window) / cost(s->standard), steps = window.steps + warm_up_steps(s, s->best, rival);
-    s->lost += fmax(1 - 1 / ratio, 0) * window.seconds / window.steps * steps;
+    const double ratio = cost(window) / cost(s->standard);
+    s->lost += fmax(1 - 1 / ratio, 0) * window.seconds;
     s->ratios += ratio;
     const double mean = s->ratios / ++s->rounds;
     /* A move between cards is dear and their times are steady, so one round decides. */
@@ -219,8 +223,7 @@ static bool look_is_due(ls_search *s)
 
 void ls_search_begin(ls_search *s, ls_offer offer)
 {
-    *s = (ls_search){offer, offer.start, offer.start, .widest_ratio = 1,
-                     .warm_up = offer.start.cards ? FIRST_STEPS_ON_CARDS : 1};
+    *s = (ls_search){offer, offer.start, offer.start, .widest_ratio = 1, .warm_up = FIRST_STEPS};
     begin_look(s);
 }
 
@@ -228,6 +231,7 @@ bool ls_search_observe(ls_search *s, ls_timing step, double steps_left)
 {
     if (s->warm_up) {
         s->warm_up--;
+        s->lost += s->standard.work > 0 ? fmax(step.seconds - cost(s->standard) * step.work, 0) : 0;
         return false;
     }
     s->steps++;
@@ -263,7 +267,7 @@ void ls_search_keep_cards(ls_search *s, int cards)
 {
     s->offer.cards_fixed = cards;
     s->now = s->best = (ls_lineup){cards, 1, 1};
-    s->warm_up = FIRST_STEPS_ON_CARDS;
+    s->warm_up = FIRST_STEPS;
     s->window = (ls_timing){0};
     begin_look(s);
 }
