@@ -8,6 +8,7 @@
 #define WIN 0.97             /* a rival's time over the best's */
 #define UNKNOWN 1.5          /* the ratio to budget for where the parts of a step say nothing */
 #define UNCROWDED 0.9        /* the ratio to expect from giving up threads that got no core */
+#define PROMISING 0.85
 #define DRIFT 1.3
 #define WINDOWS_IN_A_RUN 200
 #define SHORTEST_WINDOW 0.002
@@ -53,13 +54,15 @@ double ls_expected_ratio_on_cards(ls_timing t, int64_t grains, int64_t from, int
 static double expected_ratio(const ls_search *s, ls_lineup rival)
 {
     const int64_t processes = s->offer.processes;
-    if (ls_lineup_width(rival) == ls_lineup_width(s->best))
-        return UNKNOWN;
+    const bool as_wide = ls_lineup_width(rival) == ls_lineup_width(s->best);
     if (s->best.cards)
-        return ls_expected_ratio_on_cards(s->standard, s->offer.grains, processes * s->best.cards,
-                                          processes * rival.cards);
+        return as_wide ? UNKNOWN
+                       : ls_expected_ratio_on_cards(s->standard, s->offer.grains, processes * s->best.cards,
+                                                    processes * rival.cards);
     const double ratio = ls_expected_ratio(s->standard, s->offer.grains, processes * s->best.workers, s->best.threads,
                                            processes * rival.workers, rival.threads);
+    if (as_wide) /* threads divide work less well than the estimate has it */
+        return ratio < PROMISING ? ratio : UNKNOWN;
     const double cores = s->standard.cpu / s->standard.seconds, width = ls_lineup_width(rival);
     const bool enough = cores > 0 && cores < width + 0.1 && width < ls_lineup_width(s->best);
     return enough ? fmin(ratio, UNCROWDED + 0.01 * rival.threads) : ratio; /* workers before threads */
@@ -100,26 +103,27 @@ static bool was_tried(const ls_search *s, ls_lineup lineup)
     return false;
 }
 
-/* The fewest cards that leave none with more grains than on that many. */
-static int trimmed(const ls_offer *offer, int cards)
+/* The fewest cards or workers that leave none with more grains than on that many. */
+static int trimmed(const ls_offer *offer, int count)
 {
     const int64_t grains = ls_ceil_div(offer->grains, offer->processes);
-    while (cards > 1 && ls_ceil_div(grains, cards - 1) == ls_ceil_div(grains, cards))
-        cards--;
-    return cards;
+    while (count > 1 && ls_ceil_div(grains, count - 1) == ls_ceil_div(grains, count))
+        count--;
+    return count;
 }
 
 static int list_neighbours(const ls_search *s, ls_lineup *out)
 {
     const ls_lineup b = s->best, start = s->offer.start;
     const int w = b.workers, t = b.threads, half = (w + 1) / 2, twice = (int)ls_min(2 * w, start.workers);
-    const int cores = ls_lineup_width(b), all = s->offer.cores;
-    const ls_lineup crews[] = {{0, half, cores / half}, {0, twice, cores / twice}, {0, half, t},  {0, w, t / 2},
-                               {0, twice, t},           {0, w, all / w},           {0, w - 1, t}, {0, 1, 1}};
+    const int all = s->offer.cores, more = trimmed(&s->offer, twice);
+    const ls_lineup crews[] = {
+        {0, half, all / half}, {0, more, all / more},     {0, half, t}, {0, w, t / 2}, {0, twice, t}, {0, w, all / w},
+        {0, w - 1, t},         {0, w + 1, all / (w + 1)}, {0, 1, 1}};
     int count = 0;
     out[count++] = start;
     for (size_t i = 0; !b.cards && i < LS_COUNT(crews); i++)
-        out[count++] = crews[i];
+        out[count++] = (ls_lineup){0, crews[i].workers, crews[i].threads, b.halvings};
     for (int cards = 1; cards <= start.cards; cards++)
         if (cards == 1 || cards == (b.cards + 1) / 2 || cards == 2 * b.cards || abs(cards - b.cards) == 1)
             out[count++] = (ls_lineup){trimmed(&s->offer, cards), 1, 1};
@@ -251,10 +255,11 @@ bool ls_search_observe(ls_search *s, ls_timing step, double steps_left)
         judge_round(s, window, steps_left);
         return s->settled;
     }
+    const double change = s->standard.work > 0 ? cost(window) / cost(s->standard) : 1;
     s->standard = window;
     if (s->settled && !look_is_due(s))
         return false;
-    if (s->settled)
+    if (s->settled || fmax(change, 1 / change) > DRIFT * DRIFT) /* what this look has found no longer holds */
         begin_look(s);
     if (s->rounds)
         switch_to(s, s->tried[s->tried_count - 1]);
