@@ -261,8 +261,14 @@ static void a_run_keeps_its_format_and_classes(void **state)
     assert_int_equal(later.splits[LS_TRAIN].count, FILES);
     assert_string_equal(image_name(&later, LS_TRAIN, FILES / 2).text, file_path(1).text);
     assert_ok(ls_asset_put(&assets, "classes", "a\nz\n"));
-    assert_int_equal(try_loading(&data, IMAGE_CROPPED, &assets, ""), LS_BAD_INPUT);
+    assert_ok(ls_set(settings, "data", folder.text));
+    assert_int_equal(image_load(&data, IMAGE_CROPPED, settings, &assets, &(ls_dataset){.trained_on = 1}), LS_BAD_INPUT);
     assert_error_mentions("\"b\", which the model was not trained on");
+    image_free(&data);
+    data = (image_data){0};
+    ls_dataset going_on = {0};
+    assert_ok(image_load(&data, IMAGE_CROPPED, settings, &assets, &going_on));
+    assert_true(going_on.new_head);
     image_free(&data);
     image_free(&bare);
     image_free(&later);
