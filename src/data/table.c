@@ -170,7 +170,8 @@ static ls_status match_columns(ls_table *t, int *matched)
 {
     ls_status status = LS_OK;
     *matched = 0;
-    for (ls_column *c = t->columns + t->column_count; c-- > t->columns;) {
+    for (int number = t->column_count - 1; number >= 0; number--) {
+        ls_column *c = &t->columns[number];
         int second = -1;
         c->index = -1;
         for (int pass = 0; pass < 2 && c->index < 0; pass++)
