@@ -15,7 +15,7 @@ import simclr
 from recommenders import MOVIES, write_shop
 from support import MPIRUN, side_by_side, table
 
-ROUNDS = 7
+ROUNDS = 5
 FIXED = [(1, 1), (1, 2), (2, 1)]  # workers and threads
 TINY = "char-lstm --hidden 16 --layers 1 --seq-len 4 --batch 5 --grain 1 --steps 30000"
 NARROW = "--width 8 --batch 64 --stop-after 40"
