@@ -421,7 +421,8 @@ ls_status ls_table_next(ls_table *t, bool *found)
             *found = true;
             return uneven ? refuse_uneven(t) : LS_OK;
         }
-        for (ls_column *c = t->columns; c < t->columns + t->column_count; c++) {
+        for (int number = 0; number < t->column_count; number++) {
+            ls_column *c = &t->columns[number];
             if (c->index >= t->cell_count || (c->index > 0 && uneven))
                 return refuse_uneven(t);
             c->cell = c->index < 0 ? NULL : t->cells[c->index];
