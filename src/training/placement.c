@@ -29,7 +29,8 @@ static void fit_crew(ls_placement *placement, const ls_transport *group, ls_limi
     const int64_t all = ls_max(ls_max(ALL_TAPES_BYTES, 2 * preferred), demand.fixed_bytes / 4);
     /* Ragged samples can outgrow the grain that was measured, hence the margin. */
     const int64_t most = ls_min(one, room * 3 / 4 / busy);
-    placement->spin = placement->workers * placement->threads <= limits.cpus;
+    placement->spin =
+        placement->workers * placement->threads <= ls_min(limits.cpus, limits.job_cpus); /* whatever --cores says */
     placement->worker_memory = room / busy;
     if (!placement->micro_batch_given)
         placement->micro_grains = ls_max(1, ls_min(most, all / busy) / demand.grain_bytes);

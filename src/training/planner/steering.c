@@ -108,7 +108,7 @@ static void advise(ls_steering *s, const ls_job *job, ls_timing step, ls_news *n
     const int64_t count = by_workers ? job->engine.total_workers : job->processes->size;
     const ls_sentence advice = ls_advise_fewer(s->total, &search->offer, count, ranks ? "MPI rank" : "worker");
     /* Crowded cores had their warning at the start. */
-    news->warning.aloud = job->engine.spec.card || job->engine.placement.spin;
+    news->warning.aloud = job->engine.spec.card || ls_lineup_width(s->in_force) <= job->limits.cpus;
     if (*advice.text)
         snprintf(news->warning.words.text, sizeof news->warning.words.text, "Warning: %s %s", advice.text,
                  job->processes->size > 1 ? "Start fewer; the result stays the same."
