@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from support import PEER, Figures, pytorch, side_by_side, table
+from support import beside_pytorch, medians, side_by_side, step_table, table
 
 BATCH, WIDTH, HEADS, LAYERS, LABELS, FEATURES = 32, 512, 4, 2, 81, 128
 ROWS, ALL_ROWS, ROUNDS = 2000, 269_648, 3
@@ -81,23 +81,9 @@ def steps(build: Path, scratch: Path, peak: float) -> None:
     """The run validates in mid-course, so that the best weights take their memory too."""
     data = write(scratch / "vectors", spellings(ROWS)["Extreme Classification"], ROWS)
     flags = "--stop-after 10 --eval-every 6 --val-frac 0.02 --workers 2 --threads 1"
-    found: dict[str, list[Figures]] = {}
-    for number in range(ROUNDS):
-        contestants = {"lockstep, 2 workers": training(build, data, scratch / f"lamp-{number}", flags)}
-        for count in ["threads", "processes"] if PEER.exists() else []:
-            contestants[f"PyTorch, 2 {count}"] = pytorch("lamp", f"--{count} 2")
-        for name, command in contestants.items():
-            found.setdefault(name, []).extend(side_by_side(command))
-    seconds = {name: statistics.median(run["step_seconds"] for run in runs) for name, runs in found.items()}
-    memory = {name: statistics.median(run["peak_mib"] for run in runs) for name, runs in found.items()}
-    rows = []
-    for name, runs in found.items():
-        times = [run["step_seconds"] for run in runs]
-        share = f"{STEP_FLOPS / seconds[name] / (2e9 * peak):.0%}" if peak else "-"
-        rows.append(
-            f"{name} | {seconds[name]:.3f} | {min(times):.3f} to {max(times):.3f} | {share} | {memory[name]:.0f}"
-        )
-    table("LaMP | Seconds a step | Range | Share of the FMA peak | MiB", rows)
+    found = beside_pytorch("lamp", lambda number: training(build, data, scratch / f"lamp-{number}", flags), ROUNDS)
+    seconds, memory = medians(found, "step_seconds"), medians(found, "peak_mib")
+    step_table("LaMP", found, lambda _: STEP_FLOPS, peak, places=3)
     print(f"\nA step needs {STEP_FLOPS / 1e9:.1f} GFLOP.")
     ours, *peers = found
     if peers:

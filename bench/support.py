@@ -2,14 +2,17 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 SHARED = Path(os.environ.get("LOCKSTEP_SHARED", "../shared"))
 PEER = SHARED / "peers/time_pytorch.py"
 MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo".split()
+OURS = "lockstep, 2 workers"
 
 Figures = dict[str, Any]
 
@@ -30,3 +33,32 @@ def table(heading: str, rows: list[str]) -> None:
     print(
         f"\n| {heading} |\n|{'---|' * (heading.count('|') + 1)}", *(f"| {row} |" for row in rows), sep="\n", flush=True
     )
+
+
+def beside_pytorch(workload: str, ours: Callable[[int], list[str]], rounds: int) -> dict[str, list[Figures]]:
+    """The contestants take turns. `ours` gives our command for a round."""
+    found: dict[str, list[Figures]] = {}
+    for number in range(rounds):
+        commands = {OURS: ours(number)}
+        for count in ["threads", "processes"] if PEER.exists() else []:
+            commands[f"PyTorch, 2 {count}"] = pytorch(workload, f"--{count} 2")
+        for name, command in commands.items():
+            found.setdefault(name, []).extend(side_by_side(command))
+    return found
+
+
+def medians(found: dict[str, list[Figures]], key: str) -> dict[str, float]:
+    return {name: statistics.median(run[key] for run in runs) for name, runs in found.items()}
+
+
+def step_table(
+    title: str, found: dict[str, list[Figures]], flops: Callable[[str], float], peak: float, places: int
+) -> None:
+    seconds, memory = medians(found, "step_seconds"), medians(found, "peak_mib")
+    rows = []
+    for name, runs in found.items():
+        times = [run["step_seconds"] for run in runs]
+        middle, least, most = (f"{value:.{places}f}" for value in (seconds[name], min(times), max(times)))
+        share = f"{flops(name) / seconds[name] / (2e9 * peak):.0%}" if peak else "-"
+        rows.append(f"{name} | {middle} | {least} to {most} | {share} | {memory[name]:.0f}")
+    table(f"{title} | Seconds a step | Range | Share of the FMA peak | MiB", rows)
