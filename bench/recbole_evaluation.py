@@ -1,6 +1,6 @@
 """Prints the seconds that RecBole takes to score a test split, with untrained weights, at each batch size.
 
-recbole_evaluation.py BERT4Rec|KGAT FOLDER ROUNDS EVAL_BATCH_SIZE...      with the Python of scripts/recbole-environment
+recbole_evaluation.py BERT4Rec|KGAT FOLDER ROUNDS EVAL_BATCH_SIZE...      with the Python of scripts/python-environment
 """
 
 import importlib

@@ -96,7 +96,7 @@ class Recommenders:
         return f"{cells} | {min(theirs) / ours:.1f} | {scaling:.0%}"
 
     def evaluation(self) -> None:
-        python = subprocess.check_output([HERE.parent / "scripts/recbole-environment"], text=True).strip()
+        python = subprocess.check_output([HERE.parent / "scripts/python-environment"], text=True).strip()
         chance = random.Random(1)
         large = write_shop(self.scratch / "large", LARGE, [10 + int(chance.expovariate(0.1)) for _ in range(LARGE)])
         sets = [*([("ml-100k", MOVIES)] if MOVIES.exists() else []), ("50,000 x 50,000", large)]

@@ -1,4 +1,4 @@
-"""RecBole's scores for one of our runs. Use the Python of scripts/recbole-environment.
+"""RecBole's scores for one of our runs. Use the Python of scripts/python-environment.
 
     rescore.py RUN [FOLDER]
 

@@ -14,7 +14,7 @@ from shop import ShopTest
 from support import checkpoints, log
 
 if not importlib.util.find_spec("recbole"):
-    raise unittest.SkipTest("this needs the Python of scripts/recbole-environment")
+    raise unittest.SkipTest("this needs the Python of scripts/python-environment")
 
 from rescore import TOLERANCE, Twin, both_scores
 

@@ -1,4 +1,4 @@
-"""RecBole 1.2.1, on a recent PyTorch and without its heavy requirements. Use the Python of scripts/recbole-environment.
+"""RecBole 1.2.1, on a recent PyTorch and without its heavy requirements. Use the Python of scripts/python-environment.
 
     upstream.py BERT4Rec|KGAT FOLDER [--key=value ...]
 
