@@ -59,7 +59,7 @@ endfunction()
 add_kernels(kernels)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/(backends/(cpu/.*|cuda/.*|no_cuda\\.c)|cli/main\\.c|collectives/mpi_module\\.c)$")
+list(FILTER sources EXCLUDE REGEX "/src/(backends/(cpu/.*|cuda/.*|no_cuda\\.c)|cli/main\\.c|.*_module\\.c)$")
 add_library(engine OBJECT ${sources})
 target_link_libraries(engine PUBLIC internals)
 
@@ -80,6 +80,10 @@ install(TARGETS lockstep library RUNTIME DESTINATION bin LIBRARY DESTINATION lib
 configure_file(scripts/lockstep-convert-pt lockstep-convert-pt COPYONLY)
 install(PROGRAMS scripts/lockstep-convert-pt DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include)
+
+include(cmake/text.cmake)
+include(cmake/download.cmake)
+include(cmake/python.cmake)
 
 set(mpi_summary "none (LOCKSTEP_MPI is off)")
 if(LOCKSTEP_MPI)

@@ -9,5 +9,6 @@
 #include "lockstep/run.h"
 #include "lockstep/settings.h"
 #include "lockstep/status.h"
+#include "lockstep/transformer.h"
 
 #endif

@@ -120,6 +120,7 @@ typedef enum ls_activation {
     LS_SOFTPLUS,
     LS_EXP,
     LS_INVERSE_ROOT, /* 1 / max(sqrt(x), 1e-12) */
+    LS_GELU_TANH,    /* GELU with tanh in the place of erf */
 } ls_activation;
 LS_API ls_tensor *ls_activate(ls_tape *tape, ls_tensor *x, ls_activation activation);
 LS_API ls_tensor *ls_add(ls_tape *tape, ls_tensor *a, ls_tensor *b);

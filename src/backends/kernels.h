@@ -425,47 +425,69 @@ typedef struct ls_update {
     const float *squares;
 } ls_update;
 
+/* These are defined in tiled.h, decode.h, adafactor.h and term.h. */
+typedef struct ls_tiled_args ls_tiled_args;
+typedef struct ls_cached_args ls_cached_args;
+typedef struct ls_best_tokens_args ls_best_tokens_args;
+typedef struct ls_adafactor_args ls_adafactor_args;
+typedef struct ls_term_args ls_term_args;
+
+/* Each kernel and its arguments. Those of a SUMMING one have an ls_exact_sum. */
+#define LS_EACH_KERNEL(PLAIN, SUMMING)                                                                                 \
+    PLAIN(pack, ls_pack)                                                                                               \
+    PLAIN(matmul, ls_matmul)                                                                                           \
+    SUMMING(weight_gradient, ls_weight_gradient)                                                                       \
+    PLAIN(unfold, ls_patch_args)                                                                                       \
+    PLAIN(fold_patches, ls_patch_args)                                                                                 \
+    PLAIN(pack_filters, ls_pack_filters)                                                                               \
+    PLAIN(patch_product, ls_patch_product)                                                                             \
+    PLAIN(patch_gradient, ls_patch_gradient)                                                                           \
+    SUMMING(tally_filters, ls_tally_filters)                                                                           \
+    SUMMING(row_gradient, ls_row_gradient)                                                                             \
+    PLAIN(copy, ls_copy)                                                                                               \
+    PLAIN(transpose, ls_transpose)                                                                                     \
+    PLAIN(combine, ls_combine)                                                                                         \
+    PLAIN(activate, ls_activate_args)                                                                                  \
+    PLAIN(dropout, ls_dropout_args)                                                                                    \
+    PLAIN(fold, ls_fold)                                                                                               \
+    PLAIN(spread, ls_fold)                                                                                             \
+    PLAIN(lstm_forward, ls_lstm_cell)                                                                                  \
+    PLAIN(lstm_backward, ls_lstm_cell)                                                                                 \
+    PLAIN(softmax_loss, ls_softmax_args)                                                                               \
+    PLAIN(squares, ls_squares)                                                                                         \
+    PLAIN(settle, ls_settle)                                                                                           \
+    PLAIN(update, ls_update)                                                                                           \
+    PLAIN(mix, ls_mix_args)                                                                                            \
+    PLAIN(multiply, ls_multiply_args)                                                                                  \
+    PLAIN(dot, ls_dot_args)                                                                                            \
+    PLAIN(log_sum_exp, ls_fold)                                                                                        \
+    PLAIN(contrast, ls_contrast_args)                                                                                  \
+    PLAIN(layer_norm, ls_norm_args)                                                                                    \
+    PLAIN(batch_norm, ls_batch_norm_args)                                                                              \
+    PLAIN(track, ls_track)                                                                                             \
+    PLAIN(max_pool, ls_max_pool_args)                                                                                  \
+    PLAIN(attention, ls_attention_args)                                                                                \
+    PLAIN(count_labels, ls_label_args)                                                                                 \
+    PLAIN(top_k, ls_top_k)                                                                                             \
+    PLAIN(score_ranking, ls_ranking_args)                                                                              \
+    PLAIN(tiled_attention, ls_tiled_args)                                                                              \
+    PLAIN(cached_attention, ls_cached_args)                                                                            \
+    PLAIN(best_tokens, ls_best_tokens_args)                                                                            \
+    PLAIN(adafactor, ls_adafactor_args)                                                                                \
+    SUMMING(tally_term, ls_term_args)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define LS_KERNEL_FIELD(kernel, type) void (*kernel)(ls_device *, const type *);
+#define LS_KERNEL_ENTRY(kernel, type) .kernel = (kernel),
+/* For a table's initialiser, where functions have the kernels' names. */
+#define LS_KERNEL_ENTRIES .clear = clear, LS_EACH_KERNEL(LS_KERNEL_ENTRY, LS_KERNEL_ENTRY)
+
 typedef struct ls_kernels {
     const char *name;
-    int64_t scratch_bytes; /* that each thread of a device needs */
-    int64_t patch_floats;  /* about how much of its patches a convolution should hold at a time */
-    int64_t (*packed_floats)(int64_t depth, int64_t cols);
-    void (*pack)(ls_device *, const ls_pack *);
-    void (*matmul)(ls_device *, const ls_matmul *);
-    void (*weight_gradient)(ls_device *, const ls_weight_gradient *);
-    void (*unfold)(ls_device *, const ls_patch_args *);
-    void (*fold_patches)(ls_device *, const ls_patch_args *);
-    void (*pack_filters)(ls_device *, const ls_pack_filters *);
-    void (*patch_product)(ls_device *, const ls_patch_product *);
-    void (*patch_gradient)(ls_device *, const ls_patch_gradient *);
-    void (*tally_filters)(ls_device *, const ls_tally_filters *);
-    void (*row_gradient)(ls_device *, const ls_row_gradient *);
-    void (*clear)(ls_device *, void *out, int64_t bytes);
-    void (*copy)(ls_device *, const ls_copy *);
-    void (*transpose)(ls_device *, const ls_transpose *);
-    void (*combine)(ls_device *, const ls_combine *);
-    void (*activate)(ls_device *, const ls_activate_args *);
-    void (*dropout)(ls_device *, const ls_dropout_args *);
-    void (*fold)(ls_device *, const ls_fold *);
-    void (*spread)(ls_device *, const ls_fold *);
-    void (*lstm_forward)(ls_device *, const ls_lstm_cell *);
-    void (*lstm_backward)(ls_device *, const ls_lstm_cell *);
-    void (*softmax_loss)(ls_device *, const ls_softmax_args *);
-    void (*squares)(ls_device *, const ls_squares *);
-    void (*settle)(ls_device *, const ls_settle *);
-    void (*update)(ls_device *, const ls_update *);
-    void (*mix)(ls_device *, const ls_mix_args *);
-    void (*multiply)(ls_device *, const ls_multiply_args *);
-    void (*dot)(ls_device *, const ls_dot_args *);
-    void (*log_sum_exp)(ls_device *, const ls_fold *);
-    void (*contrast)(ls_device *, const ls_contrast_args *);
-    void (*layer_norm)(ls_device *, const ls_norm_args *);
-    void (*batch_norm)(ls_device *, const ls_batch_norm_args *);
-    void (*track)(ls_device *, const ls_track *);
-    void (*max_pool)(ls_device *, const ls_max_pool_args *);
-    void (*attention)(ls_device *, const ls_attention_args *);
-    void (*count_labels)(ls_device *, const ls_label_args *);
-    void (*top_k)(ls_device *, const ls_top_k *);
-    void (*score_ranking)(ls_device *, const ls_ranking_args *);
+    int64_t scratch_bytes;          /* that each thread of a device needs */
+    int64_t patch_floats;           /* about how much of its patches a convolution should hold at a time */
     int64_t block_rows, block_cols; /* of the scores that a ranking makes at a time */
+    int64_t (*packed_floats)(int64_t depth, int64_t cols);
+    void (*clear)(ls_device *, void *out, int64_t bytes);
+    LS_EACH_KERNEL(LS_KERNEL_FIELD, LS_KERNEL_FIELD)
 } ls_kernels;

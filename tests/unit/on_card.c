@@ -2,6 +2,10 @@
  * come back afterwards, so a case need not know where it runs. */
 #include <string.h>
 
+#include "backends/adafactor.h"
+#include "backends/decode.h"
+#include "backends/term.h"
+#include "backends/tiled.h"
 #include "op_suite.h"
 
 typedef struct trip {
@@ -77,42 +81,7 @@ static void redirect(const trip *t, void *arguments, size_t size)
         come_back(&t);                                                                                                 \
     }
 
-ON_CARD(pack, ls_pack)
-ON_CARD(matmul, ls_matmul)
-SUMMING_ON_CARD(weight_gradient, ls_weight_gradient)
-ON_CARD(unfold, ls_patch_args)
-ON_CARD(fold_patches, ls_patch_args)
-ON_CARD(pack_filters, ls_pack_filters)
-ON_CARD(patch_product, ls_patch_product)
-ON_CARD(patch_gradient, ls_patch_gradient)
-SUMMING_ON_CARD(tally_filters, ls_tally_filters)
-SUMMING_ON_CARD(row_gradient, ls_row_gradient)
-ON_CARD(copy, ls_copy)
-ON_CARD(transpose, ls_transpose)
-ON_CARD(combine, ls_combine)
-ON_CARD(activate, ls_activate_args)
-ON_CARD(dropout, ls_dropout_args)
-ON_CARD(fold, ls_fold)
-ON_CARD(spread, ls_fold)
-ON_CARD(lstm_forward, ls_lstm_cell)
-ON_CARD(lstm_backward, ls_lstm_cell)
-ON_CARD(softmax_loss, ls_softmax_args)
-ON_CARD(squares, ls_squares)
-ON_CARD(settle, ls_settle)
-ON_CARD(update, ls_update)
-ON_CARD(mix, ls_mix_args)
-ON_CARD(multiply, ls_multiply_args)
-ON_CARD(dot, ls_dot_args)
-ON_CARD(log_sum_exp, ls_fold)
-ON_CARD(contrast, ls_contrast_args)
-ON_CARD(layer_norm, ls_norm_args)
-ON_CARD(batch_norm, ls_batch_norm_args)
-ON_CARD(track, ls_track)
-ON_CARD(max_pool, ls_max_pool_args)
-ON_CARD(attention, ls_attention_args)
-ON_CARD(count_labels, ls_label_args)
-ON_CARD(top_k, ls_top_k)
-ON_CARD(score_ranking, ls_ranking_args)
+LS_EACH_KERNEL(ON_CARD, SUMMING_ON_CARD)
 
 static void clear(ls_device *device, void *out, int64_t bytes)
 {
@@ -124,47 +93,7 @@ static void clear(ls_device *device, void *out, int64_t bytes)
 
 ls_device on_card(ls_device *card)
 {
-    static ls_kernels table = {"cuda",
-                               0,
-                               0,
-                               NULL,
-                               pack,
-                               matmul,
-                               weight_gradient,
-                               unfold,
-                               fold_patches,
-                               pack_filters,
-                               patch_product,
-                               patch_gradient,
-                               tally_filters,
-                               row_gradient,
-                               clear,
-                               copy,
-                               transpose,
-                               combine,
-                               activate,
-                               dropout,
-                               fold,
-                               spread,
-                               lstm_forward,
-                               lstm_backward,
-                               softmax_loss,
-                               squares,
-                               settle,
-                               update,
-                               mix,
-                               multiply,
-                               dot,
-                               log_sum_exp,
-                               contrast,
-                               layer_norm,
-                               batch_norm,
-                               track,
-                               max_pool,
-                               attention,
-                               count_labels,
-                               top_k,
-                               score_ranking};
+    static ls_kernels table = {"cuda", LS_KERNEL_ENTRIES};
     table.packed_floats = card->kernels->packed_floats;
     return (ls_device){&table, .watcher = card};
 }

@@ -2,8 +2,10 @@
  * tile width, and includes this. */
 #pragma once
 
+#include "backends/cpu/adafactor.h"
 #include "backends/cpu/attention.h"
 #include "backends/cpu/columns.h"
+#include "backends/cpu/decode.h"
 #include "backends/cpu/dropout.h"
 #include "backends/cpu/elementwise.h"
 #include "backends/cpu/gradient.h"
@@ -15,56 +17,23 @@
 #include "backends/cpu/rank.h"
 #include "backends/cpu/reduce.h"
 #include "backends/cpu/row_gradient.h"
+#include "backends/cpu/term.h"
+#include "backends/cpu/tiled.h"
 #include "backends/cpu/update.h"
 
 typedef union any_scratch {
     gradient_scratch gradient;
     attention_scratch attention;
     filter_scratch filters;
+    tiled_scratch tiled;
+    decode_scratch decode;
+    adafactor_scratch adafactor;
 } any_scratch;
 
-const ls_kernels LS_TABLE = {
-    .name = LS_TABLE_NAME,
-    .scratch_bytes = sizeof(any_scratch),
-    .patch_floats = 96 << 10,
-    .packed_floats = packed_floats,
-    .pack = pack,
-    .matmul = matmul,
-    .weight_gradient = weight_gradient,
-    .unfold = unfold,
-    .fold_patches = fold_patches,
-    .pack_filters = pack_filters,
-    .patch_product = patch_product,
-    .patch_gradient = patch_gradient,
-    .tally_filters = tally_filters,
-    .row_gradient = row_gradient,
-    .clear = clear,
-    .copy = copy,
-    .transpose = transpose,
-    .combine = combine,
-    .activate = activate,
-    .dropout = dropout,
-    .fold = fold,
-    .spread = spread,
-    .lstm_forward = lstm_forward,
-    .lstm_backward = lstm_backward,
-    .softmax_loss = softmax_loss,
-    .squares = squares,
-    .settle = settle,
-    .update = update,
-    .mix = mix,
-    .multiply = multiply,
-    .dot = dot,
-    .log_sum_exp = log_sum_exp,
-    .contrast = contrast,
-    .layer_norm = layer_norm,
-    .batch_norm = batch_norm,
-    .track = track,
-    .max_pool = max_pool,
-    .attention = attention,
-    .count_labels = count_labels,
-    .top_k = top_k,
-    .score_ranking = score_ranking,
-    .block_rows = 192,
-    .block_cols = 256,
-};
+const ls_kernels LS_TABLE = {.name = LS_TABLE_NAME,
+                             .scratch_bytes = sizeof(any_scratch),
+                             .patch_floats = 96 << 10,
+                             .block_rows = 192,
+                             .block_cols = 256,
+                             .packed_floats = packed_floats,
+                             LS_KERNEL_ENTRIES};

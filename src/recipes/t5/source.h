@@ -1,0 +1,16 @@
+/* Where a model comes from: a Hugging Face folder, a hub name, a run, or --preset tiny. */
+#pragma once
+
+#include "lockstep/recipe.h"
+#include "recipes/t5/shape.h"
+#include "recipes/t5/tokens.h"
+
+typedef struct t5_source {
+    t5_shape shape;
+    t5_tokenizer *tokenizer;
+} t5_source;
+
+/* From the assets if they hold a model, and otherwise from the settings; the assets then get it, unless `keep` is NULL.
+ * Checks every tensor's name and shape. */
+ls_status t5_source_open(t5_source *out, const ls_settings *settings, const ls_assets *assets, ls_assets *keep);
+void t5_source_close(t5_source *source);

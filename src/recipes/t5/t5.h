@@ -1,0 +1,55 @@
+/* T5, v1.1 and Flan-T5. */
+#pragma once
+
+#include "lockstep/transformer.h"
+#include "recipes/t5/examples.h"
+#include "recipes/t5/source.h"
+
+typedef struct t5_attention {
+    const ls_shared *norm, *q, *k, *v, *o;
+} t5_attention;
+
+typedef struct t5_block {
+    t5_attention self, cross;                 /* only the decoder has the second */
+    const ls_shared *norm, *up, *gate, *down; /* wi or wi_0; wi_1 or NULL; wo */
+} t5_block;
+
+typedef struct t5_stack {
+    t5_block *blocks;
+    int64_t count;
+    ls_position_bias bias;
+    const ls_shared *norm;
+} t5_stack;
+
+typedef struct t5 {
+    t5_source source;
+    t5_examples examples;
+    const ls_shared *embedding, *head;
+    t5_stack encoder, decoder;
+    struct t5_answering *answering;
+} t5;
+
+static inline const t5_example *t5_example_of(const t5 *model, const ls_sample *sample)
+{
+    return &model->examples.of[sample->split][sample->index];
+}
+
+/* model.c */
+ls_status t5_declare(t5 *self, ls_model *model);
+/* The encoder's output for the tape's examples. */
+ls_tensor *t5_read(ls_tape *tape, const t5 *self);
+/* x plus the block's feed-forward sublayer. */
+ls_tensor *t5_feed_forward(ls_tape *tape, const t5 *self, const t5_block *block, ls_tensor *x, uint32_t site);
+/* From the last decoder block's result to the rows that the head takes. */
+ls_tensor *t5_conclude(ls_tape *tape, const t5 *self, ls_tensor *x);
+
+/* answer.c: declares the accuracy; answers the tape's held-out examples, and scores them. */
+ls_status t5_answering_open(t5 *self, const ls_settings *settings, ls_model *model);
+void t5_answer(ls_tape *tape, const t5 *self, ls_tensor *encoded);
+void t5_answering_close(t5 *self);
+/* predict.c */
+ls_status t5_predict(void *self, const ls_settings *settings, ls_session *session, FILE *out);
+
+/* settings/ */
+extern const ls_setting t5_settings[], t5_trainer_flags[];
+ls_status t5_translate(ls_settings *settings);
