@@ -1,6 +1,7 @@
 #include "base/settings.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 static int fold(char c)
@@ -196,15 +197,22 @@ bool ls_is_set(const ls_settings *settings, const char *name)
     return ls_structure(settings, name) != NULL;
 }
 
-bool ls_length_is_steps(const ls_settings *settings)
+static bool length_is_steps(const ls_settings *settings)
 {
     return ls_is_set(settings, "steps") &&
            ls_settings_entry(settings, "steps")->source >= ls_settings_entry(settings, "epochs")->source;
 }
 
+int64_t ls_total_steps(const ls_settings *settings, int64_t epoch_steps)
+{
+    return length_is_steps(settings) ? ls_integer(settings, "steps")
+                                     : (int64_t)fmin(ceil(ls_real(settings, "epochs") * (double)epoch_steps), 0x1p62);
+}
+
 int64_t ls_integer(const ls_settings *settings, const char *name)
 {
-    return json_integer_value(ls_structure(settings, name));
+    const double number = ls_real(settings, name); /* --epochs may have a fraction */
+    return fabs(number) <= 0x1p53 ? (int64_t)number : 0;
 }
 
 double ls_real(const ls_settings *settings, const char *name)

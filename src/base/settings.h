@@ -52,8 +52,8 @@ json_t *ls_entry_value(const ls_settings *settings, const ls_entry *entry);
 /* Borrowed. NULL if it is unset; None and ~ are JSON's null. */
 json_t *ls_structure(const ls_settings *settings, const char *name);
 bool ls_text_is(const ls_settings *settings, const char *name, const char *text);
-/* Whether --steps sets a run's length, and not --epochs. A flag's --epochs beats a file's steps. */
-bool ls_length_is_steps(const ls_settings *settings);
+/* --steps, or --epochs rounded up to whole steps. A flag's --epochs beats a file's steps. */
+int64_t ls_total_steps(const ls_settings *settings, int64_t epoch_steps);
 
 /* Compares without regard to letter case, and takes _ for -. `length` is that of `b`. */
 bool ls_same_spelling(const char *a, const char *b, size_t length);

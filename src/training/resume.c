@@ -37,7 +37,7 @@ static ls_status compare_experiments(const ls_trainer *t, const json_t *stored, 
 {
     const int64_t stored_steps = json_integer_value(ls_record_setting(stored, "steps"));
     const json_t *stored_start = ls_record_setting(stored, "init-from");
-    const bool longer = t->total_steps > stored_steps, steady = t->optimiser.schedule.fall == LS_STEADY;
+    const bool longer = t->total_steps > stored_steps, steady = t->optimiser.schedule.open_ended;
     char *text = NULL;
     size_t size;
     FILE *message = open_memstream(&text, &size);

@@ -56,8 +56,14 @@ static void note_idle_settings(const ls_settings *settings)
     if (ls_is_given(settings, "nesterov") && ls_switch(settings, "nesterov") &&
         !(sgd && ls_real(settings, "momentum") > 0))
         ls_say(settings, "Notice: --nesterov needs --optimizer sgd or lars, and a --momentum.");
-    if (ls_is_given(settings, "warmup") && ls_is_given(settings, "warmup-epochs"))
-        ls_say(settings, "Notice: --warmup sets the warm-up, in place of --warmup-epochs.");
+    const char *warmup = ls_warmup_setting(settings), *const others[] = {"warmup-ratio", "warmup-epochs"};
+    for (size_t i = 0; i < LS_COUNT(others); i++)
+        if (ls_is_given(settings, others[i]) && strcmp(warmup, others[i]) != 0)
+            ls_say(settings, "Notice: --%s sets the warm-up, in place of --%s.", warmup, others[i]);
+    if (ls_is_given(settings, "schedule-cycles") && !ls_text_is(settings, "schedule", "cosine-with-restarts"))
+        ls_say(settings, "Notice: --schedule-cycles is for --schedule cosine-with-restarts.");
+    if (ls_is_given(settings, "schedule-power") && !ls_text_is(settings, "schedule", "polynomial"))
+        ls_say(settings, "Notice: --schedule-power is for --schedule polynomial.");
     if (ls_is_given(settings, "epochs") &&
         ls_settings_entry(settings, "steps")->source == ls_settings_entry(settings, "epochs")->source)
         ls_say(settings, "Notice: --steps sets the length, in place of --epochs.");
@@ -102,10 +108,9 @@ static ls_status count_steps(ls_trainer *t)
     if (!t->epoch_steps)
         return LS_FAIL(LS_BAD_INPUT, "%ld training samples are too few for a batch of %ld; lower --batch",
                        job->data.samples[LS_TRAIN], job->sampler.batch);
-    const bool by_steps = ls_length_is_steps(settings);
-    if (!by_steps && ls_integer(settings, "epochs") > INT32_MAX / t->epoch_steps)
+    t->total_steps = ls_total_steps(settings, t->epoch_steps);
+    if (t->total_steps > INT32_MAX)
         return LS_FAIL(LS_BAD_INPUT, "a run may have %d steps at most; lower --epochs", INT32_MAX);
-    t->total_steps = by_steps ? ls_integer(settings, "steps") : ls_integer(settings, "epochs") * t->epoch_steps;
     t->eval_every = ls_is_set(settings, "eval-every") ? ls_integer(settings, "eval-every")
                                                       : t->epoch_steps * ls_max(job->data.eval_epochs, 1);
     if (!job->data.samples[LS_VALID] || (job->data.eval_epochs < 0 && !ls_is_set(settings, "eval-every")))

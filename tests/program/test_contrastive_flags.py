@@ -99,7 +99,7 @@ class Upstream(FlagsTest):
         self.assert_has(found, {"batch": 6, "arch": "resnet18"})
 
     def test_a_mistake_in_the_file_names_its_line(self):
-        for line, phrase in [("--temprature=1", "--temperature"), ("--n_epochs", "whole number"), ("=3", "--name=")]:
+        for line, phrase in [("--temprature=1", "--temperature"), ("--n_epochs", "takes a number"), ("=3", "--name=")]:
             self.refused(self.bare("-c", self.write("config.conf", f"# a\n--seed=1\n{line}\n")), "line 3", phrase)
 
     def test_no_distributed_changes_nothing(self):

@@ -103,11 +103,10 @@ static ls_status fit_schedule(ls_settings *settings, ls_dataset *data)
     if (ls_text_is(settings, "schedule", "constant"))
         return LS_OK;
     const int64_t epoch_steps = data->samples[LS_TRAIN] / ls_integer(settings, "batch");
-    const int64_t steps =
-        ls_length_is_steps(settings) ? ls_integer(settings, "steps") : ls_integer(settings, "epochs") * epoch_steps;
+    const int64_t steps = ls_total_steps(settings, epoch_steps);
     data->eval_epochs = ls_integer(settings, "patience") ? 1 : ls_ceil_div(steps / epoch_steps, VALIDATIONS);
     const bool warms = contrastive_method_of(settings) == CONTRASTIVE_SIMCLR && !ls_is_given(settings, "warmup") &&
-                       !ls_is_given(settings, "warmup-epochs");
+                       !ls_is_given(settings, "warmup-epochs") && !ls_is_given(settings, "warmup-ratio");
     return warms ? set_integer(settings, "warmup", ls_min(WARMUP_EPOCHS * epoch_steps, steps / 10)) : LS_OK;
 }
 
