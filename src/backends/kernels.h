@@ -413,6 +413,7 @@ typedef struct ls_digest {
  *   with `nesterov`, fma(beta1, m, g) takes the place of m in that last step
  *   LARS:                 SGD with g (rate ratio) for g, and 1 for the rate. The ratio is trust sqrt(squares[0]) /
  *                         sqrt(squares[1]), or 1 unless both are given and above 0.
+ *   with `mean_square`, the rate is divided by its root if that is above 1
  * Without a gradient the weights stay as they are. Either way their digest is added to `digest`. */
 typedef struct ls_update {
     float *weights, *first, *second;
@@ -422,7 +423,7 @@ typedef struct ls_update {
     ls_digest *digest;
     bool nesterov, lars;
     float trust;
-    const float *squares;
+    const float *squares, *mean_square;
 } ls_update;
 
 /* These are defined in tiled.h, decode.h, adafactor.h and term.h. */

@@ -118,6 +118,8 @@ LS_INLINE void lstm_backward_at(const ls_lstm_cell *a, int64_t stream, int64_t u
 
 LS_INLINE float adapted_rate(const ls_update *u)
 {
+    if (u->mean_square && *u->mean_square > 1)
+        return u->rate / sqrtf(*u->mean_square);
     const bool adapts = u->squares && u->squares[0] > 0 && u->squares[1] > 0;
     return adapts ? u->rate * (u->trust * sqrtf(u->squares[0]) / sqrtf(u->squares[1])) : u->rate;
 }

@@ -9,6 +9,12 @@
 
 enum { FIXED_ARRAYS = 5, WORK_PER_SAVING = 200 /* a slow disk spaces the checkpoints out */ };
 
+static void list_weights(ls_mirror *mirror, const ls_model *model, const char *prefix, float *const *values)
+{
+    for (int i = 0; i < model->weight_count; i++)
+        ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefix, values[i]), true);
+}
+
 /* The counts come first: they say whether there are best weights. */
 static ls_status list_state(ls_mirror *mirror, ls_trainer *t)
 {
@@ -26,12 +32,14 @@ static ls_status list_state(ls_mirror *mirror, ls_trainer *t)
     for (int i = 0; i < model->shared_count; i++)
         if (model->shared[i]->origin == LS_STATE)
             ls_mirror_add(mirror, ls_state_array(&t->job, model->shared[i]), true);
-    const char *const prefixes[] = {LS_CURRENT_WEIGHTS, "first_moment/", "second_moment/", LS_BEST_WEIGHTS};
-    float *const *const values[] = {t->current, t->optimiser.first, t->optimiser.second, t->best};
-    for (int kind = 0; kind < 4; kind++)
-        for (int i = 0; i < model->weight_count; i++)
-            if (values[kind][i])
-                ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefixes[kind], values[kind][i]), true);
+    list_weights(mirror, model, LS_CURRENT_WEIGHTS, t->current);
+    for (int i = 0; i < 2 * model->weight_count; i++) {
+        const ls_array moments =
+            ls_moment_array(&t->optimiser, model, i % model->weight_count, i >= model->weight_count);
+        if (moments.data)
+            ls_mirror_add(mirror, moments, true);
+    }
+    list_weights(mirror, model, LS_BEST_WEIGHTS, t->best);
     return ls_mirror_check(mirror);
 }
 

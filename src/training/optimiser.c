@@ -5,10 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backends/adafactor.h"
 #include "base/settings.h"
 #include "numerics/exact.h"
 #include "numerics/optimise.h"
 #include "numerics/scalars.h"
+#include "training/weights.h"
 
 static ls_status exempt_matches(ls_optimiser *optimiser, const ls_model *model, const char *pattern)
 {
@@ -36,23 +38,75 @@ static ls_status choose_exempt(ls_optimiser *optimiser, const ls_model *model, c
     return LS_OK;
 }
 
+static ls_optimiser read_optimiser(const ls_settings *settings)
+{
+    const bool lars = ls_text_is(settings, "optimizer", "lars"),
+               factored = ls_text_is(settings, "optimizer", "adafactor");
+    const bool sgd = lars || ls_text_is(settings, "optimizer", "sgd");
+    return (ls_optimiser){.adaptive = !sgd && !factored,
+                          .decoupled = factored || ls_text_is(settings, "optimizer", "adamw"),
+                          .lars = lars,
+                          .factored = factored,
+                          .nesterov = sgd && ls_switch(settings, "nesterov"),
+                          .beta1 = ls_real(settings, sgd ? "momentum" : "beta1"),
+                          .beta2 = ls_real(settings, "beta2"),
+                          .epsilon = ls_real(settings, "epsilon"),
+                          .decay = ls_real(settings, "weight-decay"),
+                          .clip = ls_real(settings, "clip"),
+                          .trust = ls_is_set(settings, "trust") ? ls_real(settings, "trust") : 0.001};
+}
+
+static int64_t moment_count(const ls_optimiser *optimiser, const ls_shared *weight, bool second)
+{
+    if (weight->constant)
+        return 0;
+    if (optimiser->factored)
+        return second ? weight->cols : weight->rows;
+    return optimiser->adaptive || (!second && optimiser->beta1 > 0) ? ls_weight_size(weight) : 0;
+}
+
+int64_t ls_moment_bytes(const ls_settings *settings, const ls_model *model)
+{
+    const ls_optimiser optimiser = read_optimiser(settings);
+    int64_t count = 0;
+    for (int i = 0; i < model->weight_count; i++)
+        count += moment_count(&optimiser, model->weights[i], false) + moment_count(&optimiser, model->weights[i], true);
+    return count * (int64_t)sizeof(float);
+}
+
+ls_array ls_moment_array(const ls_optimiser *optimiser, const ls_model *model, int weight, bool second)
+{
+    static const char *const prefixes[2][2] = {{"first_moment/", "second_moment/"}, {"row_moment/", "column_moment/"}};
+    ls_array array = ls_weight_array(model->weights[weight], prefixes[optimiser->factored][second],
+                                     (second ? optimiser->second : optimiser->first)[weight]);
+    if (optimiser->factored) {
+        array.rank = 1;
+        array.shape[0] = moment_count(optimiser, model->weights[weight], second);
+    }
+    return array;
+}
+
+static int64_t square_count(const ls_optimiser *optimiser, const ls_model *model)
+{
+    int64_t count = optimiser->lars ? 2 + 2 * ls_ceil_div(model->parameters, LS_NORM_CHUNK) : 0;
+    for (int i = 0; optimiser->factored && i < model->weight_count; i++)
+        count = ls_max(count, 1 + ls_adafactor_work(model->weights[i]->rows, model->weights[i]->cols));
+    return count;
+}
+
+/* Fresh, so zero; and NULL for none. */
+static ls_status take_floats(float **out, ls_optimiser *optimiser, int64_t count)
+{
+    *out = count ? ls_arena_take(&optimiser->memory, count * (int64_t)sizeof(float)) : NULL;
+    return *out || !count ? LS_OK : ls_no_room(optimiser->memory.heap);
+}
+
 ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t total_steps, int64_t epoch_steps)
 {
     const ls_model *model = engine->spec.model;
     const ls_settings *settings = engine->spec.settings;
-    const bool lars = ls_text_is(settings, "optimizer", "lars");
-    const bool adaptive = !lars && !ls_text_is(settings, "optimizer", "sgd");
-    *optimiser = (ls_optimiser){.adaptive = adaptive,
-                                .decoupled = ls_text_is(settings, "optimizer", "adamw"),
-                                .lars = lars,
-                                .nesterov = !adaptive && ls_switch(settings, "nesterov"),
-                                .beta1 = ls_real(settings, adaptive ? "beta1" : "momentum"),
-                                .beta2 = ls_real(settings, "beta2"),
-                                .epsilon = ls_real(settings, "epsilon"),
-                                .decay = ls_real(settings, "weight-decay"),
-                                .clip = ls_real(settings, "clip"),
-                                .trust = ls_is_set(settings, "trust") ? ls_real(settings, "trust") : 0.001,
-                                .memory = {engine->memory.heap}};
+    *optimiser = read_optimiser(settings);
+    optimiser->memory.heap = engine->memory.heap;
     LS_TRY(ls_schedule_read(&optimiser->schedule, settings, total_steps, epoch_steps));
     ls_arena *arena = &optimiser->arena;
     const int64_t count = model->weight_count;
@@ -63,19 +117,11 @@ ls_status ls_optimiser_open(ls_optimiser *optimiser, ls_engine *engine, int64_t 
     if (!optimiser->first || !optimiser->second || !optimiser->updates || !optimiser->exempt)
         return LS_OUT_OF_MEMORY();
     LS_TRY(choose_exempt(optimiser, model, ls_text(settings, "exempt")));
-    const int64_t squares = 2 + 2 * ls_ceil_div(model->parameters, LS_NORM_CHUNK);
-    if (lars && !(optimiser->squares = ls_arena_take(&optimiser->memory, squares * (int64_t)sizeof(float))))
-        return ls_no_room(optimiser->memory.heap);
-    for (int i = 0; i < count && (adaptive || optimiser->beta1 > 0); i++) {
-        if (model->weights[i]->constant)
-            continue;
-        const int64_t bytes = ls_weight_size(model->weights[i]) * (int64_t)sizeof(float);
-        optimiser->first[i] = ls_arena_take(&optimiser->memory, bytes); /* fresh, so zero */
-        optimiser->second[i] = adaptive ? ls_arena_take(&optimiser->memory, bytes) : NULL;
-        if (!optimiser->first[i] || (adaptive && !optimiser->second[i]))
-            return ls_no_room(optimiser->memory.heap);
+    for (int i = 0; i < count; i++) {
+        LS_TRY(take_floats(&optimiser->first[i], optimiser, moment_count(optimiser, model->weights[i], false)));
+        LS_TRY(take_floats(&optimiser->second[i], optimiser, moment_count(optimiser, model->weights[i], true)));
     }
-    return LS_OK;
+    return take_floats(&optimiser->squares, optimiser, square_count(optimiser, model));
 }
 
 void ls_optimiser_close(ls_optimiser *optimiser)
@@ -125,6 +171,19 @@ static void measure_for_lars(const ls_optimiser *optimiser, ls_device *device, c
     update->squares = optimiser->squares;
 }
 
+/* The gradient becomes the direction, and what is left is a plain step along it. */
+static void factor(const ls_optimiser *optimiser, ls_device *device, const ls_slot *slot, int64_t t, ls_update *update)
+{
+    const double rest = ls_real_power((double)t, -0.8);
+    LS_LAUNCH(device, adafactor,
+              &(ls_adafactor_args){slot->gradient, update->first, update->second, optimiser->squares,
+                                   optimiser->squares + 1, slot->rows, slot->cols, update->clip, (float)(1 - rest),
+                                   (float)rest});
+    update->first = update->second = NULL;
+    update->clip = 1;
+    update->mean_square = optimiser->squares;
+}
+
 static void launch_update(ls_engine *engine, int weight, ls_update update)
 {
     const ls_slot *slot = ls_slot_of(&engine->replica, engine->replica.model->weights[weight]);
@@ -151,6 +210,8 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batc
             update.gradient = slot->gradient;
             if (optimiser->lars && !optimiser->exempt[i])
                 measure_for_lars(optimiser, device, slot, &update);
+            if (optimiser->factored)
+                factor(optimiser, device, slot, optimiser->updates[i], &update);
         }
         if (!model->weights[i]->constant)
             launch_update(engine, i, update);

@@ -51,6 +51,9 @@ static ls_status first_weights(ls_trainer *t)
 static void note_idle_settings(const ls_settings *settings)
 {
     const bool sgd = ls_text_is(settings, "optimizer", "sgd") || ls_text_is(settings, "optimizer", "lars");
+    if (ls_text_is(settings, "optimizer", "adafactor") &&
+        (ls_is_given(settings, "beta1") || ls_is_given(settings, "beta2") || ls_is_given(settings, "epsilon")))
+        ls_say(settings, "Notice: --beta1, --beta2 and --epsilon are Adam's, and do nothing for Adafactor.");
     if (!sgd && ls_is_given(settings, "momentum") && ls_real(settings, "momentum") != 0)
         ls_say(settings, "Notice: --momentum is for --optimizer sgd and lars; Adam's is --beta1.");
     if (ls_is_given(settings, "nesterov") && ls_switch(settings, "nesterov") &&

@@ -35,6 +35,9 @@ add_unit_test(stages two_stage.c twins.c)
 add_unit_test(contrast twins.c)
 add_unit_test(gradient two_stage.c)
 
+add_executable(given-gradients given_gradients.c)
+target_link_libraries(given-gradients PRIVATE engine kernels cards)
+
 add_unit_test(images jpeg_writer.c)
 add_executable(image-tool image_tool.c jpeg_writer.c)
 target_link_libraries(image-tool PRIVATE engine kernels cards)

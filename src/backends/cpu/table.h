@@ -27,7 +27,6 @@ typedef union any_scratch {
     filter_scratch filters;
     tiled_scratch tiled;
     decode_scratch decode;
-    adafactor_scratch adafactor;
 } any_scratch;
 
 const ls_kernels LS_TABLE = {.name = LS_TABLE_NAME,

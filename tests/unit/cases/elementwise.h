@@ -102,7 +102,7 @@ static void lstm_cells(void **state)
     sweep(lstm_case, 2);
 }
 
-enum { ADAM, IDLE_ADAM, MOMENTUM, PLAIN_SGD, NO_GRADIENT, NESTEROV, LARS, UPDATE_VARIANTS };
+enum { ADAM, IDLE_ADAM, MOMENTUM, PLAIN_SGD, NO_GRADIENT, NESTEROV, LARS, LIMITED, UPDATE_VARIANTS };
 
 /* The idle moments lie on both sides of 2^-120. */
 static void update_case(ls_device *device, shape s)
@@ -121,7 +121,7 @@ static void update_case(ls_device *device, shape s)
                    .epsilon = 1e-8F};
     u.weights = output(u.count, 1);
     u.gradient = s.variant == NO_GRADIENT ? NULL : input(u.count, idle ? 0 : 1);
-    u.first = s.variant == PLAIN_SGD ? NULL : output(u.count, idle ? 0x1p-119F : 1);
+    u.first = s.variant == PLAIN_SGD || s.variant == LIMITED ? NULL : output(u.count, idle ? 0x1p-119F : 1);
     u.second = s.variant == ADAM || idle ? output(u.count, idle ? 0x1p-119F : 1) : NULL;
     for (int64_t i = 0; u.second && i < u.count; i++)
         u.second[i] = fabsf(u.second[i]);
@@ -133,6 +133,11 @@ static void update_case(ls_device *device, shape s)
             squares[i] = s.cols == 3 + i ? 0 : fabsf(squares[i]);
         u.squares = squares;
         u.trust = 0.3F;
+    }
+    if (s.variant == LIMITED) {
+        float *mean_square = input(1, 1);
+        *mean_square = s.cols % 2 ? 0.7F : 1.3F;
+        u.mean_square = mean_square;
     }
     u.digest = observed(sizeof *u.digest);
     u.digest->fingerprint = 1;

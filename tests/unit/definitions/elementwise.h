@@ -74,7 +74,8 @@ static float updated(const ls_update *u, int64_t i)
         u->second[i] = flushed(fmaf(u->beta2, u->second[i], u->rest2 * g * g));
         step /= fmaf(sqrtf(u->second[i]), u->correction, u->epsilon);
     }
-    return fmaf(u->lars ? -1 : -u->rate, step, w * u->keep);
+    const float limit = u->mean_square ? fmaxf(1, sqrtf(*u->mean_square)) : 1;
+    return fmaf(u->lars ? -1 : -u->rate / limit, step, w * u->keep);
 }
 
 static void update(ls_device *device, const ls_update *u)
