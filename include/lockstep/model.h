@@ -83,6 +83,8 @@ LS_API const ls_conv *ls_conv_layer(ls_model *model, ls_conv_spec spec);
 /* Composes ops on the tape. It runs on many threads at once, so it must not change `self`. */
 typedef void ls_forward(ls_tape *tape, const void *self);
 
+struct ls_sample;
+
 typedef struct ls_stage_spec {
     ls_forward *forward;
     int64_t views; /* items for each sample of the batch; 0 means 1 */
@@ -97,6 +99,9 @@ typedef struct ls_stage_spec {
     bool whole_grains;  /* a short last grain joins the one before */
     bool no_gradient;   /* it has no backward pass, so its results are constants */
     bool keeps;         /* its tapes wait for the backward pass if they fit, and it need not run again */
+    /* For samples that differ much: a number from 1 that grows as their memory and time do. Memory is then planned for
+     * the largest, and work is shared by size. No result depends on it. */
+    int64_t (*size)(const void *self, const struct ls_sample *sample);
 } ls_stage_spec;
 
 /* Appends a stage to the latest phase, and returns its number, from 0. Most models have one. */
@@ -107,8 +112,6 @@ typedef enum ls_role {
     LS_PREPARING,  /* its results depend on the weights alone, and serve evaluation, prediction and ls_epoch_state */
     LS_EVALUATING, /* without one, the first phase evaluates too */
 } ls_role;
-
-struct ls_sample;
 
 typedef struct ls_phase_spec {
     ls_role role;

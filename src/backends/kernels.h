@@ -200,7 +200,8 @@ typedef struct ls_dot_args {
 /* Sums are by lanes. mean = sum(x) / cols; r = 1 / sqrt(sum((x - mean)^2) / cols + epsilon); u = (x - mean) r.
  * forward: out = fma(u, weight, bias), and `moments` gets each row's mean and r.
  * backward, with `for_weight`: that gets dy u, where dy is in `out`. With g = dy weight, `out` then becomes
- * fma(u, -sum(g u) / cols, g - sum(g) / cols) r. */
+ * fma(u, -sum(g u) / cols, g - sum(g) / cols) r.
+ * Without a bias it is the RMS norm: the bias, the mean and sum(g) count as +0. */
 typedef struct ls_norm_args {
     float *out, *moments, *for_weight;
     const float *x, *weight, *bias;

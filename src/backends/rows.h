@@ -33,7 +33,7 @@ LS_INLINE void layer_norm_row(const ls_norm_args *a, int64_t row)
     const int64_t n = a->cols;
     const float *x = a->x + row * n;
     row_sum sum = {0}, squares = {0};
-    ALONG (i, n)
+    ALONG (i, a->bias ? n : 0)
         row_sum_add(&sum, i, vf_get(x + i, n - i), vf_set(1), n - i);
     const float mean = row_sum_total(&sum) / (float)n;
     ALONG (i, n) {
@@ -43,7 +43,8 @@ LS_INLINE void layer_norm_row(const ls_norm_args *a, int64_t row)
     const float inverse = 1 / sqrtf(row_sum_total(&squares) / (float)n + a->epsilon);
     ALONG (i, n) {
         const vf unit = (vf_get(x + i, n - i) - mean) * inverse;
-        vf_put(a->out + row * n + i, vf_fma(unit, vf_get(a->weight + i, n - i), vf_get(a->bias + i, n - i)), n - i);
+        const vf bias = a->bias ? vf_get(a->bias + i, n - i) : vf_set(0);
+        vf_put(a->out + row * n + i, vf_fma(unit, vf_get(a->weight + i, n - i), bias), n - i);
     }
     if (ONCE) {
         a->moments[2 * row] = mean;
@@ -64,7 +65,7 @@ LS_INLINE void layer_norm_backward_row(const ls_norm_args *a, int64_t row)
         row_sum_add(&weighted, i, g, unit, n - i);
         vf_put(a->for_weight + row * n + i, dy * unit, n - i);
     }
-    const float offset = row_sum_total(&plain) / (float)n, slope = row_sum_total(&weighted) / (float)n;
+    const float offset = a->bias ? row_sum_total(&plain) / (float)n : 0, slope = row_sum_total(&weighted) / (float)n;
     ALONG (i, n) {
         const vf unit = (vf_get(x + i, n - i) - mean) * inverse;
         const vf g = vf_get(d + i, n - i) * vf_get(a->weight + i, n - i);

@@ -32,6 +32,21 @@ LS_INLINE vf gelu_slope(vf x, vf cdf)
     return vf_fma(x * 0x1.988454p-2F, vf_exp(x * x * -0.5F), cdf);
 }
 
+/* (1 + tanh u) / 2 is sigmoid(2 u). These are the factors of x and x^3 in 2 u. */
+#define GELU_LINEAR 1.59576912F
+#define GELU_CUBIC 0.0713548163F
+
+LS_INLINE vf cdf_by_tanh(vf x)
+{
+    return vf_sigmoid(x * vf_fma(x * x, vf_set(GELU_CUBIC), vf_set(GELU_LINEAR)));
+}
+
+LS_INLINE vf gelu_tanh_slope(vf x)
+{
+    const vf cdf = cdf_by_tanh(x), square = vf_min(vf_set(400), x * x); /* past that the sigmoid is flat */
+    return vf_fma(x * sigmoid_slope(cdf), vf_fma(square, vf_set(3 * GELU_CUBIC), vf_set(GELU_LINEAR)), cdf);
+}
+
 #define LEAK 0.01F
 #define SMALLEST_NORM 1e-12F
 
@@ -54,6 +69,8 @@ LS_INLINE vf vf_activate(ls_activation function, vf x)
         return vf_exp(x);
     case LS_INVERSE_ROOT:
         return vf_set(1) / vf_sqrt(vf_max(vf_set(SMALLEST_NORM * SMALLEST_NORM), x));
+    case LS_GELU_TANH:
+        return x * cdf_by_tanh(x);
     default:
         return x * normal_cdf(x);
     }
@@ -79,6 +96,8 @@ LS_INLINE vf vf_slope(ls_activation function, vf x)
     case LS_INVERSE_ROOT:
         return vf_select(vf_less(vf_set(SMALLEST_NORM * SMALLEST_NORM), x), vf_activate(LS_INVERSE_ROOT, x) * -0.5F / x,
                          vf_set(0));
+    case LS_GELU_TANH:
+        return gelu_tanh_slope(x);
     default:
         return gelu_slope(x, normal_cdf(x));
     }

@@ -41,8 +41,7 @@ static void activate_backward(ls_tape *tape, ls_node *node)
 
 ls_tensor *ls_activate(ls_tape *tape, ls_tensor *x, ls_activation activation)
 {
-    if (!LS_REQUIRE_VALUES(tape, x) ||
-        !LS_REQUIRE(tape, (unsigned)activation <= LS_GELU_TANH, "%d is no ls_activation", activation))
+    if (!LS_REQUIRE_VALUES(tape, x) || !LS_REQUIRE_ACTIVATION(tape, activation))
         return NULL;
     /* GELU's slope shares most of its work with the value, so it is worth keeping. */
     const bool keeps_slope = activation == LS_GELU && x->wants_gradient && tape->pass->backward;

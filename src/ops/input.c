@@ -111,6 +111,8 @@ static bool same_request(const ls_request *a, const ls_request *b)
 
 ls_tensor *ls_tape_input(ls_tape *tape, ls_request request)
 {
+    if (!LS_REQUIRE_OUTSIDE_BLOCKS(tape, "an input"))
+        return NULL;
     const double start = ls_now();
     const int number = tape->inputs.count;
     const ls_inputs *ahead = tape->prefetched;

@@ -18,7 +18,7 @@ void ls_score(ls_tape *tape, const ls_rows *rows, const float *terms, int metric
 {
     const ls_pass *pass = tape->pass;
     const int64_t grains = rows->grains.count;
-    float *partials = ls_tape_floats(tape, grains);
+    float *partials = LS_REQUIRE_OUTSIDE_BLOCKS(tape, "a loss or a metric") ? ls_tape_floats(tape, grains) : NULL;
     if (!partials || pass->repeat || !pass->scores ||
         (metric && (pass->batch->step || pass->batch->phase == pass->replica->model->preparing)))
         return;

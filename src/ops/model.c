@@ -331,6 +331,8 @@ int ls_stage(ls_model *model, ls_stage_spec spec)
     if ((spec.count && (!spec.items || !phase->spec.plan)) || (phase->spec.role == LS_PREPARING && !spec.items))
         LS_MODEL_FAIL(model,
                       "a stage that prepares needs `items`; one with `count` needs `items` and a phase with a plan");
+    if (spec.size && (spec.items || spec.views > 1 || spec.by_view || phase->spec.plan || phase->spec.samples))
+        LS_MODEL_FAIL(model, "a stage with `size` has one item for each of the split's samples, and no plan");
     model->stages[model->stage_count] = spec;
     model->stages[phase->end = ++model->stage_count] = (ls_stage_spec){.views = 1};
     return model->stage_count - 1;

@@ -1,4 +1,5 @@
-/* Layer normalisation, alone and at the end of a residual block. */
+/* Normalisation along rows, alone and at the end of a residual block. */
+#include "lockstep/transformer.h"
 #include "ops/linear.h"
 
 typedef struct norm_node {
@@ -16,7 +17,8 @@ static float *norm_gradient(ls_tape *tape, const norm_node *norm)
         return NULL;
     args.out = ls_take_gradient(y);
     ls_row_gradient terms = {.dy = args.out, .cols = args.cols, .grains = y->rows->grains};
-    ls_sum_row_gradient(tape, norm->projection.layer.bias, terms);
+    if (args.bias)
+        ls_sum_row_gradient(tape, norm->projection.layer.bias, terms);
     LS_LAUNCH(tape->device, layer_norm, &args);
     terms.dy = args.for_weight;
     ls_sum_row_gradient(tape, norm->projection.layer.weight, terms);
@@ -35,33 +37,45 @@ static void backward(ls_tape *tape, ls_node *node)
 
 /* Normalises `values`, which have the shape of `x`. The record has no `out` if that has failed. */
 static norm_node normalise(ls_tape *tape, const char *op, ls_tensor *x, const float *values, ls_dense layer,
-                           float epsilon)
+                           float epsilon, bool centres)
 {
-    const ls_slot *weight = ls_tape_slot(tape, op, layer.weight), *bias = ls_tape_slot(tape, op, layer.bias);
+    const ls_slot *weight = ls_tape_slot(tape, op, layer.weight);
+    const ls_slot *bias = centres ? ls_tape_slot(tape, op, layer.bias) : weight;
     if (!weight || !bias ||
-        !LS_REQUIRE(tape,
-                    weight->rows == 1 && bias->rows == 1 && weight->cols == x->cols && bias->cols == x->cols &&
-                        epsilon > 0,
-                    "%s needs a weight and a bias of %ld values, and an epsilon above 0", op, x->cols))
+        !LS_REQUIRE(
+            tape,
+            weight->rows == 1 && bias->rows == 1 && weight->cols == x->cols && bias->cols == x->cols && epsilon > 0,
+            "%s needs a weight%s of %ld values, and an epsilon above 0", op, centres ? " and a bias" : "", x->cols))
         return (norm_node){0};
     float *moments = ls_tape_floats(tape, 2 * x->rows->count);
     ls_tensor *y = ls_tape_tensor(tape, x->rows, x->cols, true);
     if (!y)
         return (norm_node){0};
-    const norm_node record = {
-        {{backward, y, x, NULL}, layer},
-        {y->value, moments, NULL, values, weight->value, bias->value, x->rows->count, x->cols, epsilon}};
+    const norm_node record = {{{backward, y, x, NULL}, layer},
+                              {y->value, moments, NULL, values, weight->value, centres ? bias->value : NULL,
+                               x->rows->count, x->cols, epsilon}};
     LS_LAUNCH(tape->device, layer_norm, &record.args);
     return record;
+}
+
+static ls_tensor *recorded(ls_tape *tape, norm_node record)
+{
+    ls_tape_record(tape, &record.projection.node, sizeof record);
+    return record.projection.node.out;
 }
 
 ls_tensor *ls_layer_norm(ls_tape *tape, ls_tensor *x, ls_dense layer, float epsilon)
 {
     if (!LS_REQUIRE_VALUES(tape, x))
         return NULL;
-    const norm_node record = normalise(tape, __func__, x, x->value, layer, epsilon);
-    ls_tape_record(tape, &record.projection.node, sizeof record);
-    return record.projection.node.out;
+    return recorded(tape, normalise(tape, __func__, x, x->value, layer, epsilon, true));
+}
+
+ls_tensor *ls_rms_norm(ls_tape *tape, ls_tensor *x, const ls_shared *weight, float epsilon)
+{
+    if (!LS_REQUIRE_VALUES(tape, x))
+        return NULL;
+    return recorded(tape, normalise(tape, __func__, x, x->value, (ls_dense){.weight = weight}, epsilon, false));
 }
 
 typedef struct residual_node {
@@ -118,7 +132,8 @@ ls_tensor *ls_residual_norm(ls_tape *tape, ls_tensor *x, ls_tensor *change, ls_r
                                      tape->pass->batch->step ? spec.dropout : 0};
     drop_or_copy(tape, &dropout);
     LS_LAUNCH(tape->device, combine, &(ls_combine){sum, sum, x->value, 1, x->rows->count, x->cols, x->cols});
-    residual_node record = {normalise(tape, __func__, x, sum, spec.norm, spec.epsilon), change, spec.layer, dropout};
+    residual_node record = {normalise(tape, __func__, x, sum, spec.norm, spec.epsilon, true), change, spec.layer,
+                            dropout};
     record.norm.projection.node.backward = residual_backward;
     ls_tape_record(tape, &record.norm.projection.node, sizeof record);
     if (!tape->pass->backward)

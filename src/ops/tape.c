@@ -1,5 +1,6 @@
 #include "ops/tape.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void ls_tape_open(ls_tape *tape, ls_device *device, int64_t memory_limit)
@@ -11,6 +12,8 @@ void ls_tape_close(ls_tape *tape)
 {
     ls_arena_free(&tape->arena);
     ls_arena_free(&tape->memory);
+    free(tape->loans.list);
+    tape->loans = (ls_loans){0};
 }
 
 void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
@@ -21,6 +24,7 @@ void ls_tape_begin(ls_tape *tape, const ls_pass *pass, ls_range items)
     tape->items = items;
     tape->last = NULL;
     tape->used_norms = NULL;
+    tape->forgotten_bytes = 0;
     tape->inputs.bytes = tape->inputs.count = tape->emitted_count = tape->known_count = 0;
 }
 
@@ -178,7 +182,14 @@ void *ls_tape_take(ls_tape *tape, int64_t count, size_t size)
 
 void *ls_tape_memory(ls_tape *tape, int64_t count, size_t size)
 {
-    return take(tape, &tape->memory, count, size);
+    void *block = take(tape, &tape->memory, count, size);
+    ls_loans *loans = &tape->loans;
+    ls_loan *list = block && loans->lenders ? ls_grow(loans->list, &loans->room, loans->count + 1, sizeof *list) : NULL;
+    if (list) { /* or else the block waits for the reset */
+        list[loans->count++] = (ls_loan){block, count * (int64_t)size};
+        loans->list = list;
+    }
+    return block;
 }
 
 float *ls_tape_floats(ls_tape *tape, int64_t count)
@@ -203,7 +214,35 @@ const int64_t *ls_tape_offsets(ls_tape *tape, ls_groups groups)
 
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count)
 {
+    for (int64_t i = 0; i < tape->loans.count; i++)
+        if (tape->loans.list[i].memory == floats)
+            tape->loans.list[i].memory = NULL;
     ls_arena_give_back(&tape->memory, floats, count * (int64_t)sizeof(float));
+}
+
+int64_t ls_tape_start_lending(ls_tape *tape)
+{
+    tape->loans.lenders++;
+    return tape->loans.count;
+}
+
+int64_t ls_tape_recall_loans(ls_tape *tape, int64_t first, const void *spared)
+{
+    ls_loans *loans = &tape->loans;
+    const int64_t end = loans->count;
+    int64_t bytes = 0;
+    loans->count = first;
+    loans->lenders--;
+    for (int64_t i = first; i < end; i++) {
+        const ls_loan loan = loans->list[i];
+        if (loan.memory && loan.memory != spared) {
+            ls_arena_give_back(&tape->memory, loan.memory, loan.bytes);
+            bytes += loan.bytes;
+        } else if (loan.memory && loans->lenders) {
+            loans->list[loans->count++] = loan;
+        }
+    }
+    return bytes;
 }
 
 ls_tensor *ls_tape_tensor(ls_tape *tape, const ls_rows *rows, int64_t cols, bool wants_gradient)

@@ -29,7 +29,8 @@ typedef struct ls_pass {
     int64_t grains;                               /* of the whole stage */
     void (*after_op)(const struct ls_pass *pass); /* in the backward pass; may be NULL */
     void *context;
-    ls_kept *kept; /* or NULL. By its first grain, each micro-batch is left here, or with `repeat` found here. */
+    ls_kept *kept;   /* or NULL. By its first grain, each micro-batch is left here, or with `repeat` found here. */
+    bool recomputes; /* an ls_block keeps only its result */
 } ls_pass;
 
 typedef struct ls_rows {
@@ -83,11 +84,26 @@ typedef struct ls_known_rows {
     const ls_rows *rows;
 } ls_known_rows;
 
+typedef struct ls_loan {
+    void *memory;
+    int64_t bytes;
+} ls_loan;
+
+/* The device's memory that has been taken, and not released, since lending began. */
+typedef struct ls_loans {
+    ls_loan *list;
+    int64_t count, room;
+    int lenders;
+} ls_loans;
+
 struct ls_tape {
     ls_device *device;
     int64_t memory_limit;
-    ls_arena arena, memory; /* the host's and the device's */
-    bool out_of_room;       /* is why it has failed */
+    ls_arena arena, memory;  /* the host's and the device's */
+    bool out_of_room;        /* is why it has failed */
+    int64_t forgotten_bytes; /* that its blocks would have kept, if they were not recomputed */
+    int open_blocks;
+    ls_loans loans;
     ls_inputs inputs;
     const ls_inputs *prefetched; /* by another tape, for these same items; or NULL */
     ls_first_error error;
@@ -141,6 +157,10 @@ void ls_tape_let_go(ls_tape *tape);
 #define LS_REQUIRE_DROPOUT(tape, probability, site)                                                                    \
     LS_REQUIRE(tape, (probability) >= 0 && (probability) < 1 && (site) < LS_MAX_SITES,                                 \
                "%s takes a probability in [0, 1) and a site below 2^20", __func__)
+#define LS_REQUIRE_ACTIVATION(tape, activation)                                                                        \
+    LS_REQUIRE(tape, (unsigned)(activation) <= LS_GELU_TANH, "%d is no ls_activation", activation)
+#define LS_REQUIRE_OUTSIDE_BLOCKS(tape, what)                                                                          \
+    LS_REQUIRE(tape, !(tape)->open_blocks, "%s cannot be inside an ls_block, which may run twice", what)
 bool ls_one_row_each(const ls_tensor *x);
 bool ls_same_rows(const ls_tensor *a, const ls_tensor *b);
 bool ls_require_ids(ls_tape *tape, const char *op, const ls_tensor *ids, int64_t limit);
@@ -163,6 +183,10 @@ ls_id_lists ls_sorted_ids(ls_tape *tape, ls_tensor *ids);
 ls_tensor *ls_tape_input(ls_tape *tape, ls_request request);
 
 void ls_tape_release(ls_tape *tape, float *floats, int64_t count);
+/* Recalling releases all the device's memory that was taken since the start that gave `first`, but for `spared`.
+ * It returns how many bytes that was. */
+int64_t ls_tape_start_lending(ls_tape *tape);
+int64_t ls_tape_recall_loans(ls_tape *tape, int64_t first, const void *spared);
 /* Keeps a copy of the `size` bytes that begin with `node`, if there will be a backward pass through it. */
 void ls_tape_record(ls_tape *tape, const ls_node *node, size_t size);
 ls_cursor ls_tape_cursor(const ls_tape *tape);

@@ -67,7 +67,8 @@ static ls_pass pass_over(ls_engine *engine, const ls_batch *batch, int stage)
                      .scores = engine->scores + scores_before(engine, batch, stage),
                      .grains = grains_of(engine, batch, stage),
                      .context = engine,
-                     .kept = engine->keeping ? engine->kept[stage] : NULL};
+                     .kept = engine->keeping ? engine->kept[stage] : NULL,
+                     .recomputes = engine->recomputes};
 }
 
 /* Later micro-batches need no such help: the host is ahead of the GPU by then. */

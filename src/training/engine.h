@@ -18,7 +18,8 @@ extern atomic_bool ls_run_under_way;
 typedef struct ls_worker {
     _Alignas(64) atomic_int_fast64_t taken; /* of its micro-batches, by any worker */
     int64_t micro_batches;
-    ls_range grains;               /* dealt to it in this pass */
+    int64_t first_grain;           /* of the rank, in this pass */
+    const int64_t *cuts;           /* from there: where each of its micro-batches begins, and the last ends */
     _Alignas(64) ls_device device; /* on a CPU */
     ls_tape tape;
     double busy_seconds, finish;
@@ -62,18 +63,22 @@ typedef struct ls_engine {
     int64_t total_workers; /* over all ranks */
     ls_shares rank_shares, worker_shares;
     int64_t *bounds, *units_before;
-    int64_t most_grains;                /* in a stage */
-    float *scores, *host_scores;        /* of a batch: [stages][metrics][grains] */
-    ls_digest *digests, *host_digests;  /* of the weights */
-    int64_t grain_bytes[LS_MAX_STAGES]; /* a tape with one grain of that stage on it */
-    int64_t kept_bytes[LS_MAX_STAGES];  /* what keeping that grain would take; 0 if the stage never does */
-    ls_kept *kept[LS_MAX_STAGES];       /* for each grain of such a stage */
-    bool keeping;                       /* in this attempt */
-    bool must_cache;                    /* since memory ran out */
-    int64_t tape_bytes;                 /* what a micro-batch aims at */
-    int64_t tape_ceiling;               /* that memory has allowed */
-    int64_t margin;                     /* in eighths, for ragged samples that outgrow the trial's */
-    int64_t reserved;                   /* on the GPU, for the tape */
+    int64_t most_grains;                  /* in a stage */
+    float *scores, *host_scores;          /* of a batch: [stages][metrics][grains] */
+    ls_digest *digests, *host_digests;    /* of the weights */
+    int64_t grain_bytes[LS_MAX_STAGES];   /* a tape with one grain of that stage on it */
+    int64_t spared_bytes[LS_MAX_STAGES];  /* what recomputing its blocks would take off that */
+    int64_t largest_grain[LS_MAX_STAGES]; /* its size, if the stage gives sizes */
+    int64_t *sizes, *cuts;                /* for dealing */
+    bool recomputes;
+    int64_t kept_bytes[LS_MAX_STAGES]; /* what keeping that grain would take; 0 if the stage never does */
+    ls_kept *kept[LS_MAX_STAGES];      /* for each grain of such a stage */
+    bool keeping;                      /* in this attempt */
+    bool must_cache;                   /* since memory ran out */
+    int64_t tape_bytes;                /* what a micro-batch aims at */
+    int64_t tape_ceiling;              /* that memory has allowed */
+    int64_t margin;                    /* in eighths, for ragged samples that outgrow the trial's */
+    int64_t reserved;                  /* on the GPU, for the tape */
     ls_inputs first_inputs[LS_MAX_PHASES];
     ls_prefetch prefetches[2];
     bool stoppable; /* heeds ls_stop_signal */
@@ -110,6 +115,8 @@ const int64_t *ls_engine_cut_bounds(ls_engine *engine, ls_cut cut, int64_t cols)
 void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t samples);
 /* After a tape on any rank has run out of memory: those ranks find more, or lower their micro-batch. */
 ls_status ls_engine_make_room(ls_engine *engine);
+/* Has blocks run again in place of keeping their tensors. Says whether that was left to try. */
+bool ls_engine_start_recomputing(ls_engine *engine);
 /* `memory` is an arena of the engine's device that has never been reset. */
 ls_status ls_carried_open(ls_carried *carried, ls_arena *memory, const ls_model *model, int64_t samples);
 
@@ -128,8 +135,8 @@ static inline bool ls_keeps(ls_keeping keeping)
     return keeping.bytes && !keeping.bar;
 }
 
-/* trial.c. Between opening and starting: tries the first grain of each stage, which finds a recipe's mistakes before
- * any work, plans the sums, and fills in what the demand says about tapes. */
+/* trial.c. Between opening and starting: tries the first or largest grain of each stage, which finds a recipe's
+ * mistakes before any work, plans the sums, and fills in what the demand says about tapes. */
 ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, ls_sampler *sampler, ls_split held_out,
                         int64_t memory, ls_demand *demand);
 

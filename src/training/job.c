@@ -190,15 +190,25 @@ ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread)
     return ls_agree(group, open_engine(job, card, card && on_card > 1));
 }
 
-static ls_status choose_placement(ls_job *job, ls_split held_out, ls_placement *placement)
+static ls_status place(ls_job *job, ls_placement *placement)
 {
-    const int64_t room = job->limits.memory - job->demand.fixed_bytes - job->demand.data_bytes;
-
-    LS_TRY(ls_engine_try(&job->engine, job->kernels, &job->sampler, held_out, room, &job->demand));
+    job->demand.grain_bytes = 1;
+    for (int stage = 0; stage < job->model->stage_count; stage++)
+        job->demand.grain_bytes = ls_max(job->demand.grain_bytes, job->engine.grain_bytes[stage]);
     if (!job->engine.spec.card)
         return ls_place(placement, job->settings, job->processes, job->limits, job->demand);
     ls_place_on_card(placement, job->settings, job->limits.memory, job->demand);
     return LS_OK;
+}
+
+static ls_status choose_placement(ls_job *job, ls_split held_out, ls_placement *placement)
+{
+    const int64_t room = job->limits.memory - job->demand.fixed_bytes - job->demand.data_bytes;
+    LS_TRY(ls_engine_try(&job->engine, job->kernels, &job->sampler, held_out, room, &job->demand));
+    const ls_status status = place(job, placement);
+    const bool fits = status == LS_OK && placement->grain_bytes <= placement->worker_memory;
+    const bool wanted = !fits || ls_text_is(job->settings, "recompute", "on");
+    return wanted && ls_engine_start_recomputing(&job->engine) ? place(job, placement) : status;
 }
 
 ls_status ls_job_start(ls_job *job, ls_split held_out)

@@ -65,6 +65,8 @@ static const ls_setting common[] = {
      .help = "what each process may use, or on GPUs each card; auto is the machine's or cgroup's limit, or what is free"},
     {"gradient-caching", LS_CHOICE, LS_PLACEMENT, .fallback = "auto", .choices = "auto|on|off",
      .help = "for a loss over the whole batch: encode twice in place of keeping activations; auto is when they do not fit"},
+    {"recompute", LS_CHOICE, LS_PLACEMENT, .fallback = "auto", .choices = "auto|on|off",
+     .help = "for t5: run each sublayer twice in place of keeping its activations; auto is when they do not fit"},
     {"isa", LS_CHOICE, LS_PLACEMENT, ALL, "auto", .choices = "auto|portable|avx2|avx512|neon",
      .help = "the CPU's instruction set"},
     {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL, "600", .min = 0.001, .max = 1e9,

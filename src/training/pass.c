@@ -1,5 +1,7 @@
 #include "training/pass.h"
 
+#include "training/dealing.h"
+
 /* A worker much slower than a micro-batch's owner would finish it later than the owner. */
 #define FIT_TO_HELP 0.7
 
@@ -10,33 +12,9 @@ typedef struct shift {
     double start;
 } shift;
 
-/* Returns how many workers that takes. */
-static int deal(ls_engine *engine, const ls_pass *pass)
-{
-    const ls_range own = ls_engine_share(engine, pass->grains);
-    const int64_t most = ls_engine_micro_grains(engine, pass->stage);
-    const int64_t *bounds = ls_shares_divide(&engine->worker_shares, own.end - own.begin);
-    int workers = 0;
-    for (; bounds[workers] < own.end - own.begin; workers++) {
-        ls_worker *worker = &engine->workers[workers];
-        worker->grains = (ls_range){own.begin + bounds[workers], own.begin + bounds[workers + 1]};
-        worker->micro_batches = ls_ceil_div(bounds[workers + 1] - bounds[workers], most);
-        atomic_store(&worker->taken, 0);
-    }
-    return workers;
-}
-
-static ls_range items_of(const ls_worker *owner, const ls_pass *pass, int64_t micro_batch)
-{
-    const ls_range grains = ls_share(owner->grains.end - owner->grains.begin, owner->micro_batches, micro_batch);
-    const ls_cut cut = ls_stage_cut(pass->replica, pass->stage, pass->batch);
-    return (ls_range){ls_cut_at(cut, owner->grains.begin + grains.begin),
-                      ls_cut_at(cut, owner->grains.begin + grains.end)};
-}
-
 ls_range ls_pass_first_items(ls_engine *engine, const ls_pass *pass)
 {
-    return deal(engine, pass) ? items_of(engine->workers, pass, 0) : (ls_range){0};
+    return ls_deal(engine, pass) ? ls_dealt_items(engine->workers, pass, 0) : (ls_range){0};
 }
 
 static void run_micro_batch(const shift *s, ls_worker *worker, ls_range items)
@@ -48,7 +26,7 @@ static void run_micro_batch(const shift *s, ls_worker *worker, ls_range items)
     const double start = ls_now();
     const bool opens_step = engine->spec.card && batch->step && !(s->pass->kept && s->pass->repeat) &&
                             s->pass->stage == engine->spec.model->phases[batch->phase].first &&
-                            items.begin == items_of(worker, s->pass, 0).begin;
+                            items.begin == ls_dealt_items(worker, s->pass, 0).begin;
     const ls_prefetch *ahead = &engine->prefetches[batch->step % 2];
     const bool fetched = opens_step && ahead->step == batch->step && ahead->tape.items.begin == items.begin &&
                          ahead->tape.items.end == items.end;
@@ -75,7 +53,7 @@ static void work(void *context, int64_t first, int thread)
             continue;
         for (int64_t next; atomic_load(&owner->taken) < owner->micro_batches &&
                            (next = atomic_fetch_add(&owner->taken, 1)) < owner->micro_batches;)
-            run_micro_batch(s, worker, items_of(owner, s->pass, next));
+            run_micro_batch(s, worker, ls_dealt_items(owner, s->pass, next));
     }
 }
 
@@ -101,7 +79,7 @@ static void clock_workers(const shift *s)
 void ls_pass_run(ls_engine *engine, const ls_pass *pass)
 {
     ls_device *device = ls_engine_device(engine);
-    shift s = {engine, pass, deal(engine, pass), ls_now()};
+    shift s = {engine, pass, ls_deal(engine, pass), ls_now()};
     ls_lap(device, LS_IN_PASS);
     ls_team_run(engine->crew.team, s.workers, work, &s);
     ls_lap(device, LS_BETWEEN);

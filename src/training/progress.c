@@ -61,6 +61,8 @@ static void say_opening(ls_trainer *t)
            ls_describe_batch(t->carried_samples, cut).text, ls_cut_at(cut, ls_ceil_div(grains, workers)),
            micro_batch(t), idle);
     say_caching(job);
+    if (job->engine.recomputes)
+        ls_say(job->settings, "Memory:  activations are recomputed in the backward pass. The result stays the same.");
     ls_say_devices(job);
     ls_say(settings, "Steps:   %ld per epoch, %ld in all%s", t->epoch_steps, t->total_steps,
            t->eval_every ? "" : ", with no validation");

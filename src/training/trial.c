@@ -1,4 +1,5 @@
 /* One grain of each stage, before any work. */
+#include "base/settings.h"
 #include "training/engine.h"
 
 static void learn(const ls_pass *pass)
@@ -23,20 +24,44 @@ static int64_t bytes_on(const ls_tape *tape)
 static ls_status prepare_keeping(ls_engine *engine, const ls_tape *tape, int64_t grains)
 {
     const int stage = tape->pass->stage;
-    engine->kept_bytes[stage] = bytes_on(tape);
+    engine->kept_bytes[stage] = bytes_on(tape) + tape->forgotten_bytes;
     engine->kept[stage] = ls_arena_take(&engine->arena, grains * (int64_t)sizeof(ls_kept));
     return engine->kept[stage] ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
+/* Fills a grain with the split's largest sample, and notes that grain's size. */
+static ls_status take_largest(ls_engine *engine, const ls_sampler *sampler, int stage, ls_batch *batch, int64_t items)
+{
+    ls_sample sample = {batch->split, .step = batch->step, .seed = batch->seed, .stage = stage};
+    int64_t *indices = ls_arena_take(&engine->arena, items * (int64_t)sizeof *indices), largest = 0, its_index = 0;
+    if (!indices)
+        return LS_OUT_OF_MEMORY();
+    for (; sample.index < sampler->data->samples[batch->split]; sample.index++) {
+        const int64_t size = engine->spec.model->stages[stage].size(engine->spec.self, &sample);
+        if (size < 1 || size > INT32_MAX)
+            return LS_FAIL(LS_BAD_INPUT, "stage %d gives sample %ld a size of %ld; it must be from 1 to 2^31 - 1",
+                           stage, sample.index, size);
+        its_index = size > largest ? sample.index : its_index;
+        largest = ls_max(largest, size);
+    }
+    for (int64_t i = 0; i < items; i++)
+        indices[i] = its_index;
+    batch->indices = indices;
+    engine->largest_grain[stage] = largest * items;
+    return LS_OK;
+}
+
 /* In the order of a step's backward half, so that gradient reaches the same tensors. */
-static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, ls_batch batch, int64_t last_batch,
-                           ls_demand *demand)
+static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, const ls_sampler *sampler, ls_batch batch,
+                           int64_t last_batch, ls_demand *demand)
 {
     ls_replica *replica = &engine->replica;
     const ls_model *model = replica->model;
     const ls_phase_stages *phase = &model->phases[batch.phase];
     ls_sums *sums = batch.step ? &engine->sums[batch.phase] : NULL;
     ls_pass pass = {replica, engine->spec.self, &batch, .repeat = true, .after_op = learn, .context = sums};
+    /* That fits wherever anything does, and tells what keeping would take. */
+    pass.recomputes = !ls_text_is(engine->spec.settings, "recompute", "off");
     ls_replica_resize(replica, &batch);
     for (int stage = phase->first; stage < phase->end; stage++)
         ls_replica_refresh(replica, tape->device, stage);
@@ -45,6 +70,8 @@ static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, ls
         const ls_cut cut = ls_stage_cut(replica, pass.stage, &batch);
         const int64_t items = ls_cut_at(cut, 1);
         pass.backward = sums && !spec->no_gradient;
+        if (spec->size)
+            LS_TRY(take_largest(engine, sampler, pass.stage, &batch, items));
         LS_TRY(ls_carried_open(&pass.carried, state, model, items));
         if (sums)
             ls_sums_finish(sums, tape->device, pass.stage);
@@ -54,9 +81,9 @@ static ls_status try_phase(ls_engine *engine, ls_tape *tape, ls_arena *state, ls
         ls_tape_backward(tape);
         LS_TRY(ls_wait(tape->device));
         LS_TRY(ls_first_error_raise(&tape->error));
-        engine->grain_bytes[pass.stage] =
-            bytes_on(tape) * longest_grain(replica, pass.stage, &batch, last_batch) / items;
-        demand->grain_bytes = ls_max(demand->grain_bytes, engine->grain_bytes[pass.stage]);
+        const int64_t longest = longest_grain(replica, pass.stage, &batch, last_batch);
+        engine->spared_bytes[pass.stage] = tape->forgotten_bytes * longest / items;
+        engine->grain_bytes[pass.stage] = bytes_on(tape) * longest / items + engine->spared_bytes[pass.stage];
         int64_t *grains = sums || !engine->spec.training ? &demand->grains : &demand->other_grains;
         *grains = ls_max(*grains, cut.grains);
     }
@@ -78,17 +105,16 @@ static ls_status try_phases(ls_engine *engine, ls_tape *tape, ls_arena *state, l
     for (int64_t phase = 0, step = 1; engine->spec.training && phase < model->training_phases; phase++) {
         const int64_t steps = ls_phase_steps(sampler, (int)phase);
         if (steps)
-            LS_TRY(try_phase(engine, tape, state, ls_training_batch(sampler, step), ls_last_batch(sampler, (int)phase),
-                             demand));
+            LS_TRY(try_phase(engine, tape, state, sampler, ls_training_batch(sampler, step),
+                             ls_last_batch(sampler, (int)phase), demand));
         step += steps;
     }
     if (model->preparing >= 0)
-        LS_TRY(try_phase(engine, tape, state, ls_preparing_batch(model), 1, demand));
+        LS_TRY(try_phase(engine, tape, state, sampler, ls_preparing_batch(model), 1, demand));
     const bool tried = engine->spec.training && model->evaluating == 0 && model->preparing < 0;
     if (!tried && sampler->data->samples[held_out])
-        LS_TRY(try_phase(engine, tape, state, ls_held_out_batch(sampler, held_out, 0), 1, demand));
+        LS_TRY(try_phase(engine, tape, state, sampler, ls_held_out_batch(sampler, held_out, 0), 1, demand));
     demand->grains = ls_max(demand->grains, 1);
-    demand->grain_bytes = ls_max(demand->grain_bytes, 1);
     return LS_OK;
 }
 

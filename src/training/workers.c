@@ -39,7 +39,10 @@ ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
     engine->rank_clocks = ls_arena_take(&engine->arena, spec.group->size * (int64_t)sizeof(ls_clocks));
     engine->bounds = ls_arena_take(&engine->arena, (spec.group->size + 1) * word);
     engine->units_before = ls_arena_take(&engine->arena, model->shared_count * word);
-    return engine->host_scores && engine->host_digests && engine->rank_clocks && engine->bounds && engine->units_before
+    engine->sizes = ls_arena_take(&engine->arena, (engine->most_grains + 1) * word);
+    engine->cuts = ls_arena_take(&engine->arena, (engine->most_grains + 1) * word);
+    return engine->host_scores && engine->host_digests && engine->rank_clocks && engine->bounds &&
+                   engine->units_before && engine->sizes && engine->cuts
                ? LS_OK
                : LS_OUT_OF_MEMORY();
 }
@@ -147,21 +150,37 @@ static bool stop_keeping(ls_engine *engine)
     return reserve(engine);
 }
 
+bool ls_engine_start_recomputing(ls_engine *engine)
+{
+    bool spares = false;
+    for (int stage = 0; stage < engine->spec.model->stage_count; stage++) {
+        spares = spares || engine->spared_bytes[stage];
+        engine->grain_bytes[stage] -= engine->spared_bytes[stage];
+        engine->spared_bytes[stage] = 0;
+    }
+    engine->recomputes = engine->recomputes || spares;
+    return spares;
+}
+
 static ls_status agree_on_room(ls_engine *engine, bool short_of_room)
 {
     const bool stops_keeping = short_of_room && ls_keeps(ls_engine_keeping(engine));
     short_of_room = stops_keeping ? !stop_keeping(engine) : short_of_room;
     const int64_t lowered = short_of_room ? lower_micro_batch(engine) : 0;
+    const bool recomputes = short_of_room && !lowered && ls_engine_start_recomputing(engine);
     ls_status status = LS_OK;
-    if (short_of_room && !lowered)
+    if (short_of_room && !lowered && !(recomputes && (reserve(engine) || lower_micro_batch(engine))))
         status =
             LS_FAIL(LS_FAILED,
                     "one grain of %ld sample%s does not fit in the memory that a worker has%s; lower --grain (which "
                     "changes the result) or --workers, or raise --memory",
                     engine->spec.grain, ls_plural(engine->spec.grain),
                     engine->spec.card ? " on its GPU (`nvidia-smi` shows any other jobs there)" : "");
-    int64_t words[3] = {lowered, stops_keeping};
-    LS_TRY(ls_link_agree(&engine->link, status, words, 2));
+    int64_t words[4] = {lowered, stops_keeping, recomputes};
+    LS_TRY(ls_link_agree(&engine->link, status, words, 3));
+    if (words[2])
+        ls_say(engine->spec.settings,
+               "Notice: memory ran out, so activations are now recomputed. The result stays the same.");
     if (words[1])
         ls_say(engine->spec.settings,
                "Notice: memory ran out, so gradient caching is now on. The result stays the same.");

@@ -190,6 +190,10 @@ static double true_activation(ls_activation f, bool slope, double x)
         return slope ? sigmoid : log1p(exp(x));
     case LS_EXP:
         return exp(x);
+    case LS_GELU_TANH: {
+        const double root = sqrt(2 / M_PI), t = tanh(root * (x + 0.044715 * x * x * x));
+        return slope ? (1 + t + x * (1 - t * t) * root * (1 + 3 * 0.044715 * x * x)) / 2 : x * (1 + t) / 2;
+    }
     default:
         return slope ? -0.5 / (x * sqrt(x)) : 1 / sqrt(x);
     }
@@ -212,6 +216,8 @@ static void activations_and_slopes_within_their_bounds(void **state)
         {"softplus'", LS_SOFTPLUS, true, -80, FLT_MAX, 0, 2},
         {"exp", LS_EXP, false, -80, 88, 0, 2},
         {"exp'", LS_EXP, true, -80, 88, 0, 2},
+        {"gelu-tanh", LS_GELU_TANH, false, -FLT_MAX, FLT_MAX, 1, 4},
+        {"gelu-tanh'", LS_GELU_TANH, true, -FLT_MAX, FLT_MAX, 1, 20},
         {"1/root", LS_INVERSE_ROOT, false, 2e-24F, FLT_MAX, 0, 2},
         {"1/root'", LS_INVERSE_ROOT, true, 2e-24F, FLT_MAX, 0, 3},
     };
@@ -242,7 +248,7 @@ static void activations_at_their_ends(void **state)
     assert_same_bits(vf_activate(LS_SOFTPLUS, FLT_MAX), FLT_MAX);
     assert_same_bits(vf_activate(LS_SOFTPLUS, -FLT_MAX), 0);
     assert_same_bits(vf_slope(LS_LEAKY_RELU, 0), 0.01F); /* as in PyTorch */
-    for (ls_activation f = LS_RELU; f <= LS_INVERSE_ROOT; f++)
+    for (ls_activation f = LS_RELU; f <= LS_GELU_TANH; f++)
         assert_true(isnan(vf_activate(f, NAN)));
 }
 

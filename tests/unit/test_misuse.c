@@ -273,7 +273,7 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     SLIP("must need no gradient", ls_blend(tape, x, x));
     SLIP("a row for each of the weights' 4 columns", ls_blend(tape, none, x));
     SLIP("do not make rows of 3", ls_reshape(tape, x, 3));
-    SLIP("no ls_activation", ls_activate(tape, x, (ls_activation)(LS_INVERSE_ROOT + 1)));
+    SLIP("no ls_activation", ls_activate(tape, x, (ls_activation)(LS_GELU_TANH + 1)));
     SLIP("ls_subtract: its tensors have 4 and 3 columns", ls_subtract(tape, x, thin));
     SLIP("ls_multiply: its tensors have 4 and 3 columns", ls_multiply(tape, x, thin));
     SLIP("differ in the rows", ls_multiply(tape, x, ls_dot(tape, one, one)));

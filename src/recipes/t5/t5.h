@@ -26,6 +26,7 @@ typedef struct t5 {
     t5_examples examples;
     const ls_shared *embedding, *head;
     t5_stack encoder, decoder;
+    float dropout;
     struct t5_answering *answering;
 } t5;
 
@@ -34,14 +35,17 @@ static inline const t5_example *t5_example_of(const t5 *model, const ls_sample *
     return &model->examples.of[sample->split][sample->index];
 }
 
-/* model.c */
+/* weights.c */
 ls_status t5_declare(t5 *self, ls_model *model);
-/* The encoder's output for the tape's examples. */
+
+/* model.c. The encoder's output for the tape's examples. */
 ls_tensor *t5_read(ls_tape *tape, const t5 *self);
 /* x plus the block's feed-forward sublayer. */
 ls_tensor *t5_feed_forward(ls_tape *tape, const t5 *self, const t5_block *block, ls_tensor *x, uint32_t site);
 /* From the last decoder block's result to the rows that the head takes. */
 ls_tensor *t5_conclude(ls_tape *tape, const t5 *self, ls_tensor *x);
+/* The loss of the examples' targets. */
+void t5_score(ls_tape *tape, const t5 *self, ls_tensor *encoded);
 
 /* answer.c: declares the accuracy; answers the tape's held-out examples, and scores them. */
 ls_status t5_answering_open(t5 *self, const ls_settings *settings, ls_model *model);

@@ -65,7 +65,7 @@ static void activate_case(ls_device *device, shape s)
 
 static void activations_and_their_slopes(void **state)
 {
-    sweep(activate_case, LS_INVERSE_ROOT + 1);
+    sweep(activate_case, LS_GELU_TANH + 1);
 }
 
 static void dropout_case(ls_device *device, shape s)

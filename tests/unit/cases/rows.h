@@ -113,7 +113,7 @@ static void layer_norm_case(ls_device *device, shape s)
     }
     ls_norm_args a = {.x = x, .rows = s.rows, .cols = s.cols, .epsilon = s.cols % 2 ? 1e-12F : 1e-3F};
     a.weight = input(s.cols, 2);
-    a.bias = input(s.cols, 1);
+    a.bias = s.variant ? NULL : input(s.cols, 1);
     a.out = output(size, 1);
     a.moments = output(2 * s.rows, 1);
     LS_LAUNCH(device, layer_norm, &a);
@@ -124,5 +124,5 @@ static void layer_norm_case(ls_device *device, shape s)
 
 static void layer_norm_both_ways(void **state)
 {
-    sweep(layer_norm_case, 1);
+    sweep(layer_norm_case, 2);
 }

@@ -90,7 +90,7 @@ static void layer_norm(ls_device *device, const ls_norm_args *a)
     assert_true(n <= WIDEST_NORM);
     for (int64_t row = 0; row < a->rows; row++) {
         float u[WIDEST_NORM] = {0}, g[WIDEST_NORM] = {0}, *out = a->out + row * n;
-        const float mean = lane_sum(a->x + row * n, n) / (float)n;
+        const float mean = a->bias ? lane_sum(a->x + row * n, n) / (float)n : 0;
         for (int64_t i = 0; i < n; i++)
             u[i] = a->x[row * n + i] - mean;
         const float r = 1 / sqrtf(lane_dot(u, u, n) / (float)n + a->epsilon);
@@ -98,7 +98,7 @@ static void layer_norm(ls_device *device, const ls_norm_args *a)
             u[i] *= r;
         if (!a->for_weight) {
             for (int64_t i = 0; i < n; i++)
-                out[i] = fmaf(u[i], a->weight[i], a->bias[i]);
+                out[i] = fmaf(u[i], a->weight[i], a->bias ? a->bias[i] : 0);
             a->moments[2 * row] = mean;
             a->moments[2 * row + 1] = r;
             continue;
@@ -107,7 +107,7 @@ static void layer_norm(ls_device *device, const ls_norm_args *a)
             a->for_weight[row * n + i] = out[i] * u[i];
             g[i] = out[i] * a->weight[i];
         }
-        const float along_u = lane_dot(g, u, n), total = lane_sum(g, n);
+        const float along_u = lane_dot(g, u, n), total = a->bias ? lane_sum(g, n) : 0;
         for (int64_t i = 0; i < n; i++)
             out[i] = fmaf(u[i], -along_u / (float)n, g[i] - total / (float)n) * r;
     }

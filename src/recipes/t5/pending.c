@@ -1,0 +1,12 @@
+/* Stands in for parts that are not written yet. */
+#include "base/error.h"
+#include "recipes/t5/t5.h"
+#define WEAK __attribute__((weak))
+WEAK ls_tensor *ls_tiled_attention(ls_tape *t, ls_tensor *q, ls_tensor *k, ls_tensor *v, ls_tiled_spec s) { return NULL; }
+WEAK ls_status t5_source_open(t5_source *o, const ls_settings *s, const ls_assets *a, ls_assets *k) { return LS_FAIL(LS_FAILED, "no source yet"); }
+WEAK void t5_source_close(t5_source *s) {}
+WEAK ls_status t5_examples_load(t5_examples *o, const t5_tokenizer *t, const ls_settings *s, ls_assets *a, ls_dataset *d) { return LS_FAIL(LS_FAILED, "no data yet"); }
+WEAK void t5_examples_free(t5_examples *e) {}
+WEAK ls_status t5_answering_open(t5 *self, const ls_settings *s, ls_model *m) { return LS_OK; }
+WEAK void t5_answer(ls_tape *t, const t5 *self, ls_tensor *e) {}
+WEAK void t5_answering_close(t5 *self) {}
