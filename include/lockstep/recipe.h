@@ -17,6 +17,20 @@ LS_API const char *ls_asset(const ls_assets *assets, const char *name);
 LS_API const char *ls_attachment(const ls_assets *assets);
 /* Where that run's data last was; or NULL. */
 LS_API const char *ls_data_source(const ls_assets *assets);
+/* The folder that has the files which the recipe's `publish` gave for that run; empty if there is none. */
+LS_API const char *ls_assets_folder(const ls_assets *assets);
+
+/* The asset in which a recipe keeps the fingerprint of its pretrained model. run.json records it as --model. */
+#define LS_MODEL_ASSET "model"
+/* In training, the assets of the run in --out, if it has a checkpoint and was last given this same --model; or NULL.
+ * They can stand in for a model that is gone, since `pretrained` is then called only if the run starts afresh. */
+LS_API const ls_assets *ls_resumed_assets(const ls_assets *assets);
+
+typedef struct ls_file {
+    const char *name;
+    const void *bytes;
+    size_t size;
+} ls_file;
 
 /* What a recipe's `load` says about its data. All but what is given starts as zero. */
 typedef struct ls_dataset {
@@ -83,6 +97,10 @@ typedef struct ls_recipe {
     void (*attach)(FILE *file, const void *self);
     const ls_setting *more_settings; /* a second table, which several recipes may share */
     bool has_models;                 /* its `translate` reads --model as the name of a size */
+    /* Writes the first `*given` of a weight's `count` starting values. Any others are drawn from the seed. */
+    ls_status (*pretrained)(void *self, const char *name, float *values, int64_t count, int64_t *given);
+    /* Further files for the run's folder, such as those that other tools load it by. The list ends with {0}. */
+    const ls_file *(*publish)(const void *self);
 } ls_recipe;
 
 /* The built-in recipes; the list ends with NULL. */

@@ -87,6 +87,32 @@ ls_status ls_make_folders(const char *path)
     return ls_is_folder(path) ? LS_OK : LS_FAIL(LS_BAD_INPUT, "%s is not a folder", path);
 }
 
+bool ls_is_plain_name(const char *name)
+{
+    return name && *name && *name != '.' && !strpbrk(name, "/\n") && strlen(name) < NAME_MAX;
+}
+
+ls_status ls_read_whole(char **out, size_t *size, const char *path, int64_t limit)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return LS_FAIL(LS_BAD_INPUT, "cannot open %s: %s", path, strerror(errno));
+    if (!S_ISREG(info.st_mode) || info.st_size > limit)
+        return LS_FAIL(LS_BAD_INPUT, "%s must be a file of at most %ld bytes", path, limit);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return LS_FAIL(LS_BAD_INPUT, "cannot open %s: %s", path, strerror(errno));
+    *size = (size_t)info.st_size;
+    *out = calloc(*size + 1, 1);
+    const bool whole = *out && fread(*out, 1, *size, file) == *size;
+    fclose(file);
+    if (whole)
+        return LS_OK;
+    free(*out);
+    *out = NULL;
+    return LS_FAIL(LS_FAILED, "cannot read %s: %s", path, strerror(errno));
+}
+
 static void sync_parent(const char *path)
 {
     const int folder = open(ls_path_parent(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

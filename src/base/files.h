@@ -22,6 +22,11 @@ bool ls_same_file(const char *a, const char *b);
 bool ls_exists(const char *path);
 bool ls_is_folder(const char *path);
 ls_status ls_make_folders(const char *path);
+/* Whether it names a file within a folder, and leads nowhere else. NULL does not. */
+bool ls_is_plain_name(const char *name);
+
+/* A file of at most `limit` bytes, and then a zero. The caller frees it. */
+ls_status ls_read_whole(char **out, size_t *size, const char *path, int64_t limit);
 
 /* The lock file of a run's folder. Readers pass over folders that have one, so a run may lie inside its own data. */
 #define LS_RUN_MARKER ".lockstep"

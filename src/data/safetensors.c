@@ -126,20 +126,29 @@ static ls_status read_header(ls_safetensors *file, int64_t file_size)
     return LS_OK;
 }
 
-static ls_status check_extents(const ls_safetensors *file, int64_t data_size)
+static int by_place(const void *a, const void *b)
+{
+    const ls_range *x = a, *y = b;
+    return x->begin != y->begin ? (x->begin > y->begin) - (x->begin < y->begin) : (x->end > y->end) - (x->end < y->end);
+}
+
+static ls_status check_extents(const ls_safetensors *file, int64_t data_size, ls_range *extents)
 {
     const char *name;
     json_t *tensor;
-    int64_t covered = 0;
+    size_t count = 0;
     json_object_foreach (file->tensors, name, tensor) {
-        const ls_range extent = ls_safetensors_extent(tensor);
+        const ls_range extent = extents[count++] = ls_safetensors_extent(tensor);
         if (!json_is_string(json_object_get(tensor, "dtype")) || !json_is_array(json_object_get(tensor, "shape")) ||
             extent.begin < 0 || extent.end < extent.begin || extent.end > data_size)
             return LS_FAIL(LS_BAD_INPUT, "%s is damaged or cut short at the tensor %s", file->path.text, name);
-        covered += extent.end - extent.begin;
     }
-    return covered == data_size ? LS_OK
-                                : LS_FAIL(LS_BAD_INPUT, "%s is damaged: its tensors do not fill it", file->path.text);
+    qsort(extents, count, sizeof *extents, by_place);
+    extents[count].begin = data_size;
+    for (size_t i = 0; i <= count; i++)
+        if (extents[i].begin != (i ? extents[i - 1].end : 0))
+            return LS_FAIL(LS_BAD_INPUT, "%s is damaged: its tensors do not fill it", file->path.text);
+    return LS_OK;
 }
 
 ls_status ls_safetensors_open(ls_safetensors *file, const char *path)
@@ -150,7 +159,11 @@ ls_status ls_safetensors_open(ls_safetensors *file, const char *path)
     if (file->descriptor < 0 || fstat(file->descriptor, &info) != 0)
         return LS_FAIL(LS_BAD_INPUT, "cannot open %s: %s", path, strerror(errno));
     LS_TRY(read_header(file, info.st_size));
-    return check_extents(file, info.st_size - file->data_start);
+    ls_range *extents = calloc(json_object_size(file->tensors) + 1, sizeof *extents);
+    const ls_status status =
+        extents ? check_extents(file, info.st_size - file->data_start, extents) : LS_OUT_OF_MEMORY();
+    free(extents);
+    return status;
 }
 
 ls_status ls_safetensors_open_checked(ls_safetensors *file, const char *path)
@@ -196,24 +209,83 @@ bool ls_safetensors_holds(const ls_safetensors *file, const ls_array *array)
     return same;
 }
 
-ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array)
+static const char *dtype_of(const ls_safetensors *file, const char *name)
 {
-    const json_t *tensor = json_object_get(file->tensors, array->name);
-    if (!tensor)
-        return LS_FAIL(LS_BAD_INPUT, "%s has no tensor %s", file->path.text, array->name);
-    const char *dtype = json_string_value(json_object_get(tensor, "dtype"));
+    return json_string_value(json_object_get(json_object_get(file->tensors, name), "dtype"));
+}
+
+/* `bytes` is what it takes if it is of a type that will do. */
+static ls_status check_tensor(const ls_safetensors *file, const char *name, const ls_array *array, const char *types,
+                              int64_t bytes)
+{
+    const json_t *tensor = json_object_get(file->tensors, name), *found = json_object_get(tensor, "shape");
     const ls_range extent = ls_safetensors_extent(tensor);
     json_t *wanted = shape_of(array);
-    const json_t *found = json_object_get(tensor, "shape");
-    const bool fits = strcmp(dtype, dtype_names[array->dtype]) == 0 && json_equal(wanted, found);
+    const bool fits = bytes >= 0 && json_equal(wanted, found);
     char wanted_text[64] = "", found_text[64] = "";
     json_dumpb(wanted, wanted_text, sizeof wanted_text - 1, 0);
     json_dumpb(found, found_text, sizeof found_text - 1, 0);
     json_decref(wanted);
     if (!fits)
-        return LS_FAIL(LS_BAD_INPUT, "%s holds %s as %s %s, but this model needs %s %s", file->path.text, array->name,
-                       dtype, found_text, dtype_names[array->dtype], wanted_text);
-    if (extent.end - extent.begin != ls_array_bytes(array))
-        return LS_FAIL(LS_BAD_INPUT, "%s is damaged at the tensor %s", file->path.text, array->name);
-    return ls_safetensors_bytes(file, extent.begin, array->data, ls_array_bytes(array));
+        return LS_FAIL(LS_BAD_INPUT, "%s holds %s as %s %s, but this model needs %s %s", file->path.text, name,
+                       dtype_of(file, name), found_text, types, wanted_text);
+    if (extent.end - extent.begin != bytes)
+        return LS_FAIL(LS_BAD_INPUT, "%s is damaged at the tensor %s", file->path.text, name);
+    return LS_OK;
+}
+
+ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array)
+{
+    const json_t *tensor = json_object_get(file->tensors, array->name);
+    if (!tensor)
+        return LS_FAIL(LS_BAD_INPUT, "%s has no tensor %s", file->path.text, array->name);
+    const char *type = dtype_names[array->dtype];
+    LS_TRY(check_tensor(file, array->name, array, type,
+                        strcmp(dtype_of(file, array->name), type) == 0 ? ls_array_bytes(array) : -1));
+    return ls_safetensors_bytes(file, ls_safetensors_extent(tensor).begin, array->data, ls_array_bytes(array));
+}
+
+/* -1 for any other type. */
+static int64_t float_size(const char *dtype)
+{
+    return strcmp(dtype, "F32") == 0 ? 4 : strcmp(dtype, "F16") == 0 || strcmp(dtype, "BF16") == 0 ? 2 : -1;
+}
+
+ls_status ls_safetensors_check_floats(const ls_safetensors *file, const char *name, const ls_array *wanted)
+{
+    const int64_t size = float_size(dtype_of(file, name));
+    return check_tensor(file, name, wanted, size > 0 ? dtype_of(file, name) : "F32, F16 or BF16",
+                        ls_array_bytes(wanted) / 4 * size);
+}
+
+int64_t ls_safetensors_float_count(const ls_safetensors *file, const char *name)
+{
+    const ls_range extent = ls_safetensors_extent(json_object_get(file->tensors, name));
+    return (extent.end - extent.begin) / float_size(dtype_of(file, name));
+}
+
+static uint32_t widen_half(uint32_t half)
+{
+    const uint32_t sign = (half & 0x8000) << 16, exponent = half >> 10 & 31, fraction = half & 1023;
+    if (exponent)
+        return sign | (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
+    const float subnormal = (float)fraction * 0x1p-24F;
+    uint32_t bits;
+    memcpy(&bits, &subnormal, sizeof bits);
+    return sign | bits;
+}
+
+ls_status ls_safetensors_floats(const ls_safetensors *file, const char *name, int64_t first, float *out, int64_t count)
+{
+    const char *dtype = dtype_of(file, name);
+    const int64_t size = float_size(dtype), begin = ls_safetensors_extent(json_object_get(file->tensors, name)).begin;
+    const bool is_half = strcmp(dtype, "F16") == 0;
+    LS_TRY(ls_safetensors_bytes(file, begin + first * size, out, count * size));
+    for (int64_t i = count - 1; size == 2 && i >= 0; i--) { /* in place, so from the end */
+        uint16_t narrow;
+        memcpy(&narrow, (char *)out + 2 * i, sizeof narrow);
+        const uint32_t bits = is_half ? widen_half(narrow) : (uint32_t)narrow << 16;
+        memcpy(out + i, &bits, sizeof bits);
+    }
+    return LS_OK;
 }

@@ -45,3 +45,8 @@ ls_status ls_safetensors_read(const ls_safetensors *file, const ls_array *array)
 /* Where a tensor lies among the data, for reading it in parts. */
 ls_range ls_safetensors_extent(const json_t *tensor);
 ls_status ls_safetensors_bytes(const ls_safetensors *file, int64_t offset, void *out, int64_t size);
+
+/* Tensors of F32, F16 or BF16, as float32. The check, of the shape of `wanted`, comes first. */
+ls_status ls_safetensors_check_floats(const ls_safetensors *file, const char *name, const ls_array *wanted);
+int64_t ls_safetensors_float_count(const ls_safetensors *file, const char *name);
+ls_status ls_safetensors_floats(const ls_safetensors *file, const char *name, int64_t first, float *out, int64_t count);

@@ -51,6 +51,16 @@ const char *ls_data_source(const ls_assets *assets)
     return *assets->source.text ? assets->source.text : NULL;
 }
 
+const char *ls_assets_folder(const ls_assets *assets)
+{
+    return assets->folder.text;
+}
+
+const ls_assets *ls_resumed_assets(const ls_assets *assets)
+{
+    return assets->resumed;
+}
+
 ls_status ls_job_begin(ls_job *job, const ls_settings *given, const ls_transport *processes)
 {
     *job = (ls_job){.processes = processes};
@@ -74,6 +84,8 @@ ls_status ls_job_take_assets(ls_job *job, const char *from)
 {
     if (from && ls_is_folder(from))
         job->assets.attachment = ls_path_join(from, LS_ATTACHMENT_FILE);
+    if (from)
+        job->assets.folder = ls_run_of(from);
     if (from && !ls_run_source(&job->assets.source, from))
         *job->assets.source.text = '\0';
     if (from)
@@ -81,6 +93,15 @@ ls_status ls_job_take_assets(ls_job *job, const char *from)
     if (!job->assets.texts)
         job->assets.texts = json_object();
     return job->assets.texts ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+ls_status ls_job_take_resumed_assets(ls_job *job, const char *run)
+{
+    ls_assets *resumed = job->assets.resumed = calloc(1, sizeof *resumed);
+    if (!resumed)
+        return LS_OUT_OF_MEMORY();
+    resumed->folder = ls_run_of(run);
+    return ls_assets_read(&resumed->texts, run);
 }
 
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on)
@@ -249,6 +270,9 @@ void ls_job_end(ls_job *job)
         job->settings->recipe->release(job->self);
     free(job->self);
     json_decref(job->assets.texts);
+    if (job->assets.resumed)
+        json_decref(job->assets.resumed->texts);
+    free(job->assets.resumed);
     ls_settings_free(job->settings);
     fesetenv(&job->callers_arithmetic);
 }

@@ -11,7 +11,8 @@
 
 struct ls_assets {
     json_t *texts;
-    ls_path attachment, source;
+    ls_path attachment, source, folder;
+    struct ls_assets *resumed;
 };
 
 typedef struct ls_job {
@@ -46,6 +47,7 @@ typedef struct ls_job {
 ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes);
 /* `from` is a run's folder, a file of weights, or NULL. */
 ls_status ls_job_take_assets(ls_job *job, const char *from);
+ls_status ls_job_take_resumed_assets(ls_job *job, const char *run);
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on);
 ls_status ls_job_build(ls_job *job, bool training);
 /* Chooses the devices, and runs `task` once for each rank of this process: on a thread for each GPU worker, or once

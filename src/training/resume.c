@@ -9,6 +9,7 @@
 #include "training/result.h"
 #include "training/run_folder.h"
 #include "training/trainer.h"
+#include "training/weights.h"
 
 void ls_print_init_from(const ls_trainer *t, FILE *out)
 {
@@ -75,7 +76,24 @@ static bool has_weights(const char *run)
     return ls_newest_checkpoint(run) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text);
 }
 
-static ls_status start_afresh(const ls_trainer *t)
+/* A run that was expected to resume needs its pretrained weights after all. */
+static ls_status fetch_start(ls_trainer *t)
+{
+    if (!t->job.assets.resumed || t->has_fetched_start)
+        return LS_OK;
+    t->has_fetched_start = true;
+    LS_TRY(ls_weights_initialise(&t->job));
+    return ls_states_initialise(&t->job);
+}
+
+static const ls_file *files_to_publish(const ls_trainer *t)
+{
+    static const ls_file none = {0};
+    const ls_recipe *recipe = t->job.settings->recipe;
+    return recipe->publish ? recipe->publish(t->job.self) : &none;
+}
+
+static ls_status start_afresh(ls_trainer *t)
 {
     const char *run = t->run.text, *start = ls_text(t->job.settings, "init-from");
     if (t->must_resume)
@@ -83,6 +101,12 @@ static ls_status start_afresh(const ls_trainer *t)
     if (start && (ls_same_file(start, run) || ls_run_owns(run, start)))
         return LS_FAIL(LS_BAD_INPUT,
                        "overwriting %s would lose the weights that --init-from names; choose another --out", run);
+    const char *model = t->job.settings->recipe->pretrained ? ls_text(t->job.settings, "model") : NULL;
+    if (model && ls_same_file(model, run))
+        return LS_FAIL(LS_BAD_INPUT, "overwriting %s would lose the weights that --model names; choose another --out",
+                       run);
+    LS_TRY(ls_run_has_room(run, files_to_publish(t)));
+    LS_TRY(fetch_start(t));
     const bool replaces = has_weights(run);
     if (replaces && !ls_switch(t->job.settings, "overwrite"))
         return LS_FAIL(LS_BAD_INPUT,
@@ -140,7 +164,7 @@ static ls_status load_newest(ls_trainer *t)
                        "%s cannot resume: %s. Its weights are left as they are, for eval, predict and --init-from; "
                        "--overwrite trains it again from the start",
                        run, newest < 0 ? "its checkpoints are gone" : ls_error());
-    return t->must_resume ? refuse_lost_start(t) : LS_OK;
+    return t->must_resume ? refuse_lost_start(t) : fetch_start(t);
 }
 
 ls_status ls_extend_run(const ls_trainer *t)
@@ -191,6 +215,10 @@ static ls_status open_folder(ls_trainer *t)
     json_decref(stored);
     LS_TRY(status);
     LS_TRY(attach(t));
+    LS_TRY(ls_run_publish(run, files_to_publish(t)));
+    if (ls_record_setting(t->record, "model") && ls_is_set(t->job.settings, "model") &&
+        t->job.settings->recipe->pretrained)
+        LS_TRY(ls_run_note_model(run, ls_text(t->job.settings, "model")));
     t->log = fopen(ls_path_join(run, LS_METRICS_FILE).text, "a+e");
     if (!t->log)
         return LS_FAIL(LS_BAD_INPUT, "cannot write %s/" LS_METRICS_FILE ": %s", run, strerror(errno));

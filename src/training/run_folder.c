@@ -9,8 +9,9 @@
 #include <unistd.h>
 
 /* The record comes last, so that a folder whose clearing was cut short still says what it held. */
-static const char *const our_files[] = {LS_MODEL_FILE,  LS_METRICS_FILE,    LS_TIMING_FILE, LS_SOURCE_FILE,
-                                        LS_ASSETS_FILE, LS_ATTACHMENT_FILE, LS_RECORD_FILE};
+static const char *const our_files[] = {LS_MODEL_FILE,      LS_METRICS_FILE,   LS_TIMING_FILE,
+                                        LS_SOURCE_FILE,     LS_ASSETS_FILE,    LS_ATTACHMENT_FILE,
+                                        LS_MODEL_NAME_FILE, LS_PUBLISHED_FILE, LS_RECORD_FILE};
 
 static bool holds_our_record(const char *run)
 {
@@ -41,23 +42,96 @@ ls_status ls_run_claim(const char *run, int *lock)
     return ls_make_folders(ls_path_join(run, LS_CHECKPOINT_FOLDER).text);
 }
 
+/* An object whose keys are their names; or NULL. */
+static json_t *published_in(const char *run)
+{
+    return json_load_file(ls_path_join(run, LS_PUBLISHED_FILE).text, 0, NULL);
+}
+
 bool ls_run_owns(const char *run, const char *path)
 {
     bool owns = ls_same_file(ls_path_join(run, LS_CHECKPOINT_FOLDER).text, ls_path_parent(path).text);
     for (size_t i = 0; i < LS_COUNT(our_files); i++)
         owns = owns || ls_same_file(ls_path_join(run, our_files[i]).text, path);
+    json_t *published = published_in(run), *size;
+    const char *name;
+    json_object_foreach (published, name, size) {
+        owns = owns || ls_same_file(ls_path_join(run, name).text, path);
+    }
+    json_decref(published);
     return owns;
+}
+
+static ls_status remove_file(const char *run, const char *name)
+{
+    const ls_path path = ls_path_join(run, name);
+    if (ls_is_plain_name(name) && unlink(path.text) != 0 && errno != ENOENT)
+        return LS_FAIL(LS_FAILED, "cannot remove %s: %s", path.text, strerror(errno));
+    return LS_OK;
 }
 
 ls_status ls_run_clear(const char *run)
 {
     ls_checkpoints_prune(run, -1, 0);
-    for (size_t i = 0; i < LS_COUNT(our_files); i++) {
-        const ls_path path = ls_path_join(run, our_files[i]);
-        if (unlink(path.text) != 0 && errno != ENOENT)
-            return LS_FAIL(LS_FAILED, "cannot remove %s: %s", path.text, strerror(errno));
+    ls_status status = LS_OK;
+    json_t *published = published_in(run), *size;
+    const char *name;
+    json_object_foreach (published, name, size) {
+        status = status == LS_OK ? remove_file(run, name) : status;
+    }
+    json_decref(published);
+    for (size_t i = 0; status == LS_OK && i < LS_COUNT(our_files); i++)
+        status = remove_file(run, our_files[i]);
+    return status;
+}
+
+ls_path ls_run_of(const char *path)
+{
+    if (ls_is_folder(path))
+        return ls_path_join(path, "");
+    const ls_path parent = ls_path_parent(path), above = ls_path_join(parent.text, "..");
+    return ls_same_file(ls_path_join(above.text, LS_CHECKPOINT_FOLDER).text, parent.text) &&
+                   holds_our_record(above.text)
+               ? above
+               : parent;
+}
+
+ls_status ls_run_has_room(const char *run, const ls_file *files)
+{
+    for (const ls_file *file = files; file->name; file++) {
+        const ls_path path = ls_path_join(run, file->name);
+        if (!ls_is_plain_name(file->name))
+            return LS_FAIL(LS_BAD_INPUT, "a recipe cannot publish a file named \"%s\"", file->name);
+        if (ls_exists(path.text) && !ls_run_owns(run, path.text))
+            return LS_FAIL(LS_BAD_INPUT, "%s holds a file %s that lockstep did not write; choose another --out", run,
+                           file->name);
     }
     return LS_OK;
+}
+
+static void write_file(FILE *out, const void *context)
+{
+    const ls_file *file = context;
+    fwrite(file->bytes, 1, file->size, out);
+}
+
+/* The list comes first, so that no file of ours is ever taken for a stranger's. */
+ls_status ls_run_publish(const char *run, const ls_file *files)
+{
+    json_t *list = published_in(run);
+    list = list ? list : json_object();
+    ls_status status = LS_OK;
+    for (const ls_file *file = files; status == LS_OK && file->name; file++) {
+        const ls_path path = ls_path_join(run, file->name);
+        if (ls_exists(path.text))
+            continue;
+        json_object_set_new(list, file->name, json_integer((json_int_t)file->size));
+        status = ls_json_write(ls_path_join(run, LS_PUBLISHED_FILE).text, list);
+        if (status == LS_OK)
+            status = ls_write_atomically(path.text, write_file, file);
+    }
+    json_decref(list);
+    return status;
 }
 
 ls_path ls_checkpoint_path(const char *run, int64_t step)
@@ -127,13 +201,31 @@ ls_status ls_run_note_source(const char *run, const char *data)
     return ls_write_atomically(ls_path_join(run, LS_SOURCE_FILE).text, write_line, absolute.text);
 }
 
-bool ls_run_source(ls_path *out, const char *run)
+static bool read_line(ls_path *out, const char *run, const char *name)
 {
-    FILE *file = fopen(ls_path_join(run, LS_SOURCE_FILE).text, "re");
+    FILE *file = fopen(ls_path_join(run, name).text, "re");
     if (!file)
         return false;
     const size_t length = fread(out->text, 1, sizeof out->text, file);
     fclose(file);
     out->text[length ? length - 1 : 0] = '\0';
     return length > 1;
+}
+
+bool ls_run_source(ls_path *out, const char *run)
+{
+    return read_line(out, run, LS_SOURCE_FILE);
+}
+
+ls_status ls_run_note_model(const char *run, const char *name)
+{
+    return ls_run_model_is(run, name)
+               ? LS_OK
+               : ls_write_atomically(ls_path_join(run, LS_MODEL_NAME_FILE).text, write_line, name);
+}
+
+bool ls_run_model_is(const char *run, const char *name)
+{
+    ls_path noted;
+    return name && read_line(&noted, run, LS_MODEL_NAME_FILE) && strcmp(noted.text, name) == 0;
 }

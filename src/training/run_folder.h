@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/files.h"
+#include "lockstep/recipe.h"
 
 #define LS_RECORD_FILE "run.json"
 #define LS_MODEL_FILE "model.safetensors"
@@ -10,6 +11,8 @@
 #define LS_ATTACHMENT_FILE "attachment.bin"
 #define LS_ASSETS_FILE "assets.json"
 #define LS_SOURCE_FILE "data-path.txt"
+#define LS_MODEL_NAME_FILE "model-name.txt"
+#define LS_PUBLISHED_FILE "published.json"
 #define LS_CHECKPOINT_FOLDER "checkpoints"
 
 /* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */
@@ -18,6 +21,14 @@ ls_status ls_run_claim(const char *run, int *lock);
 bool ls_run_owns(const char *run, const char *path);
 /* Removes the files that lockstep wrote, and no others. */
 ls_status ls_run_clear(const char *run);
+
+/* The folder itself, or the one that this file of weights or checkpoint lies in. */
+ls_path ls_run_of(const char *path);
+
+/* A recipe's own files, which LS_PUBLISHED_FILE lists. Fails if one would take the place of somebody else's. */
+ls_status ls_run_has_room(const char *run, const ls_file *files);
+/* Writes those that are missing. */
+ls_status ls_run_publish(const char *run, const ls_file *files);
 
 ls_path ls_checkpoint_path(const char *run, int64_t step);
 /* The newest checkpoint's step below `before`, or -1. */
@@ -29,3 +40,6 @@ void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep);
 /* Where the data last was. */
 ls_status ls_run_note_source(const char *run, const char *data);
 bool ls_run_source(ls_path *out, const char *run);
+/* What --model was last called. */
+ls_status ls_run_note_model(const char *run, const char *name);
+bool ls_run_model_is(const char *run, const char *name);

@@ -29,11 +29,17 @@ static json_t *outlived_start(const ls_trainer *t, const char *start)
     return fingerprint;
 }
 
+static bool resumes_same_model(const ls_trainer *t)
+{
+    return t->job.settings->recipe->pretrained && ls_run_model_is(t->run.text, ls_text(t->job.settings, "model")) &&
+           ls_newest_checkpoint(t->run.text) >= 0 && ls_exists(ls_path_join(t->run.text, LS_ASSETS_FILE).text);
+}
+
 static ls_status first_weights(ls_trainer *t)
 {
     ls_job *job = &t->job;
     const char *start = ls_text(job->settings, "init-from");
-    if (t->must_resume)
+    if (t->must_resume || job->assets.resumed)
         return LS_OK;
     if (!start)
         return ls_leads(t) ? ls_weights_initialise(job) : LS_OK;
@@ -155,6 +161,8 @@ ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const l
     t->start = outlived_start(t, start);
     t->must_resume = t->start != NULL;
     LS_TRY(ls_job_take_assets(job, t->must_resume ? t->run.text : start));
+    if (!start && resumes_same_model(t))
+        LS_TRY(ls_job_take_resumed_assets(job, t->run.text));
     if (ls_is_set(settings, "data") && ls_is_folder(t->run.text) &&
         ls_same_file(ls_text(settings, "data"), t->run.text))
         return LS_FAIL(LS_BAD_INPUT, "--out is the --data folder, so the run would become part of its own data; name a "
@@ -187,6 +195,9 @@ static ls_status describe_experiment(ls_trainer *t)
     json_t *resolved = json_pack("{sI sI sI ss sO?}", "steps", (json_int_t)t->total_steps, "eval-every",
                                  (json_int_t)t->eval_every, "grain", (json_int_t)job->demand.grain, "best-metric",
                                  job->model->metrics[t->best_metric].name, "init-from", t->start);
+    json_t *pretrained = job->settings->recipe->pretrained ? json_object_get(job->assets.texts, LS_MODEL_ASSET) : NULL;
+    if (pretrained)
+        json_object_set(resolved, "model", pretrained);
     t->record = ls_record_new(job->settings, resolved, job->data.fingerprint);
     return t->record ? LS_OK : LS_OUT_OF_MEMORY();
 }

@@ -40,7 +40,8 @@ typedef struct ls_trainer {
     json_t *record;
     json_t *start;    /* the fingerprint of --init-from */
     bool must_resume; /* those weights are gone */
-    bool extends;     /* the folder's record has fewer steps */
+    bool has_fetched_start;
+    bool extends; /* the folder's record has fewer steps */
     bool has_work;
     int best_metric;
     int64_t total_steps, epoch_steps, eval_every, patience;

@@ -49,13 +49,38 @@ static void initialise(float *value, const ls_shared *weight, uint64_t seed)
         weight->init.adjust(value, weight->rows, weight->cols);
 }
 
+static bool is_finite(const float *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (!isfinite(values[i]))
+            return false;
+    return true;
+}
+
+static ls_status start_weight(ls_job *job, const ls_shared *weight, float *values)
+{
+    const ls_recipe *recipe = job->settings->recipe;
+    const int64_t count = ls_weight_size(weight);
+    int64_t given = 0;
+    if (recipe->pretrained)
+        LS_TRY(recipe->pretrained(job->self, weight->name, values, count, &given));
+    if (given < count)
+        initialise(values, weight, job->sampler.seed);
+    if (given > 0 && given < count) /* the draw has overwritten them */
+        LS_TRY(recipe->pretrained(job->self, weight->name, values, count, &given));
+    if (!is_finite(values, given))
+        return LS_FAIL(LS_BAD_INPUT, "the pretrained model holds a NaN or an infinity in %s", weight->name);
+    return LS_OK;
+}
+
 ls_status ls_weights_initialise(ls_job *job)
 {
     ls_mirror mirror;
-    open_mirror(&mirror, job, "", NULL);
-    for (int i = 0; mirror.whole && i < mirror.count; i++)
-        initialise(mirror.arrays[i].data, job->model->weights[i], job->sampler.seed);
-    const ls_status status = ls_mirror_upload(&mirror, mirror.count);
+    ls_status status = open_mirror(&mirror, job, "", NULL);
+    for (int i = 0; status == LS_OK && i < mirror.count; i++)
+        status = start_weight(job, job->model->weights[i], mirror.arrays[i].data);
+    if (status == LS_OK)
+        status = ls_mirror_upload(&mirror, mirror.count);
     ls_mirror_close(&mirror);
     return status;
 }
@@ -156,9 +181,8 @@ ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, 
 static ls_status read_tensor(const ls_safetensors *file, const ls_array *array)
 {
     LS_TRY(ls_safetensors_read(file, array));
-    for (int64_t i = 0; array->dtype == LS_F32 && i < ls_array_bytes(array) / (int64_t)sizeof(float); i++)
-        if (!isfinite(((const float *)array->data)[i]))
-            return LS_FAIL(LS_BAD_INPUT, "%s holds a NaN or an infinity in %s", file->path.text, array->name);
+    if (array->dtype == LS_F32 && !is_finite(array->data, ls_array_bytes(array) / (int64_t)sizeof(float)))
+        return LS_FAIL(LS_BAD_INPUT, "%s holds a NaN or an infinity in %s", file->path.text, array->name);
     json_object_del(file->tensors, array->name);
     return LS_OK;
 }

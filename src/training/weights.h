@@ -11,7 +11,7 @@
 
 ls_array ls_weight_array(const ls_shared *weight, const char *prefix, float *values);
 
-/* From the seed. */
+/* The recipe's pretrained ones, or else from the seed. */
 ls_status ls_weights_initialise(ls_job *job);
 /* Each ls_state. They begin after the weights. */
 ls_array ls_state_array(const ls_job *job, const ls_shared *state);
