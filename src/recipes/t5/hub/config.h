@@ -5,8 +5,6 @@
 
 #include "recipes/t5/shape.h"
 
-#define T5_CONFIG_FILE "config.json"
-
 extern const t5_shape t5_tiny_shape;
 
 /* `own_head` is what the file says; the weights may overrule it. */

@@ -151,7 +151,6 @@ static ls_status from_model(t5_source *source, bool stays_local, bool *lacking)
     if (status == LS_OK)
         status = read_model(source, &place);
     *lacking = status != LS_OK && place.lacking;
-    t5_place_close(&place);
     return status;
 }
 

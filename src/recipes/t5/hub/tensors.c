@@ -7,8 +7,7 @@
 
 enum { MAX_SHARDS = 512, BLOCK = 1 << 14 };
 
-#define SINGLE_FILE "model.safetensors"
-#define INDEX_FILE "model.safetensors.index.json"
+#define PICKLE_FILE "pytorch_model.bin"
 #define EMBEDDING "shared.weight"
 #define HEAD "lm_head.weight"
 
@@ -41,7 +40,8 @@ static ls_status add_shard(t5_tensors *t, const char *path)
     return LS_OK;
 }
 
-static ls_status add_shards(t5_tensors *t, t5_place *place, const json_t *index, const char *index_path, json_t *files)
+/* Gives the names of the shards, as the keys of `files`, once all of them are at hand. */
+static ls_status find_shards(json_t *files, t5_place *place, const json_t *index, const char *index_path)
 {
     const char *name;
     json_t *file;
@@ -54,45 +54,75 @@ static ls_status add_shards(t5_tensors *t, t5_place *place, const json_t *index,
     if (!json_object_size(files) || json_object_size(files) > MAX_SHARDS)
         return LS_FAIL(LS_BAD_INPUT, "%s must have a weight_map that names from 1 to %d shards", index_path,
                        MAX_SHARDS);
-    if (!(t->shards = calloc(json_object_size(files), sizeof *t->shards)))
-        return LS_OUT_OF_MEMORY();
     json_object_foreach (files, name, file) {
         ls_path path;
         LS_TRY(t5_place_find(&path, place, name, T5_NEEDED));
         if (!*path.text)
             return LS_FAIL(LS_BAD_INPUT, "the shard %s is missing, which %s lists; copy it into that folder", name,
                            index_path);
-        LS_TRY(add_shard(t, path.text));
     }
     return LS_OK;
 }
 
-static ls_status refuse_without_weights(t5_place *place)
+/* `files` gets the name of the one file, or those of its shards, or none. */
+static ls_status find_files(json_t *files, t5_place *place, const char *single, t5_need need)
 {
+    char listing[64];
+    snprintf(listing, sizeof listing, "%s.index.json", single);
+    ls_path path;
+    LS_TRY(t5_place_find(&path, place, listing, T5_IF_LOCAL));
+    LS_TRY(t5_place_find(&path, place, single, *path.text ? T5_IF_LOCAL : need));
+    if (*path.text)
+        return json_object_set_new(files, single, json_null()) ? LS_OUT_OF_MEMORY() : LS_OK;
+    json_t *index;
+    LS_TRY(t5_place_json(&index, &path, place, listing, need));
+    const ls_status status = index ? find_shards(files, place, index, path.text) : LS_OK;
+    json_decref(index);
+    return status;
+}
+
+/* The cache is not ours to add to, so a model from the hub is converted into a new folder. */
+static ls_status refuse_pickle(const t5_place *place)
+{
+    const ls_path converter = ls_shell_word(ls_script_path("lockstep-convert-bin").text);
+    const char *slash = strrchr(place->name, '/');
+    ls_path folder, out;
+    if (!realpath(place->folder.text, folder.text))
+        folder = place->folder;
+    snprintf(out.text, sizeof out.text, "%s-safetensors", slash ? slash + 1 : place->name);
+    return LS_FAIL(LS_BAD_INPUT,
+                   "%s has its weights only as " PICKLE_FILE ", a Python pickle. This command converts them, with no "
+                   "need for PyTorch; after it, repeat yours%s%s:\n    python3 %s %s%s%s",
+                   place->name, place->on_hub ? " with --model " : "", place->on_hub ? out.text : "", converter.text,
+                   ls_shell_word(folder.text).text, place->on_hub ? " " : "", place->on_hub ? out.text : "");
+}
+
+static ls_status find_weights(json_t *files, t5_place *place)
+{
+    const ls_status status = find_files(files, place, T5_WEIGHTS_FILE, T5_NEEDED);
+    if (json_object_size(files) || (status != LS_OK && !place->lacking))
+        return status;
+    LS_TRY(find_files(files, place, PICKLE_FILE, place->stays_local ? T5_IF_LOCAL : T5_NEEDED));
+    if (json_object_size(files))
+        return refuse_pickle(place);
+    LS_TRY(status);
     if (ls_exists(ls_path_join(place->folder.text, LS_RUN_MARKER).text))
-        return LS_FAIL(LS_BAD_INPUT, "the run %s has no " SINGLE_FILE " yet; let it train, or pause it with Ctrl-C",
+        return LS_FAIL(LS_BAD_INPUT, "the run %s has no " T5_WEIGHTS_FILE " yet; let it train, or pause it with Ctrl-C",
                        place->name);
-    const bool single = t5_place_has(place, "pytorch_model.bin");
-    if (!single && !t5_place_has(place, "pytorch_model.bin.index.json"))
-        return LS_FAIL(LS_BAD_INPUT, "%s has no weights: neither " SINGLE_FILE " nor " INDEX_FILE, place->name);
-    return LS_FAIL(LS_BAD_INPUT, "%s has only pytorch_model.bin", ls_shell_word(place->name).text);
+    return LS_FAIL(LS_BAD_INPUT, "%s has no weights: neither " T5_WEIGHTS_FILE " nor " T5_INDEX_FILE, place->name);
 }
 
 static ls_status open_files(t5_tensors *t, t5_place *place)
 {
-    ls_path single, path;
-    LS_TRY(t5_place_find(&path, place, INDEX_FILE, T5_IF_LOCAL));
-    LS_TRY(t5_place_find(&single, place, SINGLE_FILE, *path.text ? T5_IF_LOCAL : T5_NEEDED));
-    if (*single.text)
-        return (t->shards = calloc(1, sizeof *t->shards)) ? add_shard(t, single.text) : LS_OUT_OF_MEMORY();
-    json_t *index;
-    LS_TRY(t5_place_json(&index, &path, place, INDEX_FILE, T5_NEEDED));
-    if (!index)
-        return refuse_without_weights(place);
-    json_t *files = json_object();
-    const ls_status status = add_shards(t, place, index, path.text, files);
+    json_t *files = json_object(), *file;
+    const char *name;
+    ls_status status = find_weights(files, place);
+    if (status == LS_OK && !(t->shards = calloc(json_object_size(files), sizeof *t->shards)))
+        status = LS_OUT_OF_MEMORY();
+    json_object_foreach (files, name, file) {
+        status = status == LS_OK ? add_shard(t, ls_path_join(place->folder.text, name).text) : status;
+    }
     json_decref(files);
-    json_decref(index);
     return status;
 }
 

@@ -4,10 +4,6 @@
 #include "recipes/t5/hub/place.h"
 #include "recipes/t5/tokens.h"
 
-#define T5_TOKENIZER_FILE "tokenizer_config.json"
-#define T5_PIECES_FILE "spiece.model"
-#define T5_FAST_TOKENIZER_FILE "tokenizer.json"
-
 typedef struct t5_vocabulary {
     bool bytes;
     int64_t sentinels;
