@@ -10,3 +10,6 @@ WEAK void t5_examples_free(t5_examples *e) {}
 WEAK ls_status t5_answering_open(t5 *self, const ls_settings *s, ls_model *m) { return LS_OK; }
 WEAK void t5_answer(ls_tape *t, const t5 *self, ls_tensor *e) {}
 WEAK void t5_answering_close(t5 *self) {}
+WEAK ls_status t5_tokenizer_open(t5_tokenizer **o, t5_tokenizer_spec s) { return LS_FAIL(LS_FAILED, "no tokenizer yet"); }
+WEAK void t5_tokenizer_close(t5_tokenizer *t) {}
+WEAK int64_t t5_token_count(const t5_tokenizer *t) { return 0; }

@@ -71,4 +71,6 @@ const ls_recipe ls_t5 = {
     .translate = t5_translate,
     .more_settings = t5_trainer_flags,
     .has_models = true,
+    .pretrained = t5_source_weight,
+    .publish = t5_source_files,
 };

@@ -22,7 +22,7 @@ typedef struct t5_stack {
 } t5_stack;
 
 typedef struct t5 {
-    t5_source source;
+    t5_source source; /* first, for its hooks */
     t5_examples examples;
     const ls_shared *embedding, *head;
     t5_stack encoder, decoder;

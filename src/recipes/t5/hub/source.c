@@ -249,11 +249,7 @@ ls_status t5_source_open(t5_source *out, const ls_settings *settings, const ls_a
     LS_TRY(is_fresh ? from_settings(out, ls_resumed_assets(assets)) : from_assets(out, assets, more));
     if (is_fresh && json_array_size(more)) /* as UnifiedSKG does, which cuts a stock model's spare rows off */
         out->shape.vocabulary = t5_token_count(out->tokenizer);
-    if (keep)
-        LS_TRY(describe(out, keep));
-    if (ls_is_set(settings, "dropout"))
-        out->shape.dropout = ls_real(settings, "dropout");
-    return LS_OK;
+    return keep ? describe(out, keep) : LS_OK;
 }
 
 void t5_source_close(t5_source *source)
