@@ -198,6 +198,17 @@ static ls_tensor *last_row(ls_tape *tape, const ls_shared *table)
     return ls_embedding(tape, ls_ids(tape, (ls_lengths){.each = 1}, fill_last), table);
 }
 
+static ls_tensor *do_nothing(ls_tape *tape, ls_tensor *x, const void *context)
+{
+    return x;
+}
+
+static ls_tensor *add_a_loss(ls_tape *tape, ls_tensor *x, const void *context)
+{
+    ls_loss(tape, ls_dot(tape, x, x));
+    return ls_scale(tape, x, 2);
+}
+
 static ls_tensor *forgotten(ls_tape *tape, ls_tensor *x, ls_dense norm)
 {
     ls_tensor *y = ls_residual_norm(tape, x, x, (ls_residual_spec){.norm = norm, .epsilon = 1});
@@ -268,6 +279,14 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     SLIP("a sample of 2 rows is no image of 2 x 2", ls_max_pool(tape, x, 2, 2));
     SLIP("is no image of 0 x 0", ls_max_pool(tape, none, 0, 0));
     SLIP("ls_pool needs a tensor of values", ls_pool(tape, forgotten(tape, x, c->norm)));
+    SLIP("ls_rms_norm needs a weight of 3 values", ls_rms_norm(tape, thin, c->norm.weight, 1));
+    SLIP("ls_residual needs a tensor of values", ls_residual(tape, ids, x, (ls_dropped_layer){c->table}));
+    SLIP("ls_relu_hidden takes a probability", ls_relu_hidden(tape, x, (ls_dropped_layer){c->table, 1}));
+    SLIP("ls_gated_hidden was given NULL", ls_gated_hidden(tape, x, (ls_dropped_layer){c->table}, NULL, LS_SWISH));
+    SLIP("ls_vocabulary_loss: the input has 3 columns", ls_vocabulary_loss(tape, thin, c->table, ids));
+    SLIP("ls_block needs a tensor, a function", ls_block(tape, x, NULL, NULL, 0));
+    SLIP("ls_block needs a new tensor", ls_block(tape, x, do_nothing, NULL, 0));
+    SLIP("a loss or a metric cannot be inside an ls_block", ls_block(tape, x, add_a_loss, NULL, 0));
     SLIP("ls_linear_relu needs a tensor of values", ls_linear_relu(tape, ids, (ls_dense){c->table}));
     SLIP("ls_repeat needs one row for each sample", ls_repeat(tape, x, (ls_lengths){.each = 2}));
     SLIP("must need no gradient", ls_blend(tape, x, x));

@@ -73,6 +73,7 @@ typedef enum op {
     TRANSFORM,
     NORM,
     FRESH_NORM,
+    RMS_NORM,
     ATTENTION,
     ATTENTION_TO_ITSELF,
     MASKED_ATTENTION,
@@ -99,6 +100,7 @@ typedef enum op {
     LEAKY_RELU,
     SOFTPLUS,
     EXP,
+    GELU_TANH,
     INVERSE_ROOT,
     OPS
 } op;
@@ -167,6 +169,8 @@ static ls_tensor *apply(ls_tape *tape, const tables *t)
     case NORM:
     case FRESH_NORM:
         return ls_layer_norm(tape, x, t->norm, EPSILON);
+    case RMS_NORM:
+        return ls_rms_norm(tape, x, t->norm.weight, EPSILON);
     case ATTENTION:
         return ls_attention(tape, ls_take(tape, y, odd), x, y, (ls_attention_spec){HEADS, DROPOUT, SITE});
     case ATTENTION_TO_ITSELF:
@@ -219,6 +223,8 @@ static ls_tensor *apply(ls_tape *tape, const tables *t)
         return ls_activate(tape, x, LS_LEAKY_RELU);
     case SOFTPLUS:
         return ls_activate(tape, x, LS_SOFTPLUS);
+    case GELU_TANH:
+        return ls_activate(tape, x, LS_GELU_TANH);
     case EXP:
         return ls_activate(tape, x, LS_EXP);
     default:
@@ -348,6 +354,8 @@ static double element(const weights *w, int64_t sample, int64_t row, int64_t col
     case NORM:
     case FRESH_NORM:
         return normalised(x, col) * weight_named(w, "norm.weight")[col] + weight_named(w, "norm.bias")[col];
+    case RMS_NORM:
+        return x[col] / sqrt(dot(x, x, WIDTH) / WIDTH + EPSILON) * weight_named(w, "norm.weight")[col];
     case ATTENTION:
     case ATTENTION_TO_ITSELF:
         return attended(w, sample, row, col);
@@ -399,6 +407,8 @@ static double element(const weights *w, int64_t sample, int64_t row, int64_t col
         return fmax(x[col], 0.01 * x[col]);
     case SOFTPLUS:
         return log1p(exp(x[col]));
+    case GELU_TANH:
+        return x[col] * (1 + tanh(sqrt(2 / M_PI) * (x[col] + 0.044715 * pow(x[col], 3)))) / 2;
     case EXP:
         return exp(x[col]);
     default:
