@@ -53,3 +53,10 @@ LS_INLINE vu vu_multiply_wide(vu a, uint32_t b, vu *high)
     *high = (vu)_mm256_blend_epi32(_mm256_srli_epi64(even, 32), odd, 0xAA);
     return (vu)_mm256_blend_epi32(even, _mm256_slli_epi64(odd, 32), 0xAA);
 }
+
+LS_INLINE void vf_zip(vf *low, vf *high, vf a, vf b)
+{
+    const vf first = _mm256_unpacklo_ps(a, b), second = _mm256_unpackhi_ps(a, b);
+    *low = _mm256_insertf128_ps(first, _mm256_castps256_ps128(second), 1);
+    *high = _mm256_permute2f128_ps(first, second, 0x31);
+}

@@ -47,3 +47,10 @@ LS_INLINE vu vu_multiply_wide(vu a, uint32_t b, vu *high)
     *high = (vu)_mm512_mask_blend_epi32(0xAAAA, _mm512_srli_epi64(even, 32), odd);
     return (vu)_mm512_mask_blend_epi32(0xAAAA, even, _mm512_slli_epi64(odd, 32));
 }
+
+LS_INLINE void vf_zip(vf *low, vf *high, vf a, vf b)
+{
+    const vu order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    *low = _mm512_permutex2var_ps(a, (__m512i)order, b);
+    *high = _mm512_permutex2var_ps(a, (__m512i)(order + 8), b);
+}

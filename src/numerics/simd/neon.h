@@ -48,3 +48,9 @@ LS_INLINE vu vu_multiply_wide(vu a, uint32_t b, vu *high)
     *high = vuzp2q_u32(lower, upper);
     return vuzp1q_u32(lower, upper);
 }
+
+LS_INLINE void vf_zip(vf *low, vf *high, vf a, vf b)
+{
+    *low = vzip1q_f32(a, b);
+    *high = vzip2q_f32(a, b);
+}

@@ -46,4 +46,6 @@ LS_INLINE vu vu_lane_numbers(void) { return 0; }
 LS_INLINE vu vu_max(vu a, vu b) { return a > b ? a : b; }
 /* The low half of a * b; the high half goes to `high`. */
 LS_INLINE vu vu_multiply_wide(vu a, uint32_t b, vu *high) { *high = (uint32_t)((uint64_t)a * b >> 32); return a * b; }
+/* The lanes of a and b by turns, through `low` and on into `high`. */
+LS_INLINE void vf_zip(vf *low, vf *high, vf a, vf b) { *low = a; *high = b; }
 // clang-format on
