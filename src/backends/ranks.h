@@ -6,6 +6,8 @@
 
 LS_INLINE bool is_listed(const ls_id_lists *lists, int64_t row, int32_t id)
 {
+    if (!lists->offsets)
+        return false;
     int64_t at = lists->offsets[row], left = lists->offsets[row + 1] - at;
     for (; left > 1; left -= left / 2) /* with no branch to mispredict */
         at += lists->ids[at + left / 2] <= id ? left / 2 : 0;

@@ -25,6 +25,8 @@ ls_status ls_train_until_signal(ls_result **out, const ls_settings *settings);
 
 /* output.c: `predict --out`. A file is replaced only by a whole answer. */
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings);
+/* Refuses a file for --predictions that cannot be written, or that is an input. */
+ls_status ls_check_predictions(const char *run, const ls_settings *settings);
 
 /* help.c */
 void ls_print_recipes(const ls_recipe *const *recipes);

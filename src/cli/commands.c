@@ -117,6 +117,7 @@ static ls_status evaluate(call *c)
 {
     const char *run;
     LS_TRY(agree(read_run(c, LS_FOR_EVAL, &run)));
+    LS_TRY(agree(ls_check_predictions(run, c->settings)));
     LS_TRY(ls_evaluate(&c->result, run, c->settings));
     if (ls_group_leads())
         puts(ls_switch(c->settings, "json") ? ls_result_json(c->result) : ls_result_scores(c->result));

@@ -1,4 +1,4 @@
-/* Where `predict --out` writes. */
+/* Where `predict --out` and `eval --predictions` write. */
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -89,32 +89,49 @@ static bool is_read_with(const char *file, const char *path)
     return ls_same_file(file, path);
 }
 
-static ls_status spare_data(const char *data, const char *path)
+static ls_status spare_data(const char *data, const char *flag, const char *path)
 {
     if (ls_is_folder(data) && (lies_in(data, path) || is_linked_from(data, path)))
         return LS_FAIL(
             LS_BAD_INPUT,
-            "--out %s would overwrite a file of the data folder %s; choose another name, or remove the file first",
+            "--%s %s would overwrite a file of the data folder %s; choose another name, or remove the file first", flag,
             path, data);
     if (!ls_is_folder(data) && is_read_with(data, path))
-        return LS_FAIL(LS_BAD_INPUT, "--out %s would overwrite an input; choose another name", path);
+        return LS_FAIL(LS_BAD_INPUT, "--%s %s would overwrite an input; choose another name", flag, path);
     return LS_OK;
+}
+
+static ls_status spare_inputs(const char *flag, const char *path, const char *run, const ls_settings *settings)
+{
+    static const char *const inputs[] = {"data", "valid-data", "test-data", "table"};
+    ls_path source;
+    if (ls_run_owns(run, path))
+        return LS_FAIL(LS_BAD_INPUT, "--%s %s would overwrite an input; choose another name", flag, path);
+    for (size_t i = 0; i < LS_COUNT(inputs); i++)
+        if (ls_settings_entry(settings, inputs[i]) && ls_text(settings, inputs[i]))
+            LS_TRY(spare_data(ls_text(settings, inputs[i]), flag, path));
+    return ls_run_source(&source, run) ? spare_data(source.text, flag, path) : LS_OK;
+}
+
+ls_status ls_check_predictions(const char *run, const ls_settings *settings)
+{
+    const char *path = ls_settings_entry(settings, "predictions") ? ls_text(settings, "predictions") : NULL;
+    struct stat info;
+    if (path && lstat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        return LS_FAIL(LS_BAD_INPUT, "--predictions takes a plain file, which %s is not", path);
+    if (path && access(ls_path_parent(path).text, W_OK) != 0)
+        return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
+    return path ? spare_inputs("predictions", path, run, settings) : LS_OK;
 }
 
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings)
 {
-    const char *data = ls_text(settings, "data");
     struct stat info;
-    ls_path target, source;
+    ls_path target;
     if (ls_same_file(path, "/dev/stdout"))
         return ls_predict(run, settings, stdout);
     if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
         return predict_to_device(path, run, settings);
-    if (ls_run_owns(run, path))
-        return LS_FAIL(LS_BAD_INPUT, "--out %s would overwrite an input; choose another name", path);
-    if (data)
-        LS_TRY(spare_data(data, path));
-    if (ls_run_source(&source, run))
-        LS_TRY(spare_data(source.text, path));
+    LS_TRY(spare_inputs("out", path, run, settings));
     return predict_to_file(realpath(path, target.text) ? target.text : path, run, settings);
 }

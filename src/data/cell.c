@@ -43,3 +43,17 @@ void ls_write_cell(FILE *out, const char *text, char separator, bool for_sheet)
             fputc(*at, out);
     fprintf(out, "%s%c", quoted ? "\"" : "", separator);
 }
+
+void ls_write_visibly(FILE *out, const char *text, bool keep_newlines)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at == '\n' && !keep_newlines)
+            fputs("\\n", out);
+        else if (*at == 0xC2 && at[1] < 0xA0)
+            fprintf(out, "\\u%04X", *++at);
+        else if ((*at < ' ' && *at != '\n' && *at != '\t') || *at == 0x7F)
+            fprintf(out, "\\u%04X", *at);
+        else
+            fputc(*at, out);
+    }
+}

@@ -58,7 +58,7 @@ int ls_first_sample_stage(const ls_model *model)
 
 int ls_first_metric(const ls_model *model)
 {
-    return model->evaluating != 0;
+    return model->evaluating != 0 && !model->answers.beams;
 }
 
 /* Notes a missing operand, unless an earlier failure is why it is missing. */

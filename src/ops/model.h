@@ -4,7 +4,7 @@
 #include "backends/kernels.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "lockstep/model.h"
+#include "lockstep/decode.h"
 
 enum {
     LS_MAX_SHARED = 4096,
@@ -100,6 +100,9 @@ struct ls_model {
     } copying;                              /* between ls_momentum_begin and ls_momentum_end */
     ls_metric_spec metrics[LS_MAX_METRICS]; /* the first is the loss */
     ls_label_spec labelling;
+    ls_answers_spec answers; /* all zero without ls_answers */
+    int accuracy;            /* the metric of those */
+    bool asked;              /* by `predict`, for answers alone */
     ls_probe_spec probe;
     ls_dense probe_layer; /* NULL without ls_linear_probe */
     int shared_count, weight_count, stage_count, metric_count;
@@ -127,9 +130,14 @@ static inline int ls_training_stages(const ls_model *model)
     return model->phases[model->training_phases - 1].end;
 }
 
+static inline bool ls_model_searches(const ls_model *model)
+{
+    return model->answers.judge || model->asked;
+}
+
 /* The first stage whose items are samples, or else 0: the one that a micro-batch is told by. */
 int ls_first_sample_stage(const ls_model *model);
-/* A phase of its own for evaluation has no loss. */
+/* A phase of its own for evaluation has no loss, unless it is there to answer as well. */
 int ls_first_metric(const ls_model *model);
 
 #define LS_MODEL_FAIL(model, ...) ls_first_error_keep(&(model)->error, LS_FAIL(LS_BAD_INPUT, __VA_ARGS__))

@@ -27,7 +27,8 @@ typedef struct ls_batch {
     int64_t terms;          /* what losses and metrics are divided by */
     int phase;
     const void *plan;
-    int64_t earlier; /* samples that its phase has trained on */
+    int64_t earlier;  /* samples that its phase has trained on */
+    int32_t *answers; /* the host's room for a search's: ops/answers.h */
 } ls_batch;
 
 /* A stage's items, cut into grains. Only the last may have another size. */

@@ -63,7 +63,7 @@ int ls_deal(ls_engine *engine, const ls_pass *pass)
         const ls_range share = {left.begin, dealt};
         worker->first_grain = own.begin;
         worker->cuts = cuts;
-        worker->micro_batches = by_size && !engine->placement.micro_batch_given
+        worker->micro_batches = by_size && !engine->placement.micro_batch_given && !engine->searching
                                     ? cut_by_size(cuts, share, engine->sizes, most * engine->largest_grain[pass->stage])
                                     : cut_evenly(cuts, share, most);
         cuts += worker->micro_batches;

@@ -47,6 +47,7 @@ typedef struct ls_engine_spec {
     bool shares_card, training;
     int64_t samples, grain; /* in the largest batch */
     int64_t training_samples;
+    int64_t searched_samples; /* the most that a worker answers at once; 0 for what suits its device */
 } ls_engine_spec;
 
 typedef struct ls_engine {
@@ -81,6 +82,8 @@ typedef struct ls_engine {
     int64_t reserved;                  /* on the GPU, for the tape */
     ls_inputs first_inputs[LS_MAX_PHASES];
     ls_prefetch prefetches[2];
+    int64_t searched_grains; /* the micro-batch of a search */
+    bool searching;
     bool stoppable; /* heeds ls_stop_signal */
     bool prepared;  /* that phase has run since the weights changed */
     bool diverged;
@@ -113,6 +116,8 @@ const int64_t *ls_engine_bounds(ls_engine *engine, int64_t items, int64_t grain,
 const int64_t *ls_engine_cut_bounds(ls_engine *engine, ls_cut cut, int64_t cols);
 /* Gives every rank all the state that a batch of `samples` left, as must happen before the shares move. */
 void ls_engine_gather_carried(ls_engine *engine, ls_carried carried, int64_t samples);
+/* Between steps, on all ranks: the last stage gets a search's micro-batch, for as long as `searching` stays set. */
+ls_status ls_engine_start_searching(ls_engine *engine);
 /* After a tape on any rank has run out of memory: those ranks find more, or lower their micro-batch. */
 ls_status ls_engine_make_room(ls_engine *engine);
 /* Has blocks run again in place of keeping their tensors. Says whether that was left to try. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "training/answers.h"
 #include "training/record.h"
 #include "training/result.h"
 #include "training/run_folder.h"
@@ -11,7 +12,8 @@ enum { SECONDS_BETWEEN_LINES = 30 };
 
 /* `spoilt` says that labels have been counted twice, which is too rare to be worth a copy of the counts for each batch.
  */
-static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, ls_evaluation *out, bool *spoilt)
+static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, ls_answering *answering,
+                               ls_evaluation *out, bool *spoilt)
 {
     *spoilt = false;
     const int64_t batches = ls_batch_count(&job->sampler, split);
@@ -23,7 +25,8 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
         ls_outcome outcome;
         if (number && batch.samples < ls_largest_batch(&job->sampler, split)) /* a short batch is divided otherwise */
             ls_engine_gather_carried(&job->engine, carried, ls_largest_batch(&job->sampler, split));
-        LS_TRY(ls_engine_forward(&job->engine, &batch, carried, &outcome));
+        LS_TRY(ls_model_searches(job->model) ? ls_answer_batch(job, answering, batch, &outcome)
+                                             : ls_engine_forward(&job->engine, &batch, carried, &outcome));
         ls_carried_commit(&carried);
         out->stopped_by = outcome.stopped_by;
         *spoilt = outcome.restarted && job->model->labelling.labels;
@@ -37,19 +40,22 @@ static ls_status score_batches(ls_job *job, ls_split split, ls_carried carried, 
     }
     for (int i = 0; i < job->model->metric_count; i++)
         out->scores[i] = ls_json_rounded(out->scores[i] / (double)ls_max(terms, 1));
+    if (job->model->accuracy)
+        out->scores[job->model->accuracy] =
+            ls_json_rounded((double)answering->right / (double)job->data.samples[split]);
     return LS_OK;
 }
 
 /* With NULL for the thresholds, it tunes them. */
-static ls_status score_split(ls_job *job, ls_split split, int64_t step, const ls_thresholds *thresholds,
-                             ls_evaluation *out)
+static ls_status score_all(ls_job *job, ls_split split, int64_t step, const ls_thresholds *thresholds,
+                           ls_answering *answering, ls_evaluation *out)
 {
     const int64_t carried = ls_largest_batch(&job->sampler, split) * job->model->carried_cols;
     for (bool spoilt = true; spoilt;) {
         *out = (ls_evaluation){0};
         LS_LAUNCH(ls_engine_device(&job->engine), clear, job->held_out_state.now, carried * (int64_t)sizeof(float));
         ls_label_counts_clear(job);
-        LS_TRY(score_batches(job, split, job->held_out_state, out, &spoilt));
+        LS_TRY(score_batches(job, split, job->held_out_state, answering, out, &spoilt));
         if (out->stopped_by)
             return LS_OK;
     }
@@ -60,21 +66,34 @@ static ls_status score_split(ls_job *job, ls_split split, int64_t step, const ls
     return LS_OK;
 }
 
-ls_status ls_validate(ls_job *job, int64_t step, ls_evaluation *out)
+static ls_status score_split(ls_job *job, ls_split split, int64_t step, const ls_thresholds *thresholds,
+                             const char *records, ls_evaluation *out)
 {
-    return score_split(job, LS_VALID, step, NULL, out);
+    ls_answering answering;
+    ls_status status = ls_answering_open(&answering, job, records);
+    if (status == LS_OK)
+        status = score_all(job, split, step, thresholds, &answering, out);
+    if (status == LS_OK && !out->stopped_by)
+        status = ls_answering_save(&answering, job);
+    ls_answering_close(&answering);
+    return status;
 }
 
-ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, ls_evaluation *out)
+ls_status ls_validate(ls_job *job, int64_t step, const char *records, ls_evaluation *out)
+{
+    return score_split(job, LS_VALID, step, NULL, records, out);
+}
+
+ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, const char *records, ls_evaluation *out)
 {
     if (ls_tunes_thresholds(job->model) && thresholds.state != LS_TUNED && job->data.samples[LS_VALID]) {
-        LS_TRY(ls_validate(job, step, out));
+        LS_TRY(ls_validate(job, step, NULL, out));
         if (out->stopped_by)
             return LS_OK;
         thresholds = ls_thresholds_of(job->model, out->scores);
     }
     ls_say_if_untuned(job, &thresholds);
-    return score_split(job, LS_TEST, step, &thresholds, out);
+    return score_split(job, LS_TEST, step, &thresholds, records, out);
 }
 
 /* Without --data, the data is sought where the run last saw it, and must not have changed. */
@@ -133,10 +152,11 @@ typedef struct scoring {
 /* Only the run's own validation split ever tunes a threshold. */
 static ls_status score_run(ls_job *job, ls_split split, int64_t step, ls_thresholds thresholds, ls_evaluation *out)
 {
+    const char *records = job->model->answers.records;
     if (job->data.fingerprint == job->data.trained_on)
-        return split == LS_VALID ? ls_validate(job, step, out) : ls_test(job, step, thresholds, out);
+        return split == LS_VALID ? ls_validate(job, step, records, out) : ls_test(job, step, thresholds, records, out);
     ls_say_if_untuned(job, &thresholds);
-    return score_split(job, split, step, &thresholds, out);
+    return score_split(job, split, step, &thresholds, records, out);
 }
 
 static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_split split)

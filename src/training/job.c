@@ -12,6 +12,7 @@
 /* Training holds a weight, its best and two packed copies and, unless it is a buffer, its gradient, two moments and an
  * 8-byte sum. */
 enum { TRAINING_BYTES = 36, BUFFER_BYTES = 16, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32, MOST_INPUT_THREADS = 32 };
+enum { ANSWERED_BATCH = 256 }; /* enough to keep the workers of a search busy, and the same in every run */
 
 void ls_say(const ls_settings *settings, const char *format, ...)
 {
@@ -135,7 +136,18 @@ ls_status ls_job_build(ls_job *job, bool training)
     LS_TRY(ls_model_new(&job->model));
     LS_TRY(settings->recipe->build(job->self, settings, &job->assets, job->model));
     LS_TRY(ls_model_check(job->model));
+    if (job->model->answers
+            .beams) { /* the batch that was asked for only limits the samples that are searched at once */
+        job->searched_samples = job->data.batch[LS_VALID];
+        job->data.batch[LS_VALID] = job->data.batch[LS_TEST] = ANSWERED_BATCH;
+    }
+    ls_job_measure(job, training);
+    return LS_OK;
+}
 
+void ls_job_measure(ls_job *job, bool training)
+{
+    const ls_settings *settings = job->settings;
     job->sampler = (ls_sampler){&job->data, job->model, job->self, (uint64_t)ls_integer(settings, "seed"),
                                 ls_integer(settings, "batch")};
     int64_t samples = 1;
@@ -156,7 +168,6 @@ ls_status ls_job_build(ls_job *job, bool training)
     job->demand.fixed_bytes += ls_probe_bytes(job->model, job->kernels);
     job->samples = samples;
     job->training = training;
-    return LS_OK;
 }
 
 ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *context)
@@ -182,9 +193,10 @@ static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
                        card ? "" : "the data and ", job->model->parameters, card ? "s" : "",
                        ls_ceil_div(needed, LS_MIB), job->limits.memory / LS_MIB,
                        shares_card ? " for each of the --workers that share a card" : "");
-    LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
-                                                         shares_card, job->training, job->samples, job->demand.grain,
-                                                         ls_largest_batch(&job->sampler, LS_TRAIN)}));
+    LS_TRY(ls_engine_open(&job->engine,
+                          (ls_engine_spec){job->settings, job->model, job->self, job->group, card, shares_card,
+                                           job->training, job->samples, job->demand.grain,
+                                           ls_largest_batch(&job->sampler, LS_TRAIN), job->searched_samples}));
     LS_TRY(ls_probe_open(&job->engine, card ? job->engine.gpu.kernels : job->kernels));
     /* A card's share of the host's cores makes its inputs, where one thread could not keep up. */
     const int64_t input_threads = ls_min(job->limits.cpus / ls_max(job->local_ranks, 1), MOST_INPUT_THREADS);

@@ -24,6 +24,7 @@ typedef struct ls_job {
     ls_model *model;
     bool training;
     int64_t samples;           /* in the largest batch */
+    int64_t searched_samples;  /* see ls_engine_spec */
     const ls_kernels *kernels; /* the CPU's */
     ls_device_wish wish;
     ls_seats seats;
@@ -50,6 +51,8 @@ ls_status ls_job_take_assets(ls_job *job, const char *from);
 ls_status ls_job_take_resumed_assets(ls_job *job, const char *run);
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on);
 ls_status ls_job_build(ls_job *job, bool training);
+/* Its last part, which sizes the batches and the demand; again, if the data changes. */
+void ls_job_measure(ls_job *job, bool training);
 /* Chooses the devices, and runs `task` once for each rank of this process: on a thread for each GPU worker, or once
  * for the CPU. `workers` is over the whole run, or 0. */
 ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *context);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lockstep/run.h"
+#include "training/answers.h"
 #include "training/weights.h"
 
 enum { PREPARED_GRAINS = 16 }; /* at a time; with no trial, a grain counts as one byte */
@@ -104,13 +105,50 @@ static ls_status predict_as_rank(void *context, const ls_transport *group, int t
     return status;
 }
 
+/* Questions are divided among the workers as a held-out split is. */
+static ls_status answer_all(ls_job *job, const char *run, ls_answering *answering)
+{
+    LS_TRY(ls_agree(job->group, job->group->rank == 0 ? ls_weights_of_run(job, run, NULL) : LS_OK));
+    LS_TRY(ls_job_start(job, LS_TEST));
+    LS_TRY(ls_weights_share(job));
+    for (int64_t number = 0; number < ls_batch_count(&job->sampler, LS_TEST); number++)
+        LS_TRY(ls_answer_batch(job, answering, ls_held_out_batch(&job->sampler, LS_TEST, number), &(ls_outcome){0}));
+    return LS_OK;
+}
+
+static ls_status answer_as_rank(void *context, const ls_transport *group, int thread)
+{
+    const ls_session *session = context;
+    ls_job job = session->job;
+    ls_answering answering = {group->rank == 0 ? session->out : NULL};
+    ls_status status = ls_job_open(&job, group, thread);
+    if (status == LS_OK)
+        status = answer_all(&job, session->run, &answering);
+    ls_answering_close(&answering);
+    ls_job_close(&job);
+    return status;
+}
+
+static ls_status answer_questions(ls_session *session)
+{
+    ls_job *job = &session->job;
+    LS_TRY(job->model->answers.ask(job->self, job->settings, &job->assets, &job->data.samples[LS_TEST]));
+    if (job->data.samples[LS_TEST] < 1)
+        return LS_FAIL(LS_BAD_INPUT, "there is no question to answer");
+    job->model->asked = true;
+    ls_job_measure(job, false);
+    return ls_job_spread(job, ls_integer(job->settings, "workers"), answer_as_rank, session);
+}
+
 static ls_status prepare_and_predict(ls_session *session, const ls_settings *settings)
 {
     LS_TRY(ls_job_begin(&session->job, settings, ls_group_alone()));
     LS_TRY(ls_job_take_assets(&session->job, session->run));
+    LS_TRY(ls_job_build(&session->job, false));
+    if (session->job.model->answers.ask)
+        return answer_questions(session);
     if (!settings->recipe->predict)
         return LS_FAIL(LS_BAD_INPUT, "the recipe %s has no `predict`", settings->recipe->name);
-    LS_TRY(ls_job_build(&session->job, false));
     return ls_job_spread(&session->job, 1, predict_as_rank, session);
 }
 

@@ -227,6 +227,6 @@ void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked, const
     if (test)
         ls_say(settings, "Test:    %s", ls_describe_scores(t->job.model, LS_TEST, test->scores).text);
     ls_say(settings, "Next:    %s %s %s%s%s", ls_shell_word(settings->program).text,
-           settings->recipe->predict ? "predict" : "eval", ls_shell_word(t->run.text).text,
+           settings->recipe->predict || t->job.model->answers.ask ? "predict" : "eval", ls_shell_word(t->run.text).text,
            *t->job.data.next ? " " : "", t->job.data.next);
 }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -12,6 +13,34 @@
 static const char *const our_files[] = {LS_MODEL_FILE,      LS_METRICS_FILE,   LS_TIMING_FILE,
                                         LS_SOURCE_FILE,     LS_ASSETS_FILE,    LS_ATTACHMENT_FILE,
                                         LS_MODEL_NAME_FILE, LS_PUBLISHED_FILE, LS_RECORD_FILE};
+
+static bool names_predictions(const char *name)
+{
+    return strcmp(name, LS_TEST_PREDICTIONS_FILE) == 0 || fnmatch("predictions_eval_[0-9]*[0-9].json", name, 0) == 0;
+}
+
+ls_path ls_predictions_path(const char *run, double epochs)
+{
+    char name[64];
+    int length = snprintf(name, sizeof name, "predictions_eval_%.6f", epochs);
+    while (name[length - 1] == '0' && name[length - 2] != '.')
+        length--;
+    snprintf(name + length, sizeof name - (size_t)length, ".json");
+    return ls_path_join(run, name);
+}
+
+/* Counts the files of predictions, or removes them. */
+static int visit_predictions(const char *run, bool remove)
+{
+    int count = 0;
+    DIR *folder = opendir(run);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (names_predictions(entry->d_name) && (!remove || unlink(ls_path_join(run, entry->d_name).text) == 0))
+            count++;
+    if (folder)
+        closedir(folder);
+    return count;
+}
 
 static bool holds_our_record(const char *run)
 {
@@ -29,6 +58,8 @@ ls_status ls_run_claim(const char *run, int *lock)
         if (ls_exists(ls_path_join(run, our_files[i]).text))
             return LS_FAIL(LS_BAD_INPUT, "%s holds a file %s that lockstep did not write; choose another --out", run,
                            our_files[i]);
+    if (!ours && visit_predictions(run, false))
+        return LS_FAIL(LS_BAD_INPUT, "%s holds predictions that lockstep did not write; choose another --out", run);
     if (!ours && ls_newest_checkpoint(run) >= 0)
         return LS_FAIL(LS_BAD_INPUT, "%s holds checkpoints that lockstep did not write; choose another --out", run);
     LS_TRY(ls_make_folders(run));
@@ -59,7 +90,7 @@ bool ls_run_owns(const char *run, const char *path)
         owns = owns || ls_same_file(ls_path_join(run, name).text, path);
     }
     json_decref(published);
-    return owns;
+    return owns || (names_predictions(basename(path)) && ls_same_file(run, ls_path_parent(path).text));
 }
 
 static ls_status remove_file(const char *run, const char *name)
@@ -73,6 +104,7 @@ static ls_status remove_file(const char *run, const char *name)
 ls_status ls_run_clear(const char *run)
 {
     ls_checkpoints_prune(run, -1, 0);
+    visit_predictions(run, true);
     ls_status status = LS_OK;
     json_t *published = published_in(run), *size;
     const char *name;

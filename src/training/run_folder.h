@@ -13,6 +13,7 @@
 #define LS_SOURCE_FILE "data-path.txt"
 #define LS_MODEL_NAME_FILE "model-name.txt"
 #define LS_PUBLISHED_FILE "published.json"
+#define LS_TEST_PREDICTIONS_FILE "predictions_predict.json"
 #define LS_CHECKPOINT_FOLDER "checkpoints"
 
 /* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */
@@ -29,6 +30,9 @@ ls_path ls_run_of(const char *path);
 ls_status ls_run_has_room(const char *run, const ls_file *files);
 /* Writes those that are missing. */
 ls_status ls_run_publish(const char *run, const ls_file *files);
+
+/* The answers of the validation after so many epochs. */
+ls_path ls_predictions_path(const char *run, double epochs);
 
 ls_path ls_checkpoint_path(const char *run, int64_t step);
 /* The newest checkpoint's step below `before`, or -1. */

@@ -65,8 +65,9 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
     t->has_logged_evaluation = false;
     ls_progress_clear_bar(t);
     LS_TRY(ls_steer_to_best(&t->steering, &t->job));
+    const ls_path records = ls_predictions_path(t->run.text, (double)t->now.counts.step / (double)t->epoch_steps);
     if (!logged)
-        LS_TRY(ls_validate(&t->job, t->now.counts.step, &evaluation));
+        LS_TRY(ls_validate(&t->job, t->now.counts.step, records.text, &evaluation));
     *signal = evaluation.stopped_by;
     if (evaluation.stopped_by)
         return LS_OK;
@@ -257,7 +258,9 @@ static ls_status test(ls_trainer *t, ls_evaluation *scores)
     const int64_t best = t->now.counts.best_step;
     use_weights(t, best && best != t->now.counts.step ? t->best : t->current);
     const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
-    const ls_status status = ls_test(&t->job, t->now.counts.step, thresholds, scores);
+    const ls_path records = ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE);
+    const bool writes = t->has_work || !ls_exists(records.text);
+    const ls_status status = ls_test(&t->job, t->now.counts.step, thresholds, writes ? records.text : NULL, scores);
     use_weights(t, t->current);
     return status;
 }

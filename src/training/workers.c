@@ -6,6 +6,8 @@
 #define PREPARING_TAPE_BYTES (LS_MIB / 4) /* with no sums to visit, still less is better */
 
 enum { FIRST_PATIENCE = 120 }; /* seconds for NCCL to connect, unless --exchange-timeout is given */
+/* Each step of a search reads all the decoder's weights, which takes the beams of so many samples to pay for. */
+enum { SEARCHED_ON_CPU = 16, SEARCHED_ON_CARD = 64 };
 
 ls_device *ls_engine_device(ls_engine *engine)
 {
@@ -18,6 +20,11 @@ ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
 {
     const ls_model *model = spec.model;
     *engine = (ls_engine){spec, .most_grains = ls_most_grains(model, model->stage_count, spec.samples, spec.grain)};
+    const int64_t searched = spec.searched_samples ? spec.searched_samples
+                             : spec.card           ? SEARCHED_ON_CARD
+                                                   : SEARCHED_ON_CPU;
+    engine->searched_grains = ls_ceil_div(searched, spec.grain);
+    engine->searching = !spec.training && ls_model_searches(model);
     if (spec.card)
         LS_TRY(ls_card_open(&engine->gpu, spec.card));
     const ls_device *device = ls_engine_device(engine);
@@ -88,6 +95,9 @@ int64_t ls_engine_micro_grains(ls_engine *engine, int stage)
     const ls_range own = ls_engine_share(engine, ls_stage_cut(&engine->replica, stage, &largest).grains);
     const int64_t share = ls_ceil_div(own.end - own.begin, engine->placement.workers);
     const int64_t most = engine->placement.micro_batch_given ? ls_min(engine->placement.micro_grains, share) : share;
+    if (engine->searching)
+        return ls_max(1, ls_min(ls_min(most, engine->searched_grains),
+                                engine->placement.worker_memory / ls_max(engine->grain_bytes[stage], 1)));
     /* A graph's nodes and edges share few weights, so on a CPU nothing is gained by leaving the cache. */
     const bool cached = !spec->card && spec->model->stages[stage].items && !engine->placement.micro_batch_given;
     const int64_t cache =
@@ -100,7 +110,8 @@ int64_t ls_engine_micro_grains(ls_engine *engine, int stage)
 static int64_t expected_bytes(ls_engine *engine, bool divisible)
 {
     int64_t bytes = 0;
-    for (int stage = 0; stage < engine->spec.model->stage_count; stage++) {
+    for (int stage = engine->searching ? engine->spec.model->stage_count - 1 : 0;
+         stage < engine->spec.model->stage_count; stage++) {
         const int64_t grains = engine->grain_bytes[stage] ? ls_engine_micro_grains(engine, stage) : 0;
         bytes = ls_max(bytes, divisible && grains == 1 ? 0 : grains * engine->grain_bytes[stage]);
     }
@@ -134,7 +145,10 @@ static bool reserve_enough(ls_engine *engine)
 static int64_t lower_micro_batch(ls_engine *engine)
 {
     while (expected_bytes(engine, true)) {
-        engine->tape_bytes = engine->tape_ceiling = expected_bytes(engine, true) / 2;
+        if (engine->searching)
+            engine->searched_grains = ls_engine_micro_grains(engine, engine->spec.model->stage_count - 1) / 2;
+        else
+            engine->tape_bytes = engine->tape_ceiling = expected_bytes(engine, true) / 2;
         if (reserve(engine))
             return ls_engine_micro_grains(engine, ls_first_sample_stage(engine->spec.model)) * engine->spec.grain;
     }
@@ -188,6 +202,12 @@ static ls_status agree_on_room(ls_engine *engine, bool short_of_room)
         ls_say(engine->spec.settings,
                "Notice: memory ran out, so the micro-batch is now %ld. The result stays the same.", words[0]);
     return LS_OK;
+}
+
+ls_status ls_engine_start_searching(ls_engine *engine)
+{
+    engine->searching = true;
+    return agree_on_room(engine, !reserve_enough(engine));
 }
 
 ls_status ls_engine_make_room(ls_engine *engine)

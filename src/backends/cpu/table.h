@@ -26,7 +26,6 @@ typedef union any_scratch {
     attention_scratch attention;
     filter_scratch filters;
     tiled_scratch tiled;
-    decode_scratch decode;
 } any_scratch;
 
 const ls_kernels LS_TABLE = {.name = LS_TABLE_NAME,

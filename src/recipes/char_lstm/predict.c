@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "data/cell.h"
 #include "data/utf8.h"
 #include "recipes/char_lstm/char_lstm.h"
 
@@ -62,21 +63,6 @@ static ls_status encode_prompt(completer *c, const char *text, const char *origi
     return LS_OK;
 }
 
-/* Control characters that the model has learnt must not reach a terminal as commands, nor split a list's line. */
-static void print_visibly(FILE *out, const char *text, bool keep_newlines)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at == '\n' && !keep_newlines)
-            fputs("\\n", out);
-        else if (*at == 0xC2 && at[1] < 0xA0)
-            fprintf(out, "\\u%04X", *++at);
-        else if ((*at < ' ' && *at != '\n' && *at != '\t') || *at == 0x7F)
-            fprintf(out, "\\u%04X", *at);
-        else
-            fputc(*at, out);
-    }
-}
-
 static ls_status print_suggestions(const completer *c, const char *prompt, json_t *suggestions)
 {
     if (ls_switch(c->settings, "json"))
@@ -86,10 +72,10 @@ static ls_status print_suggestions(const completer *c, const char *prompt, json_
     for (size_t i = 0; i < json_array_size(suggestions); i++) {
         if (isatty(fileno(c->out))) { /* a person reads the whole line more easily */
             fputs("\033[2m", c->out);
-            print_visibly(c->out, prompt, alone);
+            ls_write_visibly(c->out, prompt, alone);
             fputs("\033[0m", c->out);
         }
-        print_visibly(c->out, json_string_value(json_object_get(json_array_get(suggestions, i), "text")), alone);
+        ls_write_visibly(c->out, json_string_value(json_object_get(json_array_get(suggestions, i), "text")), alone);
         fputc('\n', c->out);
     }
     if (c->one_of_many && ls_integer(c->settings, "top-k") > 1)

@@ -12,7 +12,8 @@ static void train(ls_tape *tape, const void *self)
 static void evaluate(ls_tape *tape, const void *self)
 {
     ls_tensor *encoded = t5_read(tape, self);
-    t5_score(tape, self, encoded);
+    if (!ls_is_asked(tape))
+        t5_score(tape, self, encoded);
     t5_answer(tape, self, encoded);
 }
 
@@ -53,7 +54,6 @@ static ls_status build(void *context, const ls_settings *settings, const ls_asse
 static void release(void *context)
 {
     t5 *self = context;
-    t5_answering_close(self);
     free(self->encoder.blocks);
     free(self->decoder.blocks);
     t5_examples_free(&self->examples);

@@ -27,7 +27,6 @@ typedef struct t5 {
     const ls_shared *embedding, *head;
     t5_stack encoder, decoder;
     float dropout;
-    struct t5_answering *answering;
 } t5;
 
 static inline const t5_example *t5_example_of(const t5 *model, const ls_sample *sample)
@@ -47,12 +46,13 @@ ls_tensor *t5_conclude(ls_tape *tape, const t5 *self, ls_tensor *x);
 /* The loss of the examples' targets. */
 void t5_score(ls_tape *tape, const t5 *self, ls_tensor *encoded);
 
-/* answer.c: declares the accuracy; answers the tape's held-out examples, and scores them. */
+/* answer.c: declares the search and its accuracy; answers the tape's examples. */
 ls_status t5_answering_open(t5 *self, const ls_settings *settings, ls_model *model);
 void t5_answer(ls_tape *tape, const t5 *self, ls_tensor *encoded);
-void t5_answering_close(t5 *self);
-/* predict.c */
-ls_status t5_predict(void *self, const ls_settings *settings, ls_session *session, FILE *out);
+/* predict.c: for ls_answers. */
+ls_status t5_ask(void *self, const ls_settings *settings, const ls_assets *assets, int64_t *questions);
+ls_status t5_print(const void *self, const ls_settings *settings, const ls_sample *sample, const ls_answer *answers,
+                   int64_t count, FILE *out);
 
 /* settings/ */
 extern const ls_setting t5_settings[], t5_trainer_flags[];

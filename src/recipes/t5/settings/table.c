@@ -39,6 +39,8 @@ const ls_setting t5_settings[] = {
     {"test-data", LS_PATH, LS_RUN, SCORING, .aliases = "test-file", .help = "a file of test examples"},
     {"cfg", LS_PATH, LS_RUN, .help = "UnifiedSKG's .cfg file, sought as given and then under configure/; flags win"},
     {"prompt", LS_TEXT, LS_RUN, LS_FOR_PREDICT, .aliases = "question", .help = "the input, or a question about --table"},
+    {"top-k", LS_INTEGER, LS_RUN, LS_FOR_PREDICT, "1", .min = 1, .max = LS_MOST_BEAMS, .aliases = "num-return-sequences", .help = "answers to each question; there are at least as many beams"},
+    {"predictions", LS_PATH, LS_RUN, LS_FOR_EVAL, .help = "a JSON file that gets each example with its answer"},
     {"table", LS_PATH, LS_RUN, LS_FOR_PREDICT, .help = "a CSV or TSV file with a header"},
     {0},
 };
