@@ -1,0 +1,23 @@
+# Unicode's rules, and SentencePiece as a module: nothing else needs C++, and byte tokens work without it.
+find_library(UNISTRING_LIBRARY unistring HINTS ${LIBRARIES_LIBRARY_DIRS} REQUIRED)
+target_link_libraries(internals INTERFACE ${UNISTRING_LIBRARY})
+
+set(pieces_summary "none (install libsentencepiece-dev and g++, and run make again to fine-tune a published T5)")
+pkg_check_modules(SENTENCEPIECE QUIET IMPORTED_TARGET sentencepiece)
+if(SENTENCEPIECE_FOUND)
+    include(CheckLanguage)
+    check_language(CXX)
+endif()
+if(SENTENCEPIECE_FOUND AND CMAKE_CXX_COMPILER)
+    enable_language(CXX)
+    add_library(lockstep-pieces MODULE src/recipes/t5/tokens/pieces_module.cpp)
+    set_target_properties(lockstep-pieces PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF CXX_VISIBILITY_PRESET hidden)
+    target_include_directories(lockstep-pieces PRIVATE include src)
+    target_link_libraries(lockstep-pieces PRIVATE PkgConfig::SENTENCEPIECE)
+    add_dependencies(lockstep lockstep-pieces)
+    add_dependencies(library lockstep-pieces)
+    install(TARGETS lockstep-pieces LIBRARY DESTINATION lib)
+    set(pieces_summary "version ${SENTENCEPIECE_VERSION}")
+else()
+    unset(CMAKE_CXX_COMPILER CACHE) # so that the next run looks again
+endif()
