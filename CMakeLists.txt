@@ -99,7 +99,7 @@ if(LOCKSTEP_MPI AND MPI_C_FOUND)
     set(mpi_summary "version ${MPI_C_VERSION}, from ${MPI_C_COMPILER}")
 endif()
 file(WRITE ${PROJECT_BINARY_DIR}/summary.txt
-     "GPU architectures: ${cuda_summary}\nMPI: ${mpi_summary}\n")
+     "GPU architectures: ${cuda_summary}\nMPI: ${mpi_summary}\nSentencePiece: ${pieces_summary}\n")
 
 if(LOCKSTEP_TESTS)
     enable_testing()

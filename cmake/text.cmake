@@ -14,6 +14,7 @@ if(SENTENCEPIECE_FOUND AND CMAKE_CXX_COMPILER)
     set_target_properties(lockstep-pieces PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF CXX_VISIBILITY_PRESET hidden)
     target_include_directories(lockstep-pieces PRIVATE include src)
     target_link_libraries(lockstep-pieces PRIVATE PkgConfig::SENTENCEPIECE)
+    target_link_options(lockstep-pieces PRIVATE LINKER:--as-needed) # pkg-config also names the library that trains
     add_dependencies(lockstep lockstep-pieces)
     add_dependencies(library lockstep-pieces)
     install(TARGETS lockstep-pieces LIBRARY DESTINATION lib)

@@ -65,6 +65,15 @@ static const char *unquote(ls_table *t, const char *at, char **out)
     return *at && (t->next_line == first_line || ends_cell(at + 1, t->separator)) ? at + 1 : NULL;
 }
 
+static bool opens_quote(const ls_table *t, const char *at)
+{
+    if (*at != '"' || t->style == LS_VALUES || *t->separator != '\t')
+        return *at == '"';
+    for (at++; *at && (*at != '"' || at[1] == '"');)
+        at += 1 + (*at == '"');
+    return t->style == LS_SENTENCES && *at && ends_cell(at + 1 + strspn(at + 1, " "), t->separator);
+}
+
 /* Copies the next row's cells out of the buffer, which stays as it is. */
 static ls_status split_row(ls_table *t)
 {
@@ -82,7 +91,7 @@ static ls_status split_row(ls_table *t)
         const char *cell = t->cells[t->cell_count++] = out;
         while (*at == padding)
             at++;
-        if (*at == '"' && !(at = unquote(t, at, &out)))
+        if (opens_quote(t, at) && !(at = unquote(t, at, &out)))
             return LS_LINE_FAIL(t, "cell %d opens a quote that is not closed; close it or remove it", t->cell_count);
         while (!ends_cell(at, separator))
             *out++ = *at++;
@@ -141,6 +150,11 @@ static const char *shown_separator(const ls_table *t)
     return strcmp(t->separator, "\t") == 0 ? "\\t" : t->separator;
 }
 
+static size_t separators_tried(const ls_table *t)
+{
+    return LS_COUNT(usual_separators) - (t->style != LS_VALUES);
+}
+
 static ls_status refuse_header(const ls_table *t, const ls_column *missing)
 {
     if (t->cell_count == 1 && t->separator_origin && *t->separator_origin)
@@ -149,7 +163,7 @@ static ls_status refuse_header(const ls_table *t, const ls_column *missing)
             "no columns in \"%.200s\" with \"%s\", nor when it is split at a tab, comma, semicolon, |, :: or space. "
             "Change that setting to the file's separator",
             t->cells[0], t->separator_origin);
-    if (t->cell_count == 1)
+    if (t->cell_count == 1 && t->style == LS_VALUES)
         return LS_LINE_FAIL(
             t,
             "no columns in \"%.200s\" when it is split at \"%s\", nor at a tab, comma, semicolon, |, :: "
@@ -159,10 +173,9 @@ static ls_status refuse_header(const ls_table *t, const ls_column *missing)
     for (int i = 0; i < t->cell_count; i++)
         snprintf(found + strlen(found), sizeof found - strlen(found), "%s\"%.60s\"", i ? ", " : "", t->cells[i]);
     return LS_LINE_FAIL(
-        t,
-        "there is no column %s. Split at \"%s\", the columns are %s. Name it with --%s, or add a header "
-        "if this is none",
-        missing->name, shown_separator(t), found, missing->setting);
+        t, "there is no column %s. Split at \"%s\", the columns are %s. %s%s, or add a header if this is none",
+        missing->name, shown_separator(t), found, missing->setting ? "Name it with --" : "Add it",
+        missing->setting ? missing->setting : "");
 }
 
 /* Takes the present row as the header. Counts the columns that it has, and fails on the first that it lacks. */
@@ -182,8 +195,8 @@ static ls_status match_columns(ls_table *t, int *matched)
         snprintf(c->title, sizeof c->title, "%s", c->index < 0 ? "" : t->cells[c->index]);
         snprintf(c->type, sizeof c->type, "%s", type_of(c->title));
         if (second >= 0)
-            status = LS_LINE_FAIL(t, "both \"%s\" and \"%s\" could be %s; rename one, or choose with --%s", c->title,
-                                  t->cells[second], c->name, c->setting);
+            status = LS_LINE_FAIL(t, "both \"%s\" and \"%s\" could be %s; rename one%s%s", c->title, t->cells[second],
+                                  c->name, c->setting ? ", or choose with --" : "", c->setting ? c->setting : "");
         if (c->index < 0 && !c->optional)
             status = refuse_header(t, c);
     }
@@ -357,7 +370,7 @@ static ls_status find_unknown_header(ls_table *t)
     const char *best = NULL;
     int64_t most = 0;
     ls_status status = LS_OK;
-    for (size_t i = 0; i < LS_COUNT(usual_separators); i++) {
+    for (size_t i = 0; i < separators_tried(t); i++) {
         const bool needless = *usual_separators[i] == ' ' && (best || status != LS_OK);
         const int64_t cells = needless ? 0 : find_full_row(t, usual_separators[i], &status);
         best = cells > most ? usual_separators[i] : best;
@@ -371,8 +384,8 @@ static ls_status find_unknown_header(ls_table *t)
         return status;
     return t->at == t->buffer
                ? LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path)
-               : LS_FAIL(LS_BAD_INPUT, "%s has no columns when it is split at a tab, comma, semicolon, |, :: or space",
-                         t->path);
+               : LS_FAIL(LS_BAD_INPUT, "%s has no columns when it is split at a tab, comma, semicolon, |%s", t->path,
+                         t->style == LS_VALUES ? ", :: or space" : " or ::");
 }
 
 static ls_status refuse_uneven(const ls_table *t)
@@ -397,7 +410,7 @@ ls_status ls_table_open(ls_table *t)
     nearest best = {0};
     if (t->separator && *t->separator && try_separator(t, t->separator, &best))
         return allow_row_names(t);
-    for (size_t i = 0; i < LS_COUNT(usual_separators); i++)
+    for (size_t i = 0; i < separators_tried(t); i++)
         if (try_separator(t, usual_separators[i], &best))
             return allow_row_names(t);
     return best.score ? LS_FAIL(LS_BAD_INPUT, "%s", best.message) : LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path);
@@ -423,7 +436,7 @@ ls_status ls_table_next(ls_table *t, bool *found)
         }
         for (int number = 0; number < t->column_count; number++) {
             ls_column *c = &t->columns[number];
-            if (c->index >= t->cell_count || (c->index > 0 && uneven))
+            if (c->index >= t->cell_count || ((c->index > 0 || t->style != LS_VALUES) && uneven))
                 return refuse_uneven(t);
             c->cell = c->index < 0 ? NULL : t->cells[c->index];
             *found |= c->cell && strcmp(c->cell, c->title) != 0; /* joined files repeat their header */

@@ -19,6 +19,10 @@ typedef struct ls_column {
     const char *cell; /* of the present row */
 } ls_column;
 
+/* Sentences are never split at spaces, and between tabs their quotes count only around a whole cell. Verbatim cells are
+ * the same, but that between tabs their quotes never count. */
+typedef enum ls_cell_style { LS_VALUES, LS_SENTENCES, LS_VERBATIM } ls_cell_style;
+
 typedef struct ls_table {
     const char *path;
     ls_column *columns;    /* the first is not optional */
@@ -27,6 +31,7 @@ typedef struct ls_table {
     /* Optional: for a file with no header, the titles, joined by commas, that its first row implies; or NULL. */
     const char *(*implied_header)(const struct ls_table *table);
     const char *separator_origin; /* optional: how the user gave a separator, for messages */
+    ls_cell_style style;
     /* Filled in by the table. */
     bool headless;
     int64_t line;                    /* where the present row starts */

@@ -45,6 +45,8 @@ target_link_options(lockstep-logits PRIVATE LINKER:--wrap=ls_vocabulary_loss)
 add_unit_test(images jpeg_writer.c)
 add_executable(image-tool image_tool.c jpeg_writer.c)
 target_link_libraries(image-tool PRIVATE engine kernels cards)
+add_executable(text-tool text_tool.c)
+target_link_libraries(text-tool PRIVATE engine kernels cards)
 
 if(NOT CMAKE_CROSSCOMPILING)
     pkg_check_modules(MPFR QUIET IMPORTED_TARGET mpfr)

@@ -9,8 +9,9 @@ typedef struct t5_example {
     const int32_t *input, *target; /* each has the end token */
     int32_t input_count, target_count;
     const char *id;     /* the file's own, or else the row's number */
-    const char *prompt; /* the question, or the input; only in the held-out splits */
-    const char *answer; /* the target as text, likewise */
+    const char *prompt; /* the question, or the input */
+    const char *answer; /* the target as text; NULL in training, and if `predict` was given none */
+    const char *table;  /* a question's, as its file names it; or NULL */
 } t5_example;
 
 typedef struct t5_examples {
@@ -18,6 +19,8 @@ typedef struct t5_examples {
     int64_t count[3];
     bool about_tables; /* WikiTableQuestions, and not plain pairs of texts */
     ls_arena arena;
+    ls_arena *stores; /* of the ids: one for each thread that made them */
+    int store_count;
 } t5_examples;
 
 /* Fills the data set's fingerprint, samples, bytes, summary and remarks too. */
@@ -26,6 +29,7 @@ ls_status t5_examples_load(t5_examples *out, const t5_tokenizer *tokenizer, cons
 /* What `predict` is asked, as the test split: --prompt, with --table or without, or each row of --data. */
 ls_status t5_examples_ask(t5_examples *out, const t5_tokenizer *tokenizer, const ls_settings *settings,
                           const ls_assets *assets);
+/* Also after a failure. */
 void t5_examples_free(t5_examples *examples);
 
 /* UnifiedSKG's match for questions about tables, and otherwise the exact one. */

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "numerics/random.h"
+#include "data/roles.h"
 #include "recipes/lamp/loading/loading.h"
 
 static const struct {
@@ -83,14 +83,12 @@ static ls_status read_files(lamp_data *data, lamp_loading *l)
 static ls_status cut_validation(lamp_examples *train, lamp_examples *valid, const ls_settings *settings)
 {
     const int64_t rows = train->count;
-    const double share = ls_real(settings, "val-frac");
-    const int64_t wanted = ls_min(ls_max((int64_t)(share * (double)rows + 0.5), share > 0), rows - 1);
-    const ls_address address = {(uint64_t)ls_integer(settings, "seed"), .site = ls_site(LS_FOR_ORDER, 255, 0)};
-    if (!(valid->places = calloc((size_t)wanted + 1, sizeof *valid->places)))
+    const ls_holdout holdout = ls_hold_out(rows, ls_real(settings, "val-frac"), (uint64_t)ls_integer(settings, "seed"));
+    if (!(valid->places = calloc((size_t)holdout.held + 1, sizeof *valid->places)))
         return LS_OUT_OF_MEMORY();
     train->count = 0;
     for (int64_t i = 0; i < rows; i++) {
-        lamp_examples *part = ls_random_place(address, rows, i) < wanted ? valid : train;
+        lamp_examples *part = ls_is_held_out(holdout, i) ? valid : train;
         part->places[part->count++] = train->places[i];
     }
     return LS_OK;

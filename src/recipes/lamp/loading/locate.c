@@ -8,14 +8,13 @@
 #include <sys/stat.h>
 
 #include "data/extreme.h"
+#include "data/roles.h"
 #include "recipes/lamp/loading/loading.h"
 
 #define SMALL "small_"
 #define PICKLE "train_valid_test.pt"
 #define INPUTS "inputs.txt"
 #define LABELS "labels.txt"
-
-enum { NO_SPLIT = -1 };
 
 typedef struct folder {
     ls_path path;
@@ -68,32 +67,6 @@ static bool is_file(const char *path)
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
-typedef struct role {
-    int split;
-    char rest[NAME_MAX + 1]; /* the name without the word that says so */
-} role;
-
-static role role_of(const char *name)
-{
-    static const char *const words[] = {
-        [LS_TRAIN] = "train|training|trn", [LS_VALID] = "valid|validation|val|dev", [LS_TEST] = "test|testing|tst"};
-    role r = {NO_SPLIT};
-    for (const char *at = name, *end; *at; at = end) {
-        for (end = at + 1; isalpha((unsigned char)*at) && isalpha((unsigned char)*end); end++)
-            if (islower((unsigned char)end[-1]) && isupper((unsigned char)*end))
-                break;
-        char word[16];
-        size_t length;
-        snprintf(word, sizeof word, "%.*s", (int)(end - at), at);
-        for (int split = LS_TRAIN; split <= LS_TEST; split++)
-            if (ls_find_in_list(words[split], word, &length)) {
-                r.split = split;
-                snprintf(r.rest, sizeof r.rest, "%.*s/%s", (int)(at - name), name, end);
-            }
-    }
-    return r;
-}
-
 static lamp_format format_by_content(const char *path)
 {
     char start[1 << 16] = "";
@@ -138,10 +111,10 @@ static lamp_format format_in_folder(const folder *f, const char *name)
 /* Lower is likelier to be what the user means. */
 static int rank_of(const lamp_loading *l, const char *name, lamp_format format, const char *folder_name)
 {
-    const role r = role_of(name);
+    const ls_file_role r = ls_role_of(name);
     const int wanted = l->purpose == LAMP_PREDICTING ? LS_TEST : LS_TRAIN;
-    const int by_role = r.split == wanted ? 0 : r.split == NO_SPLIT ? 1 : r.split == LS_TEST ? 2 : 3;
-    const char *own = r.split == NO_SPLIT ? name : r.rest;
+    const int by_role = r.split == wanted ? 0 : r.split == LS_NO_SPLIT ? 1 : r.split == LS_TEST ? 2 : 3;
+    const char *own = r.split == LS_NO_SPLIT ? name : r.rest;
     const size_t length = strlen(folder_name);
     const bool after_folder = strncasecmp(own, folder_name, length) == 0 &&
                               own + length + strspn(own + length, "-_./") == strrchr(own, '.') + 1;
@@ -167,9 +140,9 @@ static ls_status search_folder(const lamp_loading *l, const folder *f, const cha
         best = rank;
     }
     const ls_path pickle = find_in(f, small ? SMALL PICKLE : PICKLE);
-    const bool doubtful =
-        !chosen || is_small(chosen) != small ||
-        (format_by_name(chosen) == LAMP_CSV && role_of(chosen).split == NO_SPLIT && !ls_is_set(l->settings, "labels"));
+    const bool doubtful = !chosen || is_small(chosen) != small ||
+                          (format_by_name(chosen) == LAMP_CSV && ls_role_of(chosen).split == LS_NO_SPLIT &&
+                           !ls_is_set(l->settings, "labels"));
     if (*pickle.text && doubtful)
         return lamp_refuse_pickle(pickle.text);
     if (small && l->purpose == LAMP_TRAINING && (!chosen || !is_small(chosen)))
@@ -185,18 +158,18 @@ static ls_status search_folder(const lamp_loading *l, const folder *f, const cha
                            : "Unpack any archive, and name the data set's own folder or file");
     if (rivals.count > 1)
         return LS_FAIL(LS_BAD_INPUT, "%s holds %s; name one of them with --data", f->path.text, rivals.text);
-    if (l->purpose == LAMP_TRAINING && role_of(chosen).split > LS_TRAIN)
+    if (l->purpose == LAMP_TRAINING && ls_role_of(chosen).split > LS_TRAIN)
         return LS_FAIL(LS_BAD_INPUT, "%s holds %s, but no file for training; to train on that one, name it with --data",
                        f->path.text, chosen);
     *out = chosen;
     return LS_OK;
 }
 
-static ls_status find_siblings(lamp_loading *l, const folder *f, const role *train)
+static ls_status find_siblings(lamp_loading *l, const folder *f, const ls_file_role *train)
 {
     for (int i = 0; i < f->count; i++) {
         const char *name = f->entries[i]->d_name;
-        const role r = role_of(name);
+        const ls_file_role r = ls_role_of(name);
         if (r.split <= LS_TRAIN || strcasecmp(r.rest, train->rest) != 0)
             continue;
         if (*l->files[r.split].text)
@@ -265,14 +238,14 @@ static ls_status take_file(lamp_loading *l, const folder *f, const char *given)
     const bool plain_lines = predicting && (l->schema->kind == LAMP_WORDS || !l->schema->feature_ids);
     if ((l->format = format_by_name(name)) == LAMP_NO_FORMAT && (l->format = format_by_content(path)) == LAMP_NO_FORMAT)
         l->format = plain_lines ? LAMP_PAIRED : LAMP_CSV;
-    const role r = role_of(name);
+    const ls_file_role r = ls_role_of(name);
     l->alone = true;
     l->named_train = r.split == LS_TRAIN;
     if (predicting)
         return LS_OK;
     if (l->named_train)
         LS_TRY(find_siblings(l, f, &r));
-    if (l->format == LAMP_EXTREME && r.split == NO_SPLIT)
+    if (l->format == LAMP_EXTREME && r.split == LS_NO_SPLIT)
         return find_row_numbers(l, f, name);
     return l->format == LAMP_PAIRED ? find_label_files(l, f) : LS_OK;
 }

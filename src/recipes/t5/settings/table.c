@@ -35,6 +35,7 @@ const ls_setting t5_settings[] = {
     {"max-train-samples", LS_INTEGER, .min = 1, .max = MOST, .help = "use only so many examples from the start of the training data"},
     {"max-eval-samples", LS_INTEGER, LS_EXPERIMENT, SCORING, .min = 1, .max = MOST, .help = "of the validation data"},
     {"max-predict-samples", LS_INTEGER, LS_EXPERIMENT, SCORING, .min = 1, .max = MOST, .help = "and of the test data"},
+    {"val-frac", LS_REAL, .fallback = "0.1", .min = 0, .max = 0.999, .help = "the share of the training examples that validates, if no file does"},
     {"valid-data", LS_PATH, LS_RUN, SCORING, .aliases = "validation-file", .help = "a file of validation examples"},
     {"test-data", LS_PATH, LS_RUN, SCORING, .aliases = "test-file", .help = "a file of test examples"},
     {"cfg", LS_PATH, LS_RUN, .help = "UnifiedSKG's .cfg file, sought as given and then under configure/; flags win"},

@@ -10,7 +10,8 @@
 #include "lockstep/status.h"
 #include "recipes/t5/tokens/pieces.h"
 
-namespace {
+namespace
+{
 
 using Model = sentencepiece::SentencePieceProcessor;
 

@@ -43,7 +43,6 @@ static ls_status add_whole(t5_whole_tokens *tokens, const char *text, int32_t id
         return LS_OUT_OF_MEMORY();
     (tokens->ids = ids)[place] = id;
     tokens->starts[(uint8_t)*text] = true;
-    tokens->longest = (size_t)ls_max((int64_t)tokens->longest, (int64_t)strlen(text));
     return LS_OK;
 }
 

@@ -11,7 +11,6 @@ typedef struct t5_whole_tokens {
     ls_names *names;
     int32_t *ids;
     int64_t room;
-    size_t longest;
     bool starts[256]; /* by a text's first byte */
 } t5_whole_tokens;
 
