@@ -394,7 +394,8 @@ typedef struct ls_label_args {
     int64_t rows, labels, threshold_count;
 } ls_label_args;
 
-/* out = units * unit, rounded to float32. The units are left at zero. */
+/* out = units * unit, rounded to float32. The units are left at zero, except where out lies in them: on a CPU it may
+ * overlap them if it begins no later. */
 typedef struct ls_settle {
     float *out;
     double *units;

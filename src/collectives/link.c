@@ -9,9 +9,9 @@ enum { WELL, GAVE_UP, NCCL_FAILED, FAILED };
 /* Each rank rounds a part of the total, so that 8 bytes a weight go out and only 4 come back. */
 static void settle_part(ls_device *device, const ls_settle *sum, ls_range own, int64_t room)
 {
+    LS_LAUNCH(device, clear, sum->units, own.begin * (int64_t)sizeof(double));
     LS_LAUNCH(device, settle,
               &(ls_settle){sum->out + own.begin, sum->units + own.begin, own.end - own.begin, sum->unit});
-    LS_LAUNCH(device, clear, sum->units, own.begin * (int64_t)sizeof(double));
     LS_LAUNCH(device, clear, sum->units + own.end, (room - own.end) * (int64_t)sizeof(double));
 }
 

@@ -104,8 +104,10 @@ static bool allocate_slot(ls_replica *replica, const ls_shared *shared, const ls
 
     slot->sum = (ls_exact_sum){.largest = replica->largest + shared->id, .lock = PTHREAD_MUTEX_INITIALIZER};
     slot->value = ls_arena_take(&replica->memory, size * (int64_t)sizeof(float));
-    slot->gradient = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(float));
     slot->sum.units = ls_arena_take(&replica->memory, padded * (int64_t)sizeof(double));
+    slot->gradient = shared->origin == LS_WEIGHT && !spec->heap
+                         ? (float *)slot->sum.units
+                         : ls_arena_take(&replica->memory, padded * (int64_t)sizeof(float));
     slot->partials = ls_arena_take(&replica->memory, partials * (int64_t)sizeof(float));
     if (reordered) {
         slot->items = ls_arena_take(&replica->memory, slot->rows * (int64_t)sizeof(int32_t));
@@ -228,6 +230,13 @@ void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage)
             packed->used = false;
         }
     }
+}
+
+void ls_gradient_drop(ls_slot *slot, ls_device *device)
+{
+    if (slot->has_gradient && slot->gradient == (float *)slot->sum.units)
+        LS_LAUNCH(device, clear, slot->gradient, ls_slot_size(slot) * (int64_t)sizeof(float));
+    slot->has_gradient = false;
 }
 
 /* Where to write a new part of a gradient, which add_gradient then adds in. */

@@ -56,7 +56,7 @@ typedef struct ls_slot {
     ls_packed packed[LS_LAYOUT_COUNT];
     ls_exact_sum sum;
 
-    float *gradient;
+    float *gradient; /* on a CPU, a weight's takes the place of the first half of its sum */
     bool has_gradient;
     uint64_t users; /* of a running mean: a bit for each stage that moves it */
 } ls_slot;
@@ -123,5 +123,7 @@ void ls_replica_refresh(ls_replica *replica, ls_device *device, int stage);
 /* Packs on first use. Any worker may call it. NULL when out of memory. */
 const float *ls_replica_packed(ls_replica *replica, ls_device *device, const ls_shared *shared, ls_layout layout);
 
+/* Frees the sum for new terms. */
+void ls_gradient_drop(ls_slot *slot, ls_device *device);
 /* Passes the finished gradient of a derived tensor on to those of its operands that come from `stage`. */
 void ls_gradient_pass_back(ls_replica *replica, ls_device *device, const ls_shared *shared, int stage);

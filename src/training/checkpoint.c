@@ -1,5 +1,6 @@
 /* A checkpoint is one safetensors file with all that a resume needs, and nothing about the placement. */
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -7,7 +8,9 @@
 #include "training/trainer.h"
 #include "training/weights.h"
 
-enum { FIXED_ARRAYS = 5, WORK_PER_SAVING = 200 /* a slow disk spaces the checkpoints out */ };
+enum { FIXED_ARRAYS = 5 };
+/* A large model or a slow disk spaces the checkpoints out. The speed is a guess for the first. */
+enum { LEAST_SECONDS_BETWEEN = 60, WORK_PER_SAVING = 200, BYTES_PER_SECOND = 1 << 30 };
 
 static void list_weights(ls_mirror *mirror, const ls_model *model, const char *prefix, float *const *values)
 {
@@ -51,7 +54,7 @@ static int arrays_in_use(const ls_mirror *state, const ls_trainer *t)
 ls_status ls_checkpoint_list(ls_mirror *state, ls_trainer *t, int *count)
 {
     const ls_status status = list_state(state, t);
-    *count = arrays_in_use(state, t);
+    *count = state->count - t->job.model->weight_count;
     return status;
 }
 
@@ -61,6 +64,8 @@ static ls_status write_checkpoint(ls_trainer *t)
     if (fsync(fileno(t->log)) != 0)
         return LS_FAIL(LS_FAILED, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
     const int64_t step = t->stepped.counts.step;
+    if (t->stepped.counts.best_step)
+        LS_TRY(ls_best_fetch(t));
     ls_mirror state;
     ls_status status = list_state(&state, t);
     if (status == LS_OK)
@@ -74,6 +79,14 @@ static ls_status write_checkpoint(ls_trainer *t)
     return status;
 }
 
+void ls_checkpoint_plan(ls_trainer *t, double seconds)
+{
+    const ls_model *model = t->job.model;
+    const int64_t bytes = model->parameters * (int64_t)sizeof(float) + ls_moment_bytes(t->job.settings, model);
+    const double cost = seconds > 0 ? seconds : (double)bytes / BYTES_PER_SECOND;
+    t->next_save = ls_now() + fmax(cost * WORK_PER_SAVING, LEAST_SECONDS_BETWEEN);
+}
+
 ls_status ls_checkpoint_save(ls_trainer *t)
 {
     if (t->saved_step == t->stepped.counts.step)
@@ -84,8 +97,7 @@ ls_status ls_checkpoint_save(ls_trainer *t)
     LS_TRY(ls_link_await(&engine->link, LS_OK));
     LS_TRY(ls_agree(t->job.group, ls_leads(t) ? write_checkpoint(t) : LS_OK));
     t->saved_step = t->stepped.counts.step;
-    const double pause = (ls_now() - start) * WORK_PER_SAVING;
-    t->next_save = ls_now() + (pause > LS_SECONDS_BETWEEN_SAVES ? pause : LS_SECONDS_BETWEEN_SAVES);
+    ls_checkpoint_plan(t, ls_now() - start);
     return LS_OK;
 }
 
@@ -112,11 +124,14 @@ static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, ls_m
     if (!log_ends_with_step(t->log, standing.counts.log_bytes, standing.counts.step))
         return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut or changed before step %ld", t->run.text,
                        standing.counts.step);
+    if (standing.counts.best_step)
+        ls_best_borrow(t);
     for (int i = 0; i < arrays_in_use(state, t); i++)
         if (ls_safetensors_read(file, &state->arrays[i]) != LS_OK)
             return LS_FAILED;
     t->now = t->stepped;
-    return ls_mirror_upload(state, arrays_in_use(state, t));
+    LS_TRY(ls_mirror_upload(state, arrays_in_use(state, t)));
+    return standing.counts.best_step ? ls_best_keep(t, t->best) : LS_OK;
 }
 
 ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
@@ -137,9 +152,10 @@ ls_status ls_checkpoint_share(ls_trainer *t)
 {
     const ls_transport *group = t->job.group;
     ls_mirror state;
-    const ls_status listed = list_state(&state, t), status = ls_agree(group, listed);
+    int count;
+    const ls_status listed = ls_checkpoint_list(&state, t, &count), status = ls_agree(group, listed);
     if (listed == LS_OK && status == LS_OK) {
-        for (int i = 0; i < arrays_in_use(&state, t); i++)
+        for (int i = 0; i < count; i++)
             if (state.memory[i])
                 ls_link_share(&t->job.engine.link, state.memory[i], ls_array_bytes(&state.arrays[i]));
             else

@@ -5,13 +5,13 @@
 #include <xxhash.h>
 
 #include "lockstep/run.h"
+#include "training/optimiser.h"
 #include "training/probe.h"
 #include "training/run_folder.h"
 #include "training/weights.h"
 
-/* Training holds a weight, its best and two packed copies and, unless it is a buffer, its gradient, two moments and an
- * 8-byte sum. */
-enum { TRAINING_BYTES = 36, BUFFER_BYTES = 16, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32, MOST_INPUT_THREADS = 32 };
+/* Besides its moments, training holds a weight, two packed copies and an 8-byte sum, or for a buffer its best value. */
+enum { TRAINING_BYTES = 20, BUFFER_BYTES = 16, INFERENCE_BYTES = 8, DEFAULT_GRAIN = 32, MOST_INPUT_THREADS = 32 };
 enum { ANSWERED_BATCH = 256 }; /* enough to keep the workers of a search busy, and the same in every run */
 
 void ls_say(const ls_settings *settings, const char *format, ...)
@@ -165,15 +165,22 @@ void ls_job_measure(ls_job *job, bool training)
     job->demand.grains = ls_most_grains(job->model, training ? ls_training_stages(job->model) : job->model->stage_count,
                                         ls_min(samples, training ? job->sampler.batch : samples), job->demand.grain);
     job->demand.fixed_bytes += training * job->demand.grains * job->model->statistic_cols * (int64_t)sizeof(float);
+    job->demand.fixed_bytes += training ? ls_moment_bytes(settings, job->model) : 0;
     job->demand.fixed_bytes += ls_probe_bytes(job->model, job->kernels);
     job->samples = samples;
     job->training = training;
 }
 
+/* On a CPU, the gradients lie in the sums. */
+static int64_t bytes_on_card(const ls_job *job)
+{
+    return job->demand.fixed_bytes + job->training * job->model->parameters * (int64_t)sizeof(float);
+}
+
 ls_status ls_job_spread(ls_job *job, int64_t workers, ls_rank_task *task, void *context)
 {
     LS_TRY(ls_choose_seats(&job->seats, &job->wish, job->settings, job->processes,
-                           (ls_seat_demand){job->demand.grains, job->demand.fixed_bytes, workers}));
+                           (ls_seat_demand){job->demand.grains, bytes_on_card(job), workers}));
     return ls_job_spread_again(job, job->seats.workers, task, context);
 }
 
@@ -183,16 +190,26 @@ ls_status ls_job_spread_again(ls_job *job, int cards, ls_rank_task *task, void *
     return ls_run_ranks(job->processes, job->local_ranks, task, context);
 }
 
-static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
+static ls_status check_memory(const ls_job *job, const ls_card *card, bool shares_card)
 {
     const int64_t needed = job->demand.fixed_bytes + job->demand.data_bytes;
-    if (needed >= job->limits.memory)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "%sa model of %ld parameters need%s %ld MiB of memory, and there are %ld%s; make "
-                       "the model smaller, or raise --memory",
-                       card ? "" : "the data and ", job->model->parameters, card ? "s" : "",
-                       ls_ceil_div(needed, LS_MIB), job->limits.memory / LS_MIB,
-                       shares_card ? " for each of the --workers that share a card" : "");
+    if (needed < job->limits.memory)
+        return LS_OK;
+    const int64_t moments = job->training ? ls_moment_bytes(job->settings, job->model) : 0;
+    char hint[96] = "";
+    if (moments > job->model->parameters && needed - moments < job->limits.memory)
+        snprintf(hint, sizeof hint, ". --optimizer adafactor would save about %ld MiB", ls_ceil_div(moments, LS_MIB));
+    return LS_FAIL(LS_BAD_INPUT,
+                   "%sa model of %ld parameters need%s %ld MiB of memory, and more for the activations, but there are "
+                   "%ld%s; make the model smaller, or raise --memory%s",
+                   card ? "" : "the data and ", job->model->parameters, card ? "s" : "", ls_ceil_div(needed, LS_MIB),
+                   job->limits.memory / LS_MIB, shares_card ? " for each of the --workers that share a card" : "",
+                   hint);
+}
+
+static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
+{
+    LS_TRY(check_memory(job, card, shares_card));
     LS_TRY(ls_engine_open(&job->engine,
                           (ls_engine_spec){job->settings, job->model, job->self, job->group, card, shares_card,
                                            job->training, job->samples, job->demand.grain,
@@ -218,6 +235,7 @@ ls_status ls_job_open(ls_job *job, const ls_transport *group, int thread)
     if (card) {
         const int64_t most = ls_is_set(job->settings, "memory") ? job->limits.memory : INT64_MAX;
         job->limits.memory = ls_min(seats->memory[card - seats->cards], most) / on_card;
+        job->demand.fixed_bytes = bytes_on_card(job);
         job->demand.data_bytes = 0;
     }
     return ls_agree(group, open_engine(job, card, card && on_card > 1));

@@ -202,7 +202,7 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batc
     const double rate = optimiser ? ls_learning_rate(&optimiser->schedule, batch->step) : 0;
     LS_LAUNCH(device, clear, engine->digests, bytes);
     for (int i = 0; i < model->weight_count; i++) {
-        const ls_slot *slot = ls_slot_of(&engine->replica, model->weights[i]);
+        ls_slot *slot = ls_slot_of(&engine->replica, model->weights[i]);
         ls_update update = {0};
         if (optimiser && slot->has_gradient) {
             optimiser->updates[i]++;
@@ -215,6 +215,8 @@ static void update_all(ls_optimiser *optimiser, ls_engine *engine, const ls_batc
         }
         if (!model->weights[i]->constant)
             launch_update(engine, i, update);
+        if (optimiser)
+            ls_gradient_drop(slot, device); /* while it is in the cache */
     }
     for (int i = 0; optimiser && i < model->shared_count; i++)
         if (model->shared[i]->advance)

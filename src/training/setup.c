@@ -136,15 +136,11 @@ static ls_status allocate(ls_trainer *t)
     t->memory.heap = t->job.engine.memory.heap;
     LS_TRY(ls_carried_open(&t->carried, &t->memory, model, t->carried_samples));
     t->current = ls_arena_take(&t->arena, model->weight_count * (int64_t)sizeof(float *));
-    t->best = ls_arena_take(&t->arena, model->weight_count * (int64_t)sizeof(float *));
-    if (!t->current || !t->best)
+    if (!t->current)
         return LS_OUT_OF_MEMORY();
-    for (int i = 0; i < model->weight_count; i++) {
+    for (int i = 0; i < model->weight_count; i++)
         t->current[i] = ls_slot_of(&t->job.engine.replica, model->weights[i])->value;
-        t->best[i] = ls_arena_take(&t->memory, ls_weight_size(model->weights[i]) * (int64_t)sizeof(float));
-        if (!t->best[i])
-            return ls_no_room(t->memory.heap);
-    }
+    LS_TRY(ls_best_open(t));
     return ls_optimiser_open(&t->optimiser, &t->job.engine, t->total_steps, t->epoch_steps);
 }
 

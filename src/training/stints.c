@@ -81,6 +81,8 @@ ls_status ls_train(ls_result **out, const ls_settings *settings)
     ls_request_stop(0);
     if (first->log)
         fclose(first->log);
+    if (first->best_file)
+        fclose(first->best_file);
     if (first->progress.timing)
         fclose(first->progress.timing);
     if (first->lock >= 0)

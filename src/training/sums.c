@@ -103,7 +103,7 @@ void ls_sums_restart(ls_sums *sums, ls_device *device)
             LS_LAUNCH(device, clear, slot->sum.units, sum_bytes(slot));
         slot->sum.terms = sums->own_terms[i] = sums->all_terms[i] = 0;
         slot->sum.scale = ls_power_of_two(-(int)sums->units[i]);
-        slot->has_gradient = false;
+        ls_gradient_drop(slot, device);
     }
     LS_LAUNCH(device, clear, replica->largest, count * (int64_t)sizeof *replica->largest);
     sums->sent = 0;

@@ -36,6 +36,8 @@ static ls_status publish(ls_trainer *t)
     const double *scores = t->now.counts.best_step ? t->now.scores.best : NULL;
     const bool may_be_held = t->published_step < 0;
     t->published_step = wanted;
+    if (wanted != step)
+        LS_TRY(ls_agree(t->job.group, ls_leads(t) ? ls_best_fetch(t) : LS_OK));
     return ls_agree(t->job.group,
                     ls_leads(t) ? ls_weights_write(&t->job, path.text, values, scores, may_be_held) : LS_OK);
 }
@@ -123,8 +125,8 @@ static ls_status commit(ls_trainer *t, const ls_batch *batch, const ls_outcome *
     const ls_model *model = t->job.model;
     if (!isfinite(outcome->totals[0]))
         return LS_DIVERGED(engine, batch->step, "%s", "the loss");
-    for (int i = 0; t->now.counts.best_step != t->stepped.counts.best_step && i < model->weight_count; i++)
-        LS_LAUNCH(device, copy, &(ls_copy){t->best[i], t->current[i], NULL, 1, ls_weight_size(model->weights[i])});
+    if (t->now.counts.best_step != t->stepped.counts.best_step && ls_leads(t))
+        LS_TRY(ls_best_keep(t, t->current));
     LS_TRY(ls_optimiser_step(&t->optimiser, engine, batch, &t->unlogged.norm));
     ls_carried_commit(&t->carried);
     if (batch->step % t->epoch_steps == 0)
@@ -256,7 +258,10 @@ static void use_weights(ls_trainer *t, float *const *values)
 static ls_status test(ls_trainer *t, ls_evaluation *scores)
 {
     const int64_t best = t->now.counts.best_step;
-    use_weights(t, best && best != t->now.counts.step ? t->best : t->current);
+    const bool earlier = best && best != t->now.counts.step;
+    if (earlier)
+        LS_TRY(ls_best_share(t));
+    use_weights(t, earlier ? t->best : t->current);
     const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
     const ls_path records = ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE);
     const bool writes = t->has_work || !ls_exists(records.text);
@@ -285,7 +290,7 @@ static ls_status begin(ls_trainer *t, bool *evaluated)
     const ls_transport *group = t->job.group;
     atomic_store(&ls_run_under_way, true);
     LS_TRY(ls_open_run(t));
-    t->next_save = ls_now() + LS_SECONDS_BETWEEN_SAVES;
+    ls_checkpoint_plan(t, 0);
     *evaluated = !ls_evaluation_due(t) || t->has_logged_evaluation;
     if (t->has_logged_evaluation)
         LS_TRY(validate(t, &(int64_t){0}));

@@ -9,8 +9,6 @@
 #include "training/optimiser.h"
 #include "training/planner/steering.h"
 
-enum { LS_SECONDS_BETWEEN_SAVES = 60 };
-
 /* How far a run has come. A checkpoint holds it as it was after a step's update and before that step's evaluation, so
  * its bytes do not depend on why it was saved, and a run that ends there can still be extended. */
 typedef struct ls_standing {
@@ -50,7 +48,8 @@ typedef struct ls_trainer {
     ls_standing now, stepped; /* with and without the evaluation of the current step */
     ls_carried carried;
     int64_t carried_samples;
-    float **current, **best; /* for each weight; `best` is brought up to date just before the next update */
+    float **current, **best; /* for each weight; `best` holds from ls_best_fetch until the next step */
+    FILE *best_file;         /* brought up to date just before the next update */
     ls_arena arena, memory;
 
     struct {
@@ -102,11 +101,22 @@ ls_status ls_extend_run(const ls_trainer *trainer);
 /* The command that starts a new run from this one's weights. */
 void ls_print_init_from(const ls_trainer *trainer, FILE *out);
 
+/* best.c. Only the first rank keeps and fetches. */
+ls_status ls_best_open(ls_trainer *trainer);
+ls_status ls_best_keep(ls_trainer *trainer, float *const *values);
+/* Between steps, and before anything is written to `best`. */
+void ls_best_borrow(ls_trainer *trainer);
+ls_status ls_best_fetch(ls_trainer *trainer);
+/* Fetches them for all ranks. */
+ls_status ls_best_share(ls_trainer *trainer);
+
 /* checkpoint.c */
+/* Says when the clock next calls for one, given what the last took or, with 0, by the model's size. */
+void ls_checkpoint_plan(ls_trainer *trainer, double seconds);
 ls_status ls_checkpoint_save(ls_trainer *trainer);
 /* LS_BAD_INPUT means that this checkpoint is unusable, and that nothing has changed. */
 ls_status ls_checkpoint_load(ls_trainer *trainer, int64_t step);
-/* All that a run goes on from: the first `count` arrays. Close the mirror even if this fails. */
+/* All that a rank goes on from: the first `count` arrays. Close the mirror even if this fails. */
 ls_status ls_checkpoint_list(ls_mirror *state, ls_trainer *trainer, int *count);
 /* Hands the first rank's state to the others. */
 ls_status ls_checkpoint_share(ls_trainer *trainer);

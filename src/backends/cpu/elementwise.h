@@ -6,9 +6,20 @@
 #include "backends/device.h"
 #include "backends/lanes.h"
 
+enum { CLEARED_BLOCK = 1 << 17 }; /* bytes that are worth a thread */
+
+static void clear_part(const void *args, int64_t begin, int64_t end, void *scratch)
+{
+    memset(*(char *const *)args + begin * CLEARED_BLOCK, 0, (size_t)(end - begin) * CLEARED_BLOCK);
+}
+
 static void clear(ls_device *device, void *out, int64_t bytes)
 {
-    memset(out, 0, (size_t)bytes);
+    char *memory = out;
+    const int64_t blocks = bytes / CLEARED_BLOCK;
+    if (blocks)
+        ls_device_split(device, blocks, CLEARED_BLOCK, clear_part, &memory);
+    memset(memory + blocks * CLEARED_BLOCK, 0, (size_t)(bytes % CLEARED_BLOCK));
 }
 
 static void copy_part(const void *args, int64_t begin, int64_t end, void *scratch)

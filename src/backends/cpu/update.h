@@ -8,25 +8,40 @@
 
 enum { UPDATE_RUN = 512 }; /* weights that are still in L1 when they are digested */
 
+enum { SETTLED_ALONE = 1 << 14 };
+
+/* Units are read and cleared before their place can be written to. */
 static void settle_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_settle s = *(const ls_settle *)args;
-    typedef double doubles __attribute__((vector_size(32), aligned(8)));
-    typedef float floats __attribute__((vector_size(16), aligned(4)));
+    enum { WIDTH = LANES < 8 ? 2 : LANES / 2 };
+    typedef double doubles __attribute__((vector_size(8 * WIDTH), aligned(8), may_alias));
+    typedef float floats __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
     int64_t i = begin;
-    for (; i + 4 <= end; i += 4) {
-        *(floats *)(s.out + i) = __builtin_convertvector(*(doubles *)(s.units + i) * s.unit, floats);
+    for (; i + WIDTH <= end; i += WIDTH) {
+        const floats values = __builtin_convertvector(*(doubles *)(s.units + i) * s.unit, floats);
         *(doubles *)(s.units + i) = (doubles){0};
+        *(floats *)(s.out + i) = values;
     }
     for (; i < end; i++) {
-        s.out[i] = (float)(s.units[i] * s.unit);
-        s.units[i] = 0;
+        const float value = (float)(s.units[i] * s.unit);
+        memset(s.units + i, 0, sizeof *s.units);
+        memcpy(s.out + i, &value, sizeof value);
     }
 }
 
+/* In place, threads can share a run only if its results fit before its units, so each run doubles what is done. */
 static void settle(ls_device *device, const ls_settle *s)
 {
-    ls_device_split(device, s->count, 1, settle_part, s);
+    const bool in_place = (uintptr_t)s->units - (uintptr_t)s->out < (uintptr_t)s->count * sizeof(float);
+    int64_t done = in_place ? ls_min(s->count, SETTLED_ALONE) : 0;
+    settle_part(s, 0, done, NULL);
+    while (done < s->count) {
+        const ls_settle run = {s->out + done, s->units + done, ls_min(in_place ? done : s->count, s->count - done),
+                               s->unit};
+        ls_device_split(device, run.count, 1, settle_part, &run);
+        done += run.count;
+    }
 }
 
 /* A 64-bit word in each lane. */
