@@ -81,6 +81,7 @@ configure_file(scripts/lockstep-convert-pt lockstep-convert-pt COPYONLY)
 install(PROGRAMS scripts/lockstep-convert-pt DESTINATION bin)
 install(DIRECTORY include/ DESTINATION include)
 
+include(cmake/tracking.cmake)
 include(cmake/text.cmake)
 include(cmake/download.cmake)
 include(cmake/python.cmake)

@@ -17,6 +17,7 @@ typedef enum ls_setting_type {
     LS_BYTES,     /* 512MiB, 2G; read with ls_integer */
     LS_SECONDS,   /* 90, 30m, 1:30:00; read with ls_real */
     LS_STRUCTURE, /* lists and maps: YAML in a file, a Python literal in a flag */
+    LS_WORDS,     /* some of `choices`, with commas or spaces between; read with ls_text, as "a|b" */
 } ls_setting_type;
 
 typedef enum ls_setting_kind {

@@ -6,7 +6,7 @@
 #include "base/common.h"
 #include "lockstep/settings.h"
 
-enum { LS_MAX_SETTINGS = 256, LS_MAX_CONFIG_FILES = 16 };
+enum { LS_MAX_SETTINGS = 384, LS_MAX_CONFIG_FILES = 16 };
 
 typedef enum ls_source {
     LS_FROM_DEFAULT,

@@ -94,6 +94,23 @@ static ls_status parse_number(json_t **out, const ls_setting *row, const char *t
     return LS_OK;
 }
 
+static ls_status parse_words(json_t **out, const ls_setting *row, const char *text, const char *origin)
+{
+    static const char between[] = " ,|[]'\"";
+    char list[1024] = "";
+    for (const char *at = text; *(at += strspn(at, between)); at += strcspn(at, between)) {
+        char word[64];
+        size_t length;
+        snprintf(word, sizeof word, "%.*s", (int)strcspn(at, between), at);
+        if (row->choices && !ls_find_in_list(row->choices, word, &length))
+            return LS_FAIL(LS_BAD_INPUT, "%s takes some of %s, not \"%s\"", origin, row->choices, word);
+        if (!ls_find_in_list(list, word, &length))
+            snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", *list ? "|" : "", word);
+    }
+    *out = json_string_nocheck(list);
+    return LS_OK;
+}
+
 ls_status ls_parse_value(json_t **out, const ls_setting *row, const char *text, const char *origin)
 {
     *out = NULL;
@@ -109,6 +126,8 @@ ls_status ls_parse_value(json_t **out, const ls_setting *row, const char *text, 
         if (!choice)
             return LS_FAIL(LS_BAD_INPUT, "%s takes one of %s, not \"%s\"", origin, row->choices, text);
         *out = json_stringn(choice, length);
+    } else if (row->type == LS_WORDS) {
+        LS_TRY(parse_words(out, row, text, origin));
     } else if (row->type == LS_STRUCTURE) {
         *out = ls_parse_literal(text);
     } else if (row->type == LS_PATH && !*text) {

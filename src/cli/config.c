@@ -140,7 +140,7 @@ static ls_status apply(ls_settings *settings, unsigned command, const json_t *pa
     LS_TRY(ls_settings_find(&entry, settings, command, key + strspn(key, "-"), origin));
     if (strcmp(entry->row.name, "config") == 0 || strcmp(entry->row.name, "config-files") == 0)
         return LS_FAIL(LS_BAD_INPUT, "%s: one file cannot name another", origin);
-    if (entry->row.type == LS_STRUCTURE) {
+    if (entry->row.type == LS_STRUCTURE || (entry->row.type == LS_WORDS && json_is_array(value))) {
         char *literal = ls_value_text(&entry->row, value);
         const ls_status status = literal ? ls_entry_assign(entry, literal, source, origin) : LS_OUT_OF_MEMORY();
         free(literal);

@@ -55,6 +55,13 @@ ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char
         LS_TRY(ls_settings_find(&entry, settings, command, f.name, f.typed));
         if (!f.value && i + 1 < count && is_value(settings, entry, words[i + 1]))
             f.value = words[++i];
+        char joined[1024];
+        if (f.value && entry->row.type == LS_WORDS) {
+            snprintf(joined, sizeof joined, "%s", f.value);
+            while (i + 1 < count && !ls_is_flag(words[i + 1]))
+                snprintf(joined + strlen(joined), sizeof joined - strlen(joined), " %s", words[++i]);
+            f.value = joined;
+        }
         if (!f.value && entry->row.type != LS_SWITCH)
             return LS_FAIL(LS_BAD_INPUT, "%s needs a value; for one that looks like a flag, write %s=VALUE", f.typed,
                            f.typed);

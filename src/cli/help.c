@@ -37,7 +37,7 @@ static int print_aliases(const char *list, int column)
 
 static void print_entry(const ls_entry *entry)
 {
-    static const char *const placeholders[] = {"N", "X", "", "", "TEXT", "PATH", "SIZE", "TIME", "VALUE"};
+    static const char *const placeholders[] = {"N", "X", "", "", "TEXT", "PATH", "SIZE", "TIME", "VALUE", "WORDS"};
     const ls_setting *row = &entry->row;
     int column = printf("  --%s %s", row->name, row->choices ? row->choices : placeholders[row->type]);
     if (column >= HELP_COLUMN - 1)

@@ -95,6 +95,21 @@ static ls_status log_placement(ls_trainer *t, const char *key, json_t *value)
                                     placement->threads, "micro_batch", (json_int_t)micro_batch(t), key, value));
 }
 
+static void say_for_tracker(void *trainer, const char *line)
+{
+    ls_trainer *t = trainer;
+    ls_progress_clear_bar(t);
+    ls_say(t->job.settings, "%s", line);
+}
+
+void ls_start_tracking(ls_trainer *t)
+{
+    t->tracking =
+        ls_tracking_open((ls_tracked_run){t->job.settings, t->run.text, ls_path_join(t->run.text, LS_METRICS_FILE).text,
+                                          ls_path_join(t->run.text, LS_TRACKING_FILE).text, t->record, t->total_steps,
+                                          t->epoch_steps, say_for_tracker, t});
+}
+
 ls_status ls_progress_open(ls_trainer *t)
 {
     ls_job *job = &t->job;
@@ -187,7 +202,9 @@ ls_status ls_progress_step(ls_trainer *t, int64_t samples, ls_timing timing)
     if (p->on_terminal && ls_now() - p->last_bar > 0.1)
         draw_bar(t);
     const int64_t every = ls_integer(t->job.settings, "log-every");
-    const bool due = every ? t->now.counts.step % every == 0 : ls_now() - p->last_line > SECONDS_BETWEEN_LINES;
+    const bool first = t->now.counts.step == 1 && ls_switch(t->job.settings, "log-first-step");
+    const bool due =
+        first || (every ? t->now.counts.step % every == 0 : ls_now() - p->last_line > SECONDS_BETWEEN_LINES);
     if (due && !p->on_terminal) {
         char line[256];
         describe(t, line, sizeof line);
@@ -204,11 +221,14 @@ void ls_progress_evaluation(ls_trainer *t, const ls_evaluation *evaluation)
            t->now.counts.best_step == step ? "  (best so far)" : "");
 }
 
-void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked, const ls_evaluation *test)
+void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked, json_t *closing)
 {
     const ls_settings *settings = t->job.settings;
     const int64_t step = t->now.counts.step;
-    if (!finished)
+    const bool only_scored = ls_switch(settings, "score-only");
+    if (only_scored)
+        ls_say(settings, "No step was taken, as asked; %s is at step %ld of %ld.", t->run.text, step, t->total_steps);
+    else if (!finished)
         ls_say(settings, "Paused after step %ld of %ld, with a checkpoint. To go on, repeat the command%s.", step,
                t->total_steps,
                ls_is_set(settings, "stop-after") && step >= ls_integer(settings, "stop-after") ? " without --stop-after"
@@ -224,8 +244,8 @@ void ls_progress_farewell(const ls_trainer *t, bool finished, bool worked, const
     if (t->now.counts.best_step)
         ls_say(settings, "Best:    step %ld, %s", t->now.counts.best_step,
                ls_describe_scores(t->job.model, LS_VALID, t->now.scores.best).text);
-    if (test)
-        ls_say(settings, "Test:    %s", ls_describe_scores(t->job.model, LS_TEST, test->scores).text);
+    if (json_object_size(closing))
+        ls_say(settings, "%s%s", only_scored ? "Scores:  " : "Test:    ", ls_describe_metrics(closing).text);
     ls_say(settings, "Next:    %s %s %s%s%s", ls_shell_word(settings->program).text,
            settings->recipe->predict || t->job.model->answers.ask ? "predict" : "eval", ls_shell_word(t->run.text).text,
            *t->job.data.next ? " " : "", t->job.data.next);

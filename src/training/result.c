@@ -29,7 +29,7 @@ json_t *ls_scores_json(json_t *object, const ls_model *model, ls_split split, co
     return object;
 }
 
-static ls_scores_line describe(json_t *metrics)
+ls_scores_line ls_describe_metrics(json_t *metrics)
 {
     ls_scores_line line = {""};
     const char *name, *previous = "";
@@ -50,7 +50,7 @@ static ls_scores_line describe(json_t *metrics)
 ls_scores_line ls_describe_scores(const ls_model *model, ls_split split, const double *scores)
 {
     json_t *metrics = ls_scores_json(json_object(), model, split, scores);
-    const ls_scores_line line = describe(metrics);
+    const ls_scores_line line = ls_describe_metrics(metrics);
     json_decref(metrics);
     return line;
 }
@@ -74,7 +74,7 @@ ls_status ls_result_new(ls_result **out, ls_job *job, json_t *figures)
         json_decref(figures);
         return LS_OUT_OF_MEMORY();
     }
-    **out = (ls_result){figures, text, describe(json_object_get(figures, "metrics"))};
+    **out = (ls_result){figures, text, ls_describe_metrics(json_object_get(figures, "metrics"))};
     return LS_OK;
 }
 

@@ -20,6 +20,7 @@ typedef struct ls_scores_line {
 } ls_scores_line;
 
 /* "valid_loss 1.5832, valid_accuracy 0.5270" */
+ls_scores_line ls_describe_metrics(json_t *metrics);
 ls_scores_line ls_describe_scores(const ls_model *model, ls_split split, const double *scores);
 
 /* Takes over `figures`, and adds the fields that training and evaluation have in common. */

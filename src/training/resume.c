@@ -124,6 +124,9 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored)
     bool differs = true;
     if (stored)
         LS_TRY(compare_experiments(t, stored, &differs));
+    if (differs && stored && ls_switch(settings, "score-only"))
+        return LS_FAIL(LS_BAD_INPUT, "%s\n`%s eval %s` scores it as it is.", ls_error(),
+                       ls_shell_word(settings->program).text, ls_shell_word(t->run.text).text);
     if (differs)
         return stored && !ls_switch(settings, "overwrite") ? LS_BAD_INPUT : start_afresh(t);
     json_t *numerics = json_object_get(stored, "numerics_version");

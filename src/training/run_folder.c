@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 /* The record comes last, so that a folder whose clearing was cut short still says what it held. */
-static const char *const our_files[] = {LS_MODEL_FILE,      LS_METRICS_FILE,   LS_TIMING_FILE,
-                                        LS_SOURCE_FILE,     LS_ASSETS_FILE,    LS_ATTACHMENT_FILE,
-                                        LS_MODEL_NAME_FILE, LS_PUBLISHED_FILE, LS_RECORD_FILE};
+static const char *const our_files[] = {LS_MODEL_FILE,    LS_METRICS_FILE,    LS_TIMING_FILE,     LS_SOURCE_FILE,
+                                        LS_ASSETS_FILE,   LS_ATTACHMENT_FILE, LS_MODEL_NAME_FILE, LS_PUBLISHED_FILE,
+                                        LS_TRACKING_FILE, LS_RECORD_FILE};
 
 static bool names_predictions(const char *name)
 {

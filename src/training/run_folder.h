@@ -14,6 +14,7 @@
 #define LS_MODEL_NAME_FILE "model-name.txt"
 #define LS_PUBLISHED_FILE "published.json"
 #define LS_TEST_PREDICTIONS_FILE "predictions_predict.json"
+#define LS_TRACKING_FILE "tracking-id.txt"
 #define LS_CHECKPOINT_FOLDER "checkpoints"
 
 /* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */

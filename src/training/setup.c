@@ -126,6 +126,7 @@ static ls_status count_steps(ls_trainer *t)
         t->eval_every = 0;
     t->patience = ls_integer(settings, "patience");
     t->pause_step = ls_is_set(settings, "stop-after") ? ls_integer(settings, "stop-after") : -1;
+    t->pause_step = ls_switch(settings, "score-only") ? 0 : t->pause_step;
     return LS_OK;
 }
 

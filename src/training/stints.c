@@ -78,6 +78,7 @@ ls_status ls_train(ls_result **out, const ls_settings *settings)
     ls_status status = ls_agree(processes, ls_trainer_prepare(first, settings, processes));
     if (status == LS_OK)
         status = train(&t);
+    ls_tracking_close(first->tracking, status != LS_OK);
     ls_request_stop(0);
     if (first->log)
         fclose(first->log);

@@ -25,15 +25,21 @@ static wishes poll_wishes(const ls_trainer *t)
     return (wishes){flags[0], flags[1], flags[2]};
 }
 
-/* Brings model.safetensors up to date: the best weights, or the last if none were validated. */
+/* The step of the best weights, or 0 if none were validated or the last are wanted. */
+static int64_t kept_best(const ls_trainer *t)
+{
+    return ls_text_is(t->job.settings, "final-weights", "last") ? 0 : t->now.counts.best_step;
+}
+
+/* Brings model.safetensors up to date. */
 static ls_status publish(ls_trainer *t)
 {
-    const int64_t step = t->now.counts.step, wanted = t->now.counts.best_step ? t->now.counts.best_step : step;
+    const int64_t step = t->now.counts.step, wanted = kept_best(t) ? kept_best(t) : step;
     if (t->published_step == wanted)
         return LS_OK;
     const ls_path path = ls_path_join(t->run.text, LS_MODEL_FILE);
     float *const *values = wanted == step ? t->current : t->best;
-    const double *scores = t->now.counts.best_step ? t->now.scores.best : NULL;
+    const double *scores = kept_best(t) ? t->now.scores.best : NULL;
     const bool may_be_held = t->published_step < 0;
     t->published_step = wanted;
     if (wanted != step)
@@ -44,6 +50,7 @@ static ls_status publish(ls_trainer *t)
 
 static ls_status log_line(ls_trainer *t, json_t *line)
 {
+    ls_tracking_add(t->tracking, line);
     const ls_status status = ls_json_append(t->log, LS_METRICS_FILE, line);
     t->now.counts.log_bytes = ftell(t->log);
     return status;
@@ -74,7 +81,8 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
     if (evaluation.stopped_by)
         return LS_OK;
     const double score = evaluation.scores[t->best_metric], best = t->now.scores.best[t->best_metric];
-    const bool higher_is_better = t->job.model->metrics[t->best_metric].higher_is_better;
+    const bool higher_is_better =
+        t->job.model->metrics[t->best_metric].higher_is_better != ls_switch(t->job.settings, "reverse-best");
     if (!t->now.counts.best_step || (higher_is_better ? score > best : score < best)) {
         t->now.counts.best_step = t->now.counts.step;
         t->now.counts.misses = 0;
@@ -255,28 +263,49 @@ static void use_weights(ls_trainer *t, float *const *values)
 }
 
 /* With the weights of model.safetensors. The scores stay out of the log, so that a run can still be extended. */
-static ls_status test(ls_trainer *t, ls_evaluation *scores)
+static ls_status score(ls_trainer *t, ls_split split, ls_evaluation *scores)
 {
-    const int64_t best = t->now.counts.best_step;
+    const int64_t best = kept_best(t);
     const bool earlier = best && best != t->now.counts.step;
     if (earlier)
         LS_TRY(ls_best_share(t));
     use_weights(t, earlier ? t->best : t->current);
     const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
-    const ls_path records = ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE);
-    const bool writes = t->has_work || !ls_exists(records.text);
-    const ls_status status = ls_test(&t->job, t->now.counts.step, thresholds, writes ? records.text : NULL, scores);
+    const int64_t step = t->now.counts.step;
+    const ls_path path = split == LS_TEST
+                             ? ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE)
+                             : ls_predictions_path(t->run.text, (double)(best ? best : step) / (double)t->epoch_steps);
+    const char *records = t->has_work || !ls_exists(path.text) ? path.text : NULL;
+    const ls_status status = split == LS_TEST ? ls_test(&t->job, step, thresholds, records, scores)
+                                              : ls_validate(&t->job, step, records, scores);
     use_weights(t, t->current);
     return status;
 }
 
-static ls_status report(ls_result **out, ls_trainer *t, int64_t signal, const ls_evaluation *tested)
+/* Adds the closing scores to `closing`: the test split's and, under --score-only, the validation split's. */
+static ls_status score_at_end(ls_trainer *t, json_t *closing, int64_t *signal)
+{
+    const ls_settings *settings = t->job.settings;
+    const bool only = ls_switch(settings, "score-only");
+    const bool wanted[] = {
+        [LS_VALID] = only && t->eval_every, [LS_TEST] = (only || is_finished(t)) && ls_switch(settings, "final-test")};
+    for (ls_split split = LS_VALID; split <= LS_TEST && !*signal; split++) {
+        ls_evaluation evaluation = {0};
+        if (!wanted[split] || !t->job.data.samples[split])
+            continue;
+        LS_TRY(score(t, split, &evaluation));
+        if (!(*signal = evaluation.stopped_by))
+            ls_scores_json(closing, t->job.model, split, evaluation.scores);
+    }
+    return LS_OK;
+}
+
+static ls_status report(ls_result **out, ls_trainer *t, int64_t signal, json_t *closing)
 {
     json_t *metrics = t->now.counts.step ? json_pack("{sf}", "train_loss", t->now.scores.loss) : json_object();
     if (t->now.counts.best_step)
         ls_scores_json(metrics, t->job.model, LS_VALID, t->now.scores.best);
-    if (tested)
-        ls_scores_json(metrics, t->job.model, LS_TEST, tested->scores);
+    json_object_update(metrics, closing);
     return ls_result_new(out, &t->job,
                          json_pack("{sI sb sI sI so sf sf}", "steps", (json_int_t)t->now.counts.step, "finished",
                                    is_finished(t) && !signal, "signal", (json_int_t)signal, "best_step",
@@ -290,6 +319,8 @@ static ls_status begin(ls_trainer *t, bool *evaluated)
     const ls_transport *group = t->job.group;
     atomic_store(&ls_run_under_way, true);
     LS_TRY(ls_open_run(t));
+    if (ls_leads(t))
+        ls_start_tracking(t);
     ls_checkpoint_plan(t, 0);
     *evaluated = !ls_evaluation_due(t) || t->has_logged_evaluation;
     if (t->has_logged_evaluation)
@@ -299,6 +330,22 @@ static ls_status begin(ls_trainer *t, bool *evaluated)
         return LS_OK;
     LS_TRY(ls_agree(group, ls_leads(t) ? ls_extend_run(t) : LS_OK));
     return ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK);
+}
+
+static ls_status conclude(ls_result **out, ls_trainer *t, int64_t signal)
+{
+    const bool finished = is_finished(t) && !signal;
+    json_t *closing = json_object();
+    ls_status status = score_at_end(t, closing, &signal);
+    const bool of_this_step = finished || !kept_best(t);
+    if (status == LS_OK && !signal && ls_leads(t))
+        ls_tracking_conclude(t->tracking, t->now.counts.step, of_this_step ? closing : NULL);
+    if (status == LS_OK)
+        ls_progress_farewell(t, finished, t->has_work, closing);
+    if (status == LS_OK && out)
+        status = report(out, t, signal, closing);
+    json_decref(closing);
+    return status;
 }
 
 ls_status ls_train_on(ls_result **out, ls_trainer *t, const ls_transport *group, int thread)
@@ -318,11 +365,5 @@ ls_status ls_train_on(ls_result **out, ls_trainer *t, const ls_transport *group,
     if (t->moving)
         return LS_OK;
     LS_TRY(ls_agree(group, ls_progress_flush(t)));
-    ls_evaluation scores = {0};
-    const bool finished = is_finished(t) && !signal, has_test = finished && t->job.data.samples[LS_TEST];
-    if (has_test)
-        LS_TRY(test(t, &scores));
-    const ls_evaluation *tested = has_test && !scores.stopped_by ? &scores : NULL;
-    ls_progress_farewell(t, finished, t->has_work, tested);
-    return thread ? LS_OK : report(out, t, signal ? signal : scores.stopped_by, tested);
+    return conclude(thread ? NULL : out, t, signal);
 }

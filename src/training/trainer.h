@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "lockstep/run.h"
+#include "tracking/tracking.h"
 #include "training/evaluate.h"
 #include "training/mirror.h"
 #include "training/optimiser.h"
@@ -63,6 +64,7 @@ typedef struct ls_trainer {
     int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
     double next_save;
     ls_progress progress;
+    ls_tracking *tracking; /* the first rank's, or NULL */
 
     ls_steering steering;
     bool moving;   /* from some cards to others */
@@ -122,6 +124,7 @@ ls_status ls_checkpoint_list(ls_mirror *state, ls_trainer *trainer, int *count);
 ls_status ls_checkpoint_share(ls_trainer *trainer);
 
 /* progress.c */
+void ls_start_tracking(ls_trainer *trainer);
 ls_status ls_progress_open(ls_trainer *trainer);
 ls_status ls_progress_step(ls_trainer *trainer, int64_t samples, ls_timing timing);
 ls_status ls_progress_news(ls_trainer *trainer, const ls_news *news);
@@ -129,7 +132,7 @@ void ls_progress_evaluation(ls_trainer *trainer, const ls_evaluation *evaluation
 void ls_progress_clear_bar(ls_trainer *trainer);
 /* Logs the timing of the steps since the last line. */
 ls_status ls_progress_flush(ls_trainer *trainer);
-void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked,
-                          const ls_evaluation *test /* or NULL */);
+/* `closing` has the scores that followed the last step, by name. */
+void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked, json_t *closing);
 double ls_step_seconds(const ls_progress *progress);
 double ls_samples_per_second(const ls_progress *progress);

@@ -35,7 +35,8 @@ static ls_status load(void *context, const ls_settings *settings, ls_assets *ass
     LS_TRY(t5_source_open(&self->source, settings, assets, assets));
     data->grain = 1;
     data->terms = target_tokens;
-    return t5_examples_load(&self->examples, self->source.tokenizer, settings, assets, data);
+    LS_TRY(t5_examples_load(&self->examples, self->source.tokenizer, settings, assets, data));
+    return t5_fit_to_data(settings, data);
 }
 
 static ls_status build(void *context, const ls_settings *settings, const ls_assets *assets, ls_model *model)

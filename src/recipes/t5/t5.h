@@ -57,3 +57,5 @@ ls_status t5_print(const void *self, const ls_settings *settings, const ls_sampl
 /* settings/ */
 extern const ls_setting t5_settings[], t5_trainer_flags[];
 ls_status t5_translate(ls_settings *settings);
+/* The flags that need the data: intervals in epochs or in parts of the run, and the splits that a command asks for. */
+ls_status t5_fit_to_data(const ls_settings *given, ls_dataset *data);

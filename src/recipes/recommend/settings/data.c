@@ -71,18 +71,18 @@ static ls_status translate_columns(ls_settings *settings, rec_kind kind)
 {
     json_t *load = ls_structure(settings, "load-col"), *unload = ls_structure(settings, "unload-col");
     if ((!rec_is_none(load) && !json_is_object(load)) || (!rec_is_none(unload) && !json_is_object(unload)))
-        return REC_REFUSE(settings, rec_is_none(load) || json_is_object(load) ? "unload-col" : "load-col",
-                          "it takes ~ or a map like {'inter': ['user_id', 'item_id', 'timestamp']}");
+        return LS_REFUSE(settings, rec_is_none(load) || json_is_object(load) ? "unload-col" : "load-col",
+                         "it takes ~ or a map like {'inter': ['user_id', 'item_id', 'timestamp']}");
     static const char *const sides[][2] = {{"user", "load-users"}, {"item", "load-items"}};
     for (size_t i = 0; load && i < LS_COUNT(sides); i++) {
         const bool listed = json_is_null(load) || rec_member(json_object_get(load, sides[i][0]), 0);
-        LS_TRY(rec_derive(settings, sides[i][1], listed ? "true" : "false", "load-col"));
+        LS_TRY(ls_derive(settings, sides[i][1], listed ? "true" : "false", "load-col"));
     }
     const char *time = ls_text(settings, "time-field");
     if (json_is_object(load) && !lists(json_object_get(load, "inter"), time))
-        LS_TRY(rec_derive(settings, "duplicates-by-time", "false", "load-col"));
+        LS_TRY(ls_derive(settings, "duplicates-by-time", "false", "load-col"));
     else if (lists(json_object_get(unload, "inter"), time))
-        LS_TRY(rec_derive(settings, "duplicates-by-time", "false", "unload-col"));
+        LS_TRY(ls_derive(settings, "duplicates-by-time", "false", "unload-col"));
     /* What cannot matter is not part of the experiment. */
     if (kind == REC_SEQUENTIAL || ls_text_is(settings, "rm-dup-inter", "none"))
         forget(settings, "duplicates-by-time");
@@ -98,9 +98,9 @@ static ls_status rewrite_value_filters(ls_settings *settings)
 {
     json_t *given = ls_structure(settings, "val-interval"), *filter;
     if (!rec_is_none(given) && !json_is_object(given))
-        return REC_REFUSE(settings, "val-interval", "it takes ~ or a map like {'rating': '[3,inf)'}");
+        return LS_REFUSE(settings, "val-interval", "it takes ~ or a map like {'rating': '[3,inf)'}");
     if (json_object_size(given) > REC_MAX_VALUE_FILTERS)
-        return REC_REFUSE(settings, "val-interval", "it may name 16 columns at most");
+        return LS_REFUSE(settings, "val-interval", "it may name 16 columns at most");
     if (!json_object_size(given)) {
         forget(settings, "val-interval");
         return LS_OK;
@@ -113,7 +113,7 @@ static ls_status rewrite_value_filters(ls_settings *settings)
         if (json_is_array(filter))
             continue;
         if (!rec_parse_intervals(&intervals, filter))
-            return REC_REFUSE(settings, "val-interval", "a column takes a list of values, or " REC_INTERVAL_FORM);
+            return LS_REFUSE(settings, "val-interval", "a column takes a list of values, or " REC_INTERVAL_FORM);
         if (json_object_set_new(filters, column, rec_intervals_text(&intervals)) != 0)
             return LS_OUT_OF_MEMORY();
     }
@@ -134,7 +134,7 @@ ls_status rec_translate_data(ls_settings *settings, rec_kind kind)
         if (json_is_null(ls_structure(settings, counts[i])))
             forget(settings, counts[i]);
         if (!rec_parse_intervals(&intervals, ls_structure(settings, counts[i])))
-            return REC_REFUSE(settings, counts[i], "it takes " REC_INTERVAL_FORM);
+            return LS_REFUSE(settings, counts[i], "it takes " REC_INTERVAL_FORM);
         LS_TRY(ls_rewrite(settings, counts[i], rec_intervals_text(&intervals)));
     }
     LS_TRY(rewrite_value_filters(settings));

@@ -18,8 +18,7 @@ static ls_status read_metrics(rec_scoring *out, const ls_settings *settings)
         while (metric < REC_METRICS && !rec_is_word(value, rec_metric_names[metric]))
             metric++;
         if (metric == REC_METRICS)
-            return REC_REFUSE(settings, "metrics",
-                              "it takes some of [Recall, MRR, NDCG, Hit, Precision], and no other");
+            return LS_REFUSE(settings, "metrics", "it takes some of [Recall, MRR, NDCG, Hit, Precision], and no other");
         out->metrics[metric] = true;
     }
     return LS_OK;
@@ -36,8 +35,8 @@ static ls_status read_ks(rec_scoring *out, const ls_settings *settings)
         if (place < out->k_count && out->ks[place] == k)
             continue;
         if (k < 1 || k > REC_MAX_K || out->k_count == REC_MAX_KS)
-            return REC_REFUSE(settings, "topk",
-                              "it takes a whole number from 1 to 4096, or a list of up to six, like [5,10]");
+            return LS_REFUSE(settings, "topk",
+                             "it takes a whole number from 1 to 4096, or a list of up to six, like [5,10]");
         memmove(out->ks + place + 1, out->ks + place, (size_t)(out->k_count++ - place) * sizeof *out->ks);
         out->ks[place] = (int)k;
     }
@@ -60,7 +59,7 @@ static ls_status read_mode(rec_scoring *out, const ls_settings *settings, ls_spl
     if (out->by_popularity || strncasecmp(text, "uni", 3) == 0)
         out->negatives = strtol(text + 3, &end, 10);
     if (!end || *end || out->negatives < 1 || out->negatives > MAX_NEGATIVES)
-        return REC_REFUSE(settings, "eval-args", "mode takes full, uniN or popN, with N up to 2^20, as in uni100");
+        return LS_REFUSE(settings, "eval-args", "mode takes full, uniN or popN, with N up to 2^20, as in uni100");
     return LS_OK;
 }
 
@@ -111,20 +110,20 @@ static ls_status rewrite_eval_args(ls_settings *settings, rec_kind kind, const r
     const json_t *order = json_object_get(args, "order"), *group = json_object_get(args, "group_by");
     const bool sequential = kind == REC_SEQUENTIAL;
     if (!rec_is_none(args) && !rec_has_only(args, "split|order|group_by|mode"))
-        return REC_REFUSE(settings, "eval-args", "it takes a map of split, order, group_by and mode");
+        return LS_REFUSE(settings, "eval-args", "it takes a map of split, order, group_by and mode");
     if (order && !rec_is_word(order, sequential ? "TO" : "TO|RO"))
-        return REC_REFUSE(settings, "eval-args", sequential ? "a sequence's order must be TO" : "order takes TO or RO");
+        return LS_REFUSE(settings, "eval-args", sequential ? "a sequence's order must be TO" : "order takes TO or RO");
     if (!rec_is_none(group) && !rec_is_word(group, "user|none"))
-        return REC_REFUSE(settings, "eval-args", "group_by takes user or none");
+        return LS_REFUSE(settings, "eval-args", "group_by takes user or none");
     if (sequential && order && !given)
         ls_say(settings, "Notice: eval_args has no split, so as in RecBole it is RS [0.8,0.1,0.1], not leave-one-out.");
     json_t *split = given                  ? canonical_split(given)
                     : sequential && !order ? json_pack("{ss}", "LS", "valid_and_test")
                                            : json_pack("{s[fff]}", "RS", 0.8, 0.1, 0.1);
     if (!split)
-        return REC_REFUSE(settings, "eval-args",
-                          "split takes three ratios, as in {'RS': [0.8,0.1,0.1]}, or {'LS': 'valid_and_test'}, or "
-                          "valid_only or test_only; there is no other");
+        return LS_REFUSE(settings, "eval-args",
+                         "split takes three ratios, as in {'RS': [0.8,0.1,0.1]}, or {'LS': 'valid_and_test'}, or "
+                         "valid_only or test_only; there is no other");
     const bool by_user = !group || rec_is_word(group, "user") || json_object_get(split, "LS");
     return ls_rewrite(settings, "eval-args",
                       json_pack("{so ss ss s{so so}}", "split", split, "order",
@@ -138,7 +137,7 @@ ls_status rec_translate_evaluation(ls_settings *settings, rec_kind kind)
     LS_TRY(rec_read_scoring(&s, settings, kind, LS_VALID));
     LS_TRY(rec_read_scoring(&test, settings, kind, LS_TEST));
     if (ls_is_set(settings, "repeatable") && ls_switch(settings, "repeatable") != s.repeatable)
-        return REC_REFUSE(settings, "repeatable", "a sequential model ranks seen items too, so it must be True");
+        return LS_REFUSE(settings, "repeatable", "a sequential model ranks seen items too, so it must be True");
     LS_TRY(ls_rewrite(settings, "repeatable", json_boolean(s.repeatable)));
     LS_TRY(rewrite_eval_args(settings, kind, &s, &test));
 

@@ -1,18 +1,12 @@
 /* The parts of rec_translate. */
 #pragma once
 
+#include "base/upstream.h"
 #include "recipes/recommend/settings.h"
 
 ls_status rec_translate_data(ls_settings *settings, rec_kind kind);
 ls_status rec_translate_evaluation(ls_settings *settings, rec_kind kind);
 ls_status rec_translate_placement(ls_settings *settings);
-
-/* Gives our setting a value as strongly as RecBole's key was given, so that a flag still beats a file. */
-ls_status rec_derive(ls_settings *settings, const char *ours, const char *value, const char *key);
-
-/* Fails with the setting as the user gave it, and then the reason. */
-#define REC_REFUSE(settings, name, reason)                                                                             \
-    LS_FAIL(LS_BAD_INPUT, "%s: %s", ls_settings_entry(settings, name)->origin, reason)
 
 static inline bool rec_is_none(const json_t *value)
 {

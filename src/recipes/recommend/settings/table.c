@@ -5,8 +5,7 @@
 #define MOST 2147483646.0
 
 // clang-format off
-/* RecBole's keys are of three sorts. One with `choices` is accepted only at those values, and `help` says why. One with
- * only `help` is translated. The rest have no effect, and a notice names them. */
+/* RecBole's keys, of the sorts in base/upstream.h. */
 #define PINNED(name, values, reason) {name, LS_STRUCTURE, LS_UPSTREAM, .choices = (values), .help = (reason)}
 #define IDLE(name) {name, LS_STRUCTURE, LS_UPSTREAM}
 #define OFF "null|false|no|off"
@@ -68,6 +67,7 @@ const ls_setting rec_settings[] = {
     {"unload-col", LS_STRUCTURE, LS_UPSTREAM, .help = "the same"},
     {"train-neg-sample-args", LS_STRUCTURE, LS_UPSTREAM, .help = "checked"},
     {"shuffle", LS_SWITCH, LS_UPSTREAM, .help = "checked"},
+    {"log-wandb", LS_SWITCH, LS_UPSTREAM, .help = "--report-to"},
     {"use-gpu", LS_SWITCH, LS_UPSTREAM, ALL, .help = "--device"},
     {"gpu-id", LS_STRUCTURE, LS_UPSTREAM, ALL, .help = "--device"},
     {"nproc", LS_INTEGER, LS_UPSTREAM, ALL, .min = 1, .max = 4096, .aliases = "nproc-per-node", .help = "--device"},
@@ -81,7 +81,6 @@ const ls_setting rec_settings[] = {
     PINNED("enable-amp", OFF, "all arithmetic is float32, so that every placement gives the same bytes"),
     PINNED("enable-scaler", OFF, "all arithmetic is float32, which needs no loss scaling"),
     PINNED("precision", "null|float32|fp32|32", "only float32 exists, so that every placement gives the same bytes"),
-    PINNED("log-wandb", OFF, "nothing is sent to Weights & Biases; the run's metrics.jsonl has every figure"),
     PINNED("encoding", "null|utf-8|utf8|utf-8-sig|ascii|iso-8859-1|latin-1|latin1|cp1252|windows-1252",
            "convert the files to UTF-8 with iconv, and remove this key"),
     PINNED("min-user-inter-num", "null", REPLACED "user_inter_num_interval, as in '[5,inf)'"),
@@ -95,7 +94,7 @@ const ls_setting rec_settings[] = {
     /* Processes, loaders, logs and caches. */
     IDLE("multi-gpus"), IDLE("world-size"), IDLE("local-rank"), IDLE("group-offset"), IDLE("ip"), IDLE("port"),
     IDLE("master-addr"), IDLE("master-port"), IDLE("worker"), IDLE("eval-batch-size"), IDLE("reproducibility"),
-    IDLE("state"), IDLE("show-progress"), IDLE("wandb-project"), IDLE("loss-decimal-place"), IDLE("metric-decimal-place"),
+    IDLE("state"), IDLE("show-progress"), IDLE("loss-decimal-place"), IDLE("metric-decimal-place"),
     IDLE("save-dataset"), IDLE("dataset-save-path"), IDLE("save-dataloaders"), IDLE("dataloaders-save-path"),
     /* Features that neither model reads, and names inside RecBole. */
     IDLE("rating-field"), IDLE("label-field"), IDLE("threshold"), IDLE("seq-separator"), IDLE("seq-len"),

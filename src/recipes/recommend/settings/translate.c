@@ -5,14 +5,6 @@
 #include "base/files.h"
 #include "recipes/recommend/settings/parts.h"
 
-ls_status rec_derive(ls_settings *settings, const char *ours, const char *value, const char *key)
-{
-    const ls_entry *given = ls_settings_entry(settings, key);
-    char origin[sizeof given->origin];
-    snprintf(origin, sizeof origin, "%s, which means", given->origin);
-    return ls_entry_assign((ls_entry *)ls_settings_entry(settings, ours), value, given->source, origin);
-}
-
 bool rec_has_only(json_t *map, const char *keys)
 {
     size_t length;
@@ -35,12 +27,12 @@ static ls_status translate_clip(ls_settings *settings)
     json_t *clip = ls_structure(settings, "clip-grad-norm");
     const double most = json_number_value(json_object_get(clip, "max_norm"));
     if (!rec_is_none(clip) && (!rec_has_only(clip, "max_norm|norm_type") || most <= 0))
-        return REC_REFUSE(settings, "clip-grad-norm", "it takes ~ or a map like {'max_norm': 5, 'norm_type': 2}");
+        return LS_REFUSE(settings, "clip-grad-norm", "it takes ~ or a map like {'max_norm': 5, 'norm_type': 2}");
     if (!is_absent_or(clip, "norm_type", 2))
-        return REC_REFUSE(settings, "clip-grad-norm", "norm_type must be 2, since only the L2 norm is clipped");
+        return LS_REFUSE(settings, "clip-grad-norm", "norm_type must be 2, since only the L2 norm is clipped");
     char text[32];
     snprintf(text, sizeof text, "%.15g", most);
-    return clip ? rec_derive(settings, "clip", text, "clip-grad-norm") : LS_OK;
+    return clip ? ls_derive(settings, "clip", text, "clip-grad-norm") : LS_OK;
 }
 
 /* BERT4Rec draws its own negatives, but more or harder ones would change RecBole's batches. */
@@ -49,42 +41,24 @@ static ls_status check_negatives(const ls_settings *settings, rec_kind kind)
     const char *const name = "train-neg-sample-args";
     json_t *args = ls_structure(settings, name), *distribution = json_object_get(args, "distribution");
     if (!rec_is_none(args) && !rec_has_only(args, "distribution|sample_num|alpha|dynamic|candidate_num"))
-        return REC_REFUSE(settings, name, "it takes ~ or a map like {'distribution': 'uniform', 'sample_num': 1}");
+        return LS_REFUSE(settings, name, "it takes ~ or a map like {'distribution': 'uniform', 'sample_num': 1}");
     if (json_is_null(args) || json_is_null(distribution) || rec_is_word(distribution, "none"))
-        return kind == REC_SEQUENTIAL ? LS_OK : REC_REFUSE(settings, name, "KGAT needs negatives; remove this key");
+        return kind == REC_SEQUENTIAL ? LS_OK : LS_REFUSE(settings, name, "KGAT needs negatives; remove this key");
     if (kind == REC_KNOWLEDGE && distribution && !rec_is_word(distribution, "uniform"))
-        return REC_REFUSE(settings, name, "distribution must be uniform, the only one that training draws from");
+        return LS_REFUSE(settings, name, "distribution must be uniform, the only one that training draws from");
     if (!is_absent_or(args, "sample_num", 1))
-        return REC_REFUSE(settings, name, "sample_num must be 1, since training draws one negative for each row");
+        return LS_REFUSE(settings, name, "sample_num must be 1, since training draws one negative for each row");
     if (json_is_true(json_object_get(args, "dynamic")))
-        return REC_REFUSE(settings, name, "dynamic must be False, since negatives are not chosen by their scores");
+        return LS_REFUSE(settings, name, "dynamic must be False, since negatives are not chosen by their scores");
     return LS_OK;
-}
-
-static ls_status check_pinned(const ls_entry *entry)
-{
-    size_t length;
-    char *text = ls_value_text(&(ls_setting){.type = LS_TEXT}, entry->value);
-    const bool allowed = text && ls_find_in_list(entry->row.choices, text, &length);
-    free(text);
-    return allowed ? LS_OK : LS_FAIL(LS_BAD_INPUT, "%s cannot be honoured: %s", entry->origin, entry->row.help);
 }
 
 static ls_status check_other_keys(const ls_settings *settings)
 {
-    char idle[2048] = "";
-    for (const ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
-        if (entry->row.kind != LS_UPSTREAM || !entry->value)
-            continue;
-        if (entry->row.choices)
-            LS_TRY(check_pinned(entry));
-        const char *typed = entry->origin + strspn(entry->origin, "-");
-        if (!entry->row.help && !json_is_null(entry->value))
-            snprintf(idle + strlen(idle), sizeof idle - strlen(idle), "%s%.*s", *idle ? ", " : "",
-                     (int)strcspn(typed, " "), typed);
-    }
-    if (*idle)
-        ls_say(settings, "Notice: no effect on %s here: %s.", settings->recipe->name, idle);
+    ls_idle_keys idle;
+    LS_TRY(ls_check_upstream_keys(&idle, settings));
+    if (*idle.text)
+        ls_say(settings, "Notice: no effect on %s here: %s.", settings->recipe->name, idle.text);
     return LS_OK;
 }
 
@@ -106,9 +80,11 @@ ls_status rec_translate(ls_settings *settings, rec_kind kind)
     char patience[32];
     snprintf(patience, sizeof patience, "%ld", ls_integer(settings, "stopping-step") + 1);
     if (ls_is_set(settings, "stopping-step"))
-        LS_TRY(rec_derive(settings, "patience", patience, "stopping-step"));
+        LS_TRY(ls_derive(settings, "patience", patience, "stopping-step"));
     if (kind == REC_SEQUENTIAL && ls_is_set(settings, "shuffle") && !ls_switch(settings, "shuffle"))
-        return REC_REFUSE(settings, "shuffle", "training always shuffles, by --seed; remove this key");
+        return LS_REFUSE(settings, "shuffle", "training always shuffles, by --seed; remove this key");
+    if (ls_switch(settings, "log-wandb") && !ls_is_given(settings, "report-to"))
+        LS_TRY(ls_derive(settings, "report-to", "wandb", "log-wandb"));
     LS_TRY(translate_clip(settings));
     LS_TRY(check_negatives(settings, kind));
     LS_TRY(rec_translate_data(settings, kind));
