@@ -35,6 +35,13 @@ ls_span ls_take_word(ls_span *rest)
     return (ls_span){start, rest->at};
 }
 
+ls_span ls_take_until(ls_span *rest, char separator)
+{
+    const char *start = rest->at, *stop = memchr(start, separator, ls_span_size(*rest));
+    rest->at = stop ? stop + 1 : NULL;
+    return (ls_span){start, stop ? stop : rest->end};
+}
+
 ls_span ls_trimmed(ls_span text)
 {
     text.at = past(text, true);

@@ -28,6 +28,8 @@ static inline bool ls_spans_equal(ls_span a, ls_span b)
 ls_span ls_trimmed(ls_span text);
 /* Takes the next run of characters that are not white space from `rest`; it is empty if there is none. */
 ls_span ls_take_word(ls_span *rest);
+/* Takes what comes before the next separator. After the last part, rest->at is NULL. */
+ls_span ls_take_until(ls_span *rest, char separator);
 
 /* A text that grows. It starts as zero. Once memory has run out, nothing more is added. */
 typedef struct ls_string {

@@ -76,13 +76,6 @@ static int32_t id_in_table(shortening *s, ls_span text)
     return s->word.failed ? 0 : ls_name_id(s->q->table->texts, s->word.text);
 }
 
-static ls_span take_until(ls_span *rest, char separator)
-{
-    const char *start = rest->at, *stop = memchr(start, separator, ls_span_size(*rest));
-    rest->at = stop ? stop + 1 : NULL;
-    return (ls_span){start, stop ? stop : rest->end};
-}
-
 static void mark_question(shortening *s)
 {
     ls_span rest = ls_span_of(s->q->row->input), stripped = rest;
@@ -92,14 +85,14 @@ static void mark_question(shortening *s)
     while (stripped.end > stripped.at && strchr("?!.,", stripped.end[-1]))
         stripped.end--;
     while (stripped.at)
-        s->is_key[id_in_table(s, take_until(&stripped, ' '))] = true;
+        s->is_key[id_in_table(s, ls_take_until(&stripped, ' '))] = true;
 }
 
 static void write_target(ls_string *out, shortening *s)
 {
     const t5_table *t = s->q->table;
     for (ls_span rest = ls_span_of(s->q->row->target); rest.at;) {
-        ls_span answer = take_until(&rest, '|');
+        ls_span answer = ls_take_until(&rest, '|');
         const int32_t id = s->q->training ? id_in_table(s, answer) : 0;
         for (int64_t cell = t->width; id && cell < t->rows * t->width; cell++)
             if (t->cells[cell] == id)

@@ -1,5 +1,5 @@
-/* Text to ids. Special tokens are found first, then added ones in the normalised text, and the rest goes word by word.
- */
+/* Text to ids. For SentencePiece, special tokens are found first, then added ones in the normalised text, and the rest
+ * goes word by word. For bytes, added tokens come first. */
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -48,10 +48,22 @@ static ls_status encode_word(t5_encoder *e, ls_span word)
     return status;
 }
 
+/* SentencePiece deletes a vertical tab, which therefore parts no words. */
+static ls_span take_word(ls_span *rest)
+{
+    ls_span word = ls_take_word(rest);
+    while (rest->at < rest->end && *rest->at == '\v') {
+        ls_span after = {++rest->at, rest->end};
+        const ls_span more = ls_take_word(&after);
+        word.end = rest->at = more.at == rest->at ? more.end : rest->at;
+    }
+    return word;
+}
+
 static ls_status encode_plain(t5_encoder *e, ls_span text)
 {
     if (e->tokenizer->model)
-        for (ls_span word; ls_span_size(word = ls_take_word(&text));)
+        for (ls_span word; ls_span_size(word = take_word(&text));)
             LS_TRY(encode_word(e, word));
     for (; text.at < text.end; text.at++)
         LS_TRY(push(&e->text, &(int32_t){(uint8_t)*text.at + T5_FIRST_BYTE}, 1));
@@ -64,7 +76,7 @@ static ls_span find_whole(const t5_whole_tokens *tokens, ls_span text, int32_t *
     for (; text.at < text.end; text.at++) {
         size_t longest = 0;
         for (int32_t place = 1; tokens->starts[(uint8_t)*text.at] && place < tokens->names->count; place++) {
-            const char *name = tokens->names->text + tokens->names->starts[place];
+            const char *name = ls_name(tokens->names, place);
             const size_t size = name[0] == text.at[0] && (!name[1] || name[1] == text.at[1]) ? strlen(name) : 0;
             if (size > longest && size <= ls_span_size(text) && memcmp(name, text.at, size) == 0) {
                 longest = size;
@@ -113,22 +125,35 @@ static bool is_printable_ascii(ls_span text)
     return text.at == text.end;
 }
 
+/* The bars keep what becomes a space at either end. */
+static void append_normalised(ls_string *out, const t5_tokenizer *t, ls_span word)
+{
+    ls_string barred = {0}, spelt = {0};
+    ls_append_text(&barred, "|");
+    ls_append(&barred, word);
+    ls_append_text(&barred, "|");
+    if (!barred.failed)
+        append_spelt(&spelt, t, ls_span_of(barred.text), &(int64_t){INT64_MAX});
+    out->failed |= barred.failed || spelt.failed;
+    if (spelt.size > 2)
+        ls_append(out, (ls_span){spelt.text + 1, spelt.text + spelt.size - 1});
+    free(barred.text);
+    free(spelt.text);
+}
+
 static ls_status encode_with_added(t5_encoder *e, ls_span text)
 {
     const t5_tokenizer *t = e->tokenizer;
     if (t->count == t->first_added)
         return encode_plain(e, text);
-    if (!t->model || is_printable_ascii(text))
-        return encode_around(e, &t->added, text, encode_plain);
     ls_string normal = {0};
-    while (text.at < text.end) {
-        const char *start = text.at;
-        const ls_span word = ls_take_word(&text);
-        ls_append_text(&normal, word.at > start ? " " : "");
+    while (text.at) {
+        const ls_span word = ls_take_until(&text, ' ');
         if (is_printable_ascii(word))
             ls_append(&normal, word);
         else
-            append_spelt(&normal, t, word, &(int64_t){INT64_MAX});
+            append_normalised(&normal, t, word);
+        ls_append_text(&normal, text.at ? " " : "");
     }
     char *whole = ls_string_take(&normal);
     const ls_status status = whole ? encode_around(e, &t->added, ls_span_of(whole), encode_plain) : LS_OUT_OF_MEMORY();
@@ -136,15 +161,22 @@ static ls_status encode_with_added(t5_encoder *e, ls_span text)
     return status;
 }
 
+static ls_status encode_with_special(t5_encoder *e, ls_span text)
+{
+    return encode_around(e, &e->tokenizer->special, text, encode_plain);
+}
+
 ls_status t5_encode_with(t5_ids *out, t5_encoder *e, const char *text, int64_t limit)
 {
+    const t5_tokenizer *t = e->tokenizer;
     t5_id_list *list = &e->text;
     list->count = 0;
-    LS_TRY(encode_around(e, &e->tokenizer->special, ls_span_of(text), encode_with_added));
+    LS_TRY(t->model ? encode_around(e, &t->special, ls_span_of(text), encode_with_added)
+                    : encode_around(e, &t->added, ls_span_of(text), encode_with_special));
     const bool is_long = list->count >= limit;
     if (is_long)
         list->count = ls_max(limit - 1, 0);
-    if (e->tokenizer->model || !list->count || list->ids[list->count - 1] != T5_END) /* ByT5 adds no second */
+    if (t->model || !list->count || list->ids[list->count - 1] != T5_END) /* ByT5 adds no second */
         LS_TRY(push(list, &(int32_t){T5_END}, 1));
     *out = (t5_ids){list->ids, list->count, is_long};
     return LS_OK;
@@ -163,7 +195,7 @@ ls_status t5_encode(t5_ids *out, const t5_tokenizer *tokenizer, const char *text
 ls_status t5_count_pieces(int64_t *out, t5_encoder *e, const char *text)
 {
     e->text.count = 0;
-    LS_TRY(encode_around(e, &e->tokenizer->special, ls_span_of(text), encode_plain));
+    LS_TRY(encode_with_special(e, ls_span_of(text)));
     *out = e->text.count;
     return LS_OK;
 }
@@ -174,7 +206,7 @@ char *t5_first_pieces(const t5_tokenizer *t, const char *text, int64_t count)
     ls_span rest = ls_span_of(text);
     if (!t->model)
         ls_append_valid(&out, (ls_span){text, text + strnlen(text, (size_t)count)});
-    for (ls_span word; t->model && count > 0 && ls_span_size(word = ls_take_word(&rest));) {
+    for (ls_span word; t->model && count > 0 && ls_span_size(word = take_word(&rest));) {
         ls_append_text(&out, out.size ? " " : "");
         append_spelt(&out, t, word, &count);
     }

@@ -48,7 +48,7 @@ static ls_status add_whole(t5_whole_tokens *tokens, const char *text, int32_t id
 
 static ls_status add_token(t5_tokenizer *t, const char *text)
 {
-    if (!*ls_trimmed(ls_span_of(text)).at || !ls_is_utf8(text))
+    if (!ls_span_size(ls_trimmed(ls_span_of(text))) || !ls_is_utf8(text))
         return LS_FAIL(LS_BAD_INPUT, "an added token must be UTF-8, and more than white space");
     if (ls_name_id(t->added.names, text) || ls_name_id(t->special.names, text) ||
         (t->model ? t->calls->id(t->model, text) >= 0 : !text[1]))
