@@ -47,7 +47,6 @@ typedef struct ls_engine_spec {
     bool shares_card, training;
     int64_t samples, grain; /* in the largest batch */
     int64_t training_samples;
-    int64_t searched_samples; /* the most that a worker answers at once; 0 for what suits its device */
 } ls_engine_spec;
 
 typedef struct ls_engine {

@@ -136,11 +136,8 @@ ls_status ls_job_build(ls_job *job, bool training)
     LS_TRY(ls_model_new(&job->model));
     LS_TRY(settings->recipe->build(job->self, settings, &job->assets, job->model));
     LS_TRY(ls_model_check(job->model));
-    if (job->model->answers
-            .beams) { /* the batch that was asked for only limits the samples that are searched at once */
-        job->searched_samples = job->data.batch[LS_VALID];
+    if (job->model->answers.beams)
         job->data.batch[LS_VALID] = job->data.batch[LS_TEST] = ANSWERED_BATCH;
-    }
     ls_job_measure(job, training);
     return LS_OK;
 }
@@ -210,10 +207,9 @@ static ls_status check_memory(const ls_job *job, const ls_card *card, bool share
 static ls_status open_engine(ls_job *job, const ls_card *card, bool shares_card)
 {
     LS_TRY(check_memory(job, card, shares_card));
-    LS_TRY(ls_engine_open(&job->engine,
-                          (ls_engine_spec){job->settings, job->model, job->self, job->group, card, shares_card,
-                                           job->training, job->samples, job->demand.grain,
-                                           ls_largest_batch(&job->sampler, LS_TRAIN), job->searched_samples}));
+    LS_TRY(ls_engine_open(&job->engine, (ls_engine_spec){job->settings, job->model, job->self, job->group, card,
+                                                         shares_card, job->training, job->samples, job->demand.grain,
+                                                         ls_largest_batch(&job->sampler, LS_TRAIN)}));
     LS_TRY(ls_probe_open(&job->engine, card ? job->engine.gpu.kernels : job->kernels));
     /* A card's share of the host's cores makes its inputs, where one thread could not keep up. */
     const int64_t input_threads = ls_min(job->limits.cpus / ls_max(job->local_ranks, 1), MOST_INPUT_THREADS);

@@ -24,7 +24,6 @@ typedef struct ls_job {
     ls_model *model;
     bool training;
     int64_t samples;           /* in the largest batch */
-    int64_t searched_samples;  /* see ls_engine_spec */
     const ls_kernels *kernels; /* the CPU's */
     ls_device_wish wish;
     ls_seats seats;

@@ -20,9 +20,9 @@ ls_status ls_engine_open(ls_engine *engine, ls_engine_spec spec)
 {
     const ls_model *model = spec.model;
     *engine = (ls_engine){spec, .most_grains = ls_most_grains(model, model->stage_count, spec.samples, spec.grain)};
-    const int64_t searched = spec.searched_samples ? spec.searched_samples
-                             : spec.card           ? SEARCHED_ON_CARD
-                                                   : SEARCHED_ON_CPU;
+    const int64_t searched = ls_is_set(spec.settings, "micro-batch") ? ls_integer(spec.settings, "micro-batch")
+                             : spec.card                             ? SEARCHED_ON_CARD
+                                                                     : SEARCHED_ON_CPU;
     engine->searched_grains = ls_ceil_div(searched, spec.grain);
     engine->searching = !spec.training && ls_model_searches(model);
     if (spec.card)

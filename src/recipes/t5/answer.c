@@ -49,10 +49,11 @@ static ls_status judge(const void *context, const ls_sample *sample, ls_answer a
     if (!text)
         return LS_OUT_OF_MEMORY();
     *right = t5_is_right(&self->examples, example, text);
-    json_t *fields =
-        !record ? NULL
-                : json_pack("{ss ss ss ss sb}", "id", example->id, self->examples.about_tables ? "question" : "input",
-                            example->prompt, "target", example->answer, "prediction", text, "right", *right);
+    json_t *fields = !record
+                         ? NULL
+                         : json_pack("{ss ss ss* ss ss sb}", "id", example->id,
+                                     self->examples.about_tables ? "question" : "input", example->prompt, "table",
+                                     example->table, "target", example->answer, "prediction", text, "right", *right);
     const bool failed = record && json_dumpf(fields, record, 0) != 0;
     json_decref(fields);
     free(text);
