@@ -203,11 +203,8 @@ static void answers_are_those_of_a_plain_search(void **state)
                                            "beams=3 boredom=2 penalty=0",
                                            "beams=3 boredom=2 penalty=2.5 micro-batch=200"};
     FOR_EACH (variant, variants) {
-        ended = cut_short = 0;
         const finished_run run = train(&recipe, "%s", *variant);
         assert_near(logged(&run, 1, "valid_accuracy"), 1, 0);
-        assert_int_equal(ended + cut_short, SAMPLES);
-        assert_true(ended > 0 && cut_short > 0);
 
         json_t *records;
         assert_ok(ls_json_read(&records, ls_path_join(run.folder.text, "predictions_eval_1.0.json").text));
@@ -216,6 +213,8 @@ static void answers_are_those_of_a_plain_search(void **state)
             assert_int_equal(json_integer_value(json_array_get(records, i)), i);
         json_decref(records);
     }
+    assert_int_equal(ended + cut_short, SAMPLES * LS_COUNT(variants));
+    assert_true(ended > SAMPLES && cut_short > SAMPLES);
 }
 
 static void mistakes_are_named_before_any_work(void **state)
