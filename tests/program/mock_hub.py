@@ -20,6 +20,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, headers, body=b"", sent=None):
         self.send_response(status)
+        headers = {} if status >= 400 and self.server.hub.is_mirror else headers
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -68,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub:
     def __init__(self, test, tls=None):
         self.models, self.renamed, self.etags, self.blobs = {}, {}, {}, {}
-        self.commit, self.token = "c0" * 20, None
+        self.commit, self.token, self.is_mirror = "c0" * 20, None, False
         self.requests, self.offsets = [], []
         # Faults of the store: replies that stop after so many bytes, changed bytes, refusals, and a wait.
         self.cuts, self.has_ranges, self.garble, self.refuses = [], True, lambda content: content, lambda: False

@@ -59,6 +59,13 @@ class Downloads(ModelTest):
         write_t5(self.folder / "sharded", pieces=True, shards=3)
         self.assert_same_run(self.tune(self.model), self.tune("old-name", "from-hub"))
 
+    def test_a_mirror_that_gives_no_reasons(self):
+        self.hub.is_mirror = True
+        self.refused(self.tuning("someone/other"), "no such model")
+        self.tune(NAME)
+        self.assert_cached()
+        self.assertFalse((self.cached / ".no_exist").exists())
+
     def test_the_usual_names_need_no_owner(self):
         self.hub.models = {"google-t5/t5-base": self.model, "google/flan-t5-small": self.model}
         self.tune("flan-t5-small", "flan")

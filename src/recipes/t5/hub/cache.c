@@ -126,7 +126,8 @@ ls_status t5_cache_fetch(const t5_cache *cache, const char *file, const ls_setti
     t5_remote remote;
     LS_TRY(t5_remote_find(&remote, cache->model, cache->commit, file));
     if (!remote.exists) {
-        const int note = create(path_in(cache, ".no_exist", file).text); /* it only saves asking again */
+        /* The note only saves asking again, and needs the hub's own word. */
+        const int note = *remote.commit ? create(path_in(cache, ".no_exist", file).text) : -1;
         if (note >= 0)
             close(note);
         return LS_OK;

@@ -131,7 +131,8 @@ ls_status t5_remote_find(t5_remote *out, const char *model, const char *revision
         headers h = {0};
         ls_reply reply;
         LS_TRY(ask(&reply, (ls_request){out->url, .header = note_header, .context = &h}));
-        if (reply.status == 404 && strcmp(h.error, "EntryNotFound") == 0) {
+        /* A mirror gives no reason; but whoever asks for a commit knows that the model is there. */
+        if (reply.status == 404 && (*h.error ? strcmp(h.error, "EntryNotFound") == 0 : t5_is_hash(revision))) {
             snprintf(out->commit, sizeof out->commit, "%s", t5_is_hash(h.commit) ? h.commit : "");
             return LS_OK;
         }
