@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from huggingface_hub import hf_hub_download, scan_cache_dir, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, scan_cache_dir, try_to_load_from_cache
 from mock_hub import MockHub
 from models import ModelTest, write_t5
 from safetensors.torch import load_file
@@ -26,7 +26,7 @@ TEXTS = [
     "the results of a step",
     "a < b <= c",
     "<= at the start, x<y and at the end <",
-    "two  spaces  < é <unk> </s> z",
+    "two  spaces  < é<unk></s> z<extra_id_1>",
 ]
 FILES = ["config.json", "tokenizer_config.json", "spiece.model", "model.safetensors"]
 REAL_PIECES = try_to_load_from_cache("google-t5/t5-small", "spiece.model")
@@ -109,7 +109,10 @@ class Folders(ModelTest):
         self.env = hub.variables(self.folder / "ours")
 
         def download(home):
-            with mock.patch.dict(os.environ, no_proxy="127.0.0.1"):
+            local = mock.patch.multiple(
+                constants, ENDPOINT=hub.url, HF_HUB_OFFLINE=False, HF_HUB_DISABLE_TELEMETRY=True
+            )
+            with local, mock.patch.dict(os.environ, no_proxy="127.0.0.1"):
                 for name in FILES:
                     hf_hub_download("someone/small", name, cache_dir=home / "hub", endpoint=hub.url, token=False)
 

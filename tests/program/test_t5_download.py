@@ -52,6 +52,9 @@ class Downloads(ModelTest):
         self.tune(NAME, "mended")
         self.assertEqual(self.hub.fetched(), ["spiece.model"])
         self.assert_cached()
+        blob = (self.snapshot / "model.safetensors").resolve()
+        blob.write_bytes(b"damaged")
+        self.refused(self.tuning(NAME, "damaged"), f"remove {blob},")
 
     def test_shards_and_a_renamed_model(self):
         self.hub.models["someone/sharded"] = self.folder / "sharded"
@@ -70,6 +73,7 @@ class Downloads(ModelTest):
         self.hub.models = {"google-t5/t5-base": self.model, "google/flan-t5-small": self.model}
         self.tune("flan-t5-small", "flan")
         run = self.tune("t5-base")
+        self.assertIn("Model:   google-t5/t5-base, at the commit c0c0c0c\n", self.last.stderr)
         cache = self.cached.parent
         (cache / "models--google-t5--t5-base").rename(cache / "models--t5-base")  # as transformers files it
         self.assert_same_run(run, self.tune("t5-base", "offline", env={"HF_HUB_OFFLINE": "1"}))
@@ -129,7 +133,7 @@ class Downloads(ModelTest):
     def test_a_broken_download_goes_on_where_it_stopped(self):
         self.hub.cuts = [None, 1000, 500]
         self.hub.refuses = lambda: len(self.hub.offsets) == 3
-        self.refused(self.tuning(NAME), "model.safetensors", "403")
+        self.refused(self.tuning(NAME), "cannot get model.safetensors", "403")
         self.assertFalse((self.snapshot / "model.safetensors").exists())
         self.hub.refuses = lambda: False
         self.tune(NAME)

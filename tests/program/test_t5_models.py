@@ -246,6 +246,9 @@ class Refusals(FolderTest):
 
     def test_tokenizers(self):
         path = self.model / "tokenizer_config.json"
+        self.refused(self.tuning(self.model, "run", "--added-tokens", "['<extra_id_9>']"), "taken for a sentinel")
+        amend(path, extra_ids=0, added_tokens_decoder={len(PIECES): {"content": "<extra_id_0>"}})
+        self.refuses("extra_ids is 0", "lists 1")
         amend(path, extra_ids=100)
         self.refuses(f"has {len(PIECES) + 100} tokens", "vocab_size")
         (self.model / "spiece.model").write_bytes(b"no model")

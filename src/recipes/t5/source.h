@@ -8,6 +8,7 @@
 typedef struct t5_source {
     t5_shape shape;
     t5_tokenizer *tokenizer;
+    char summary[160]; /* for the opening lines */
     struct t5_origin *origin;
 } t5_source;
 

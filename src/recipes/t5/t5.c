@@ -29,6 +29,13 @@ static int64_t example_size(const void *self, const ls_sample *sample)
     return example->input_count + 2 * (int64_t)example->target_count + (sample->split == LS_TRAIN ? 0 : 128);
 }
 
+static void name_model(ls_dataset *data, const t5_source *source)
+{
+    const ls_dataset said = *data;
+    snprintf(data->remarks, sizeof data->remarks, "Model:   %s%s%s", source->summary, *said.remarks ? "\n" : "",
+             said.remarks);
+}
+
 static ls_status load(void *context, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
 {
     t5 *self = context;
@@ -36,6 +43,7 @@ static ls_status load(void *context, const ls_settings *settings, ls_assets *ass
     data->grain = 1;
     data->terms = target_tokens;
     LS_TRY(t5_examples_load(&self->examples, self->source.tokenizer, settings, assets, data));
+    name_model(data, &self->source);
     return t5_fit_to_data(settings, data);
 }
 

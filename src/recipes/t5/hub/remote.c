@@ -93,7 +93,7 @@ static ls_status refuse(const t5_remote *remote, const ls_reply *reply, const ch
     if (strcmp(error, "GatedRepo") == 0)
         return LS_FAIL(LS_BAD_INPUT, "%s is gated: accept its terms at %s/%s, and %s", remote->model, endpoint.text,
                        remote->model, login);
-    if (reply->status == 401 || reply->status == 403 || reply->status == 404)
+    if (!remote->exists && (reply->status == 401 || reply->status == 403 || reply->status == 404))
         return LS_FAIL(LS_BAD_INPUT,
                        "--model %s: there is no such folder, and %s shows no such model (HTTP %ld). Names look like "
                        "google-t5/t5-small; if it is private, %s",

@@ -151,6 +151,11 @@ static ls_status from_model(t5_source *source, bool stays_local, bool *lacking)
     if (status == LS_OK)
         status = read_model(source, &place);
     *lacking = status != LS_OK && place.lacking;
+    if (place.on_hub)
+        snprintf(source->summary, sizeof source->summary, "%s, at the commit %.7s", place.cache.model,
+                 place.cache.commit);
+    else
+        snprintf(source->summary, sizeof source->summary, "%s", place.name);
     return status;
 }
 
@@ -162,6 +167,7 @@ static ls_status from_preset(t5_source *source)
                        "t5 needs a --model: a name on the Hugging Face hub, such as google-t5/t5-small, a "
                        "folder or a run. --preset tiny starts a small one from random weights");
     source->shape = t5_tiny_shape;
+    strcpy(source->summary, "tiny, with random weights");
     source->origin->vocabulary.bytes = true;
     return open_tokenizer(source, ls_structure(settings, "added-tokens"), "--preset tiny");
 }
@@ -188,6 +194,7 @@ static ls_status pieces_of_run(t5_origin *origin, const ls_assets *assets)
 static ls_status from_assets(t5_source *source, const ls_assets *assets, const json_t *more)
 {
     t5_origin *origin = source->origin;
+    snprintf(source->summary, sizeof source->summary, "that of %s", ls_assets_folder(assets));
     json_t *config = NULL, *tokenizer = NULL;
     ls_status status = parse_asset(&config, assets, T5_CONFIG_FILE);
     if (status == LS_OK)

@@ -14,19 +14,26 @@ enum { MAX_SHARDS = 512, BLOCK = 1 << 14 };
 /* A file may keep the embedding under any of its names. */
 static const char *const embedding_names[] = {EMBEDDING, "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"};
 
+/* In the cache, it is the link's target that has to go. */
+static ls_status advise_on_damage(const char *path)
+{
+    char start[8] = "";
+    FILE *file = fopen(path, "re");
+    const bool is_pointer = file && fread(start, 7, 1, file) && strcmp(start, "version") == 0;
+    if (file)
+        fclose(file);
+    if (is_pointer)
+        return LS_FAIL(LS_BAD_INPUT, "%s is a Git LFS pointer; run `git lfs pull` in its folder", path);
+    ls_path real;
+    return LS_FAIL(LS_BAD_INPUT, "%s; remove %s, and copy or download it again", ls_error(),
+                   realpath(path, real.text) && strcmp(real.text, path) != 0 ? real.text : "it");
+}
+
 static ls_status add_shard(t5_tensors *t, const char *path)
 {
     ls_safetensors *shard = &t->shards[t->count++];
-    if (ls_safetensors_open(shard, path) != LS_OK) {
-        char start[8] = "";
-        FILE *file = fopen(path, "re");
-        const bool is_pointer = file && fread(start, 7, 1, file) && strcmp(start, "version") == 0;
-        if (file)
-            fclose(file);
-        return LS_FAIL(LS_BAD_INPUT, "%s; %s", ls_error(),
-                       is_pointer ? "it is a Git LFS pointer, so run `git lfs pull` in its folder"
-                                  : "remove it, and copy or download it again");
-    }
+    if (ls_safetensors_open(shard, path) != LS_OK)
+        return advise_on_damage(path);
     const char *name;
     json_t *tensor;
     json_object_foreach (shard->tensors, name, tensor) {

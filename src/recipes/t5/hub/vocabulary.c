@@ -5,7 +5,10 @@
 
 enum { BYTE_TOKENS = 259, BYTE_SENTINELS = 125, PIECE_SENTINELS = 100, MAX_ADDED = 1 << 16, MAX_ID = 1 << 24 };
 
-#define SENTINEL "<extra_id_"
+static bool is_sentinel(const char *text)
+{
+    return strncmp(text, "<extra_id_", strlen("<extra_id_")) == 0;
+}
 
 /* Three kinds of file list the tokens that are not pieces. `ids` maps each one's text to its id. */
 static ls_status note_token(json_t *ids, const char *text, double id, const char *path)
@@ -81,9 +84,8 @@ static int64_t drop_usual(json_t *ids)
     json_t *id;
     void *next;
     json_object_foreach_safe (ids, next, text, id) {
-        const bool is_sentinel = strncmp(text, SENTINEL, strlen(SENTINEL)) == 0;
-        sentinels += is_sentinel;
-        if (is_sentinel || json_integer_value(id) < 3)
+        sentinels += is_sentinel(text);
+        if (is_sentinel(text) || json_integer_value(id) < 3)
             json_object_del(ids, text);
     }
     return sentinels;
@@ -127,7 +129,11 @@ static ls_status describe(t5_vocabulary *out, const json_t *config, json_t *ids,
         return LS_FAIL(LS_BAD_INPUT, "%s: extra_ids must be a number from 0 to %d", path, MAX_ADDED);
     const int64_t usual = out->bytes ? ls_min(BYTE_SENTINELS, rows - BYTE_TOKENS) : PIECE_SENTINELS;
     const int64_t listed = drop_usual(ids);
-    out->sentinels = ls_max(extra ? (int64_t)id_in(extra) : usual, listed);
+    const int64_t stated = extra ? (int64_t)id_in(extra) : usual;
+    if (listed > stated && !out->bytes) /* ByT5Tokenizer saves extra_ids as 0 */
+        return LS_FAIL(LS_BAD_INPUT, "%s: extra_ids is %ld, but the tokenizer lists %ld sentinels", path, stated,
+                       listed);
+    out->sentinels = ls_max(stated, listed);
     return order_added(out, ids, path);
 }
 
@@ -189,10 +195,14 @@ ls_status t5_vocabulary_open(t5_tokenizer **out, t5_vocabulary *vocabulary, cons
     const size_t own = json_array_size(vocabulary->added);
     if (!vocabulary->added)
         vocabulary->added = json_array();
-    for (size_t i = 0; i < json_array_size(more); i++)
-        if (!lists(vocabulary->added, json_array_get(more, i)) &&
-            json_array_append(vocabulary->added, json_array_get(more, i)))
+    for (size_t i = 0; i < json_array_size(more); i++) {
+        json_t *token = json_array_get(more, i);
+        if (is_sentinel(json_string_value(token)))
+            return LS_FAIL(LS_BAD_INPUT, "--added-tokens: %s would be taken for a sentinel; spell it otherwise",
+                           json_string_value(token));
+        if (!lists(vocabulary->added, token) && json_array_append(vocabulary->added, token))
             return LS_OUT_OF_MEMORY();
+    }
     LS_TRY(open_tokenizer(out, vocabulary, pieces_path));
     const int64_t first = t5_token_count(*out) - (int64_t)json_array_size(vocabulary->added);
     if (own && vocabulary->first_added != first)
