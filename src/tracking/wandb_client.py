@@ -7,9 +7,11 @@ that start with "?" (what is wrong if it now falls silent), "=" (open, and where
 from __future__ import annotations
 
 import importlib
+import io
 import json
 import os
 import queue
+import re
 import sys
 import threading
 import traceback
@@ -35,19 +37,31 @@ def read(lines: queue.Queue[Line]) -> None:
         lines.put({"exit_code": 1})  # the trainer was killed
 
 
+class WatchedErrors(io.TextIOWrapper):
+    """Once a run is open, the client raises nothing when the server turns it away: it only prints."""
+
+    def write(self, text: str) -> int:
+        written = super().write(text)
+        if "Fatal error while uploading" in text:
+            tell("!", "the server no longer takes the figures; check the login or WANDB_API_KEY, and --wandb-entity")
+        return written
+
+
 def explain(error: Exception, entity: str | None) -> str:
-    words = " ".join(str(error).split())[:400].rstrip(".")
+    words = " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__
     said = words.lower()
     if isinstance(error, ImportError):
         return f"{sys.executable} cannot import wandb ({words}); install it there, or name another with --wandb-python"
     if "no api key" in said or "api_key not configured" in said:
         return f"there is no login; {LOGIN}"
-    if any(sign in said for sign in ["401", "403", "permission", "not logged in", "api key", "entity", "authoriz"]):
+    if re.search(r"\b40[13]\b|permission|not logged in|api key|entity|authoriz", said):
         whose = f"the entity {entity}" if entity else "your own entity"
         return f"the server refused ({words}); check the login or WANDB_API_KEY, and --wandb-entity: it was {whose}"
     if "project" in said:
         return f"{words}; check --wandb-project"
-    return f"{words}; {NETWORK}"
+    if type(error).__name__ == "CommError":
+        return f"{words}; {NETWORK}"
+    return f"its client failed ({words}); check the WANDB_ variables, and see wandb-client.log in the run's folder"
 
 
 def report(job: Line, lines: queue.Queue[Line]) -> None:
@@ -82,6 +96,7 @@ def report(job: Line, lines: queue.Queue[Line]) -> None:
 
 def main() -> None:
     sys.path = [folder for folder in sys.path if folder]  # the working folder may have one named wandb
+    sys.stderr = WatchedErrors(sys.stderr.buffer, errors="replace", line_buffering=True)
     os.set_inheritable(CHANNEL, False)
     lines: queue.Queue[Line] = queue.Queue()
     threading.Thread(target=read, args=[lines], daemon=True).start()

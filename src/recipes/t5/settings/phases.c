@@ -155,8 +155,10 @@ ls_status t5_fit_to_data(const ls_settings *given, ls_dataset *data)
         return LS_FAIL(LS_BAD_INPUT, "the command asks for evaluation, and the data has no validation split; name one "
                                      "with --validation_file, or leave out --do_eval and --eval_strategy");
     if (ls_switch(settings, "do-predict") && !data->samples[LS_TEST])
-        return LS_REFUSE(settings, "do-predict",
-                         "the data has no test split; name one with --test_file, or leave it out");
+        ls_say(settings,
+               "Notice: --do_predict has no test split to score. Once there is one, `%s eval RUN --data PATH --split "
+               "test` does that.",
+               settings->program);
     LS_TRY(set_interval(settings, "log-every", "logging-strategy", "logging-steps", length));
     LS_TRY(set_validation(settings, length));
     if (ls_text_is(settings, "save-strategy", "best")) /* each new best goes to model.safetensors in any case */
