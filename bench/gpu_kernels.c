@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "attention.h"
 #include "backends/cards.h"
 #include "base/machine.h"
 #include "cublas.h"
@@ -194,6 +195,19 @@ static void time_shape(shape s)
     ls_arena_free(&host);
 }
 
+static void time_attention(void)
+{
+    puts("\n| Tiled attention, forward and backward | Queries x keys | GFLOP/s |\n|---|---|---|");
+    for (int i = 0; i < ATTENTION_SHAPES; i++) {
+        attention_shape s = attention_shapes[i];
+        if (small)
+            s = (attention_shape){s.name, s.queries % 11 + 1, s.keys % 13 + 1, s.biased};
+        const double rate = attention_gflops(&card, s, small ? 1 : 32, small ? 1 : ROUNDS);
+        require(rate > 0, ls_error());
+        printf("| %s | %d x %d | %.0f |\n", s.name, s.queries, s.keys, rate);
+    }
+}
+
 /* A library may load and yet have no code for this card, so it is tried on a product. */
 static void try_cublas(const char *path)
 {
@@ -243,6 +257,7 @@ int main(int argc, char **argv)
                         s.b_layout, s.grain_rows};
         time_shape(s);
     }
+    time_attention();
     ls_device_close(&card);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "attention.h"
 #include "backends/device.h"
 #include "base/files.h"
 #include "base/machine.h"
@@ -125,7 +126,11 @@ int main(int argc, char **argv)
     json_t *products = json_array();
     for (size_t i = 0; i < LS_COUNT(shapes); i++)
         json_array_append_new(products, time_shape(&shapes[i], contestants, count));
-    return ls_json_append(
-        stdout, "stdout",
-        json_pack("{ss sf so}", "isa", kernels->name, "peak", fma_peak_gflops(), "products", products));
+    json_t *attention = json_array();
+    for (const attention_shape *s = attention_shapes; s < attention_shapes + ATTENTION_SHAPES; s++)
+        json_array_append_new(attention, json_pack("{ss s[ii] sf}", "name", s->name, "shape", s->queries, s->keys,
+                                                   "gflops", attention_gflops(&bench.device, *s, 1, ROUNDS)));
+    return ls_json_append(stdout, "stdout",
+                          json_pack("{ss sf so so}", "isa", kernels->name, "peak", fma_peak_gflops(), "products",
+                                    products, "attention", attention));
 }

@@ -82,6 +82,8 @@ class Bench:
             cells = " | ".join(f"{rate:.1f}" for rate in rates)
             rows.append(f"{product['name']} | {shape} | {cells} | {rates[0] / max(rates[1:]):.2f}")
         table(f"Product, GFLOP/s | m x n x k | lockstep | {' | '.join(peers)} | Over the better", rows)
+        rows = [f"{a['name']} | {a['shape'][0]} x {a['shape'][1]} | {a['gflops']:.1f}" for a in found["attention"]]
+        table("Tiled attention, forward and backward | Queries x keys | GFLOP/s", rows)
 
     def contestants(self) -> dict[str, Callable[[], list[list[str]]]]:
         brief = "--stop-after 2 --workers"

@@ -1,4 +1,5 @@
-add_executable(bench-gpu-kernels-simulated ${PROJECT_SOURCE_DIR}/bench/gpu_kernels.c)
+add_executable(bench-gpu-kernels-simulated ${PROJECT_SOURCE_DIR}/bench/gpu_kernels.c
+                                           ${PROJECT_SOURCE_DIR}/bench/attention.c)
 target_link_libraries(bench-gpu-kernels-simulated PRIVATE engine kernels simulated-cards)
 
 add_library(stand-in-cublas SHARED cublas_stand_in.c)

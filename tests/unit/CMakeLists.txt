@@ -85,7 +85,7 @@ endfunction()
 foreach(order forward reverse shuffled)
     add_simulated_test(kernels kernels-${order} STAND_IN_ORDER=${order} --only-cards)
 endforeach()
-foreach(name gradient op_gradients transformer contrast phases batch_norm ranking labels units misuse images)
+foreach(name gradient op_gradients tiled transformer contrast phases batch_norm ranking labels units misuse images)
     add_simulated_test(${name} ${name} STAND_IN_ORDER=shuffled)
 endforeach()
 

@@ -261,6 +261,19 @@ static void slip_with_ops(ls_tape *tape, const void *self)
     SLIP("2 queries and 0 keys", ls_attention(tape, x, none, none, one_head));
     SLIP("the heads divide", ls_attention(tape, x, x, thin, (ls_attention_spec){2}));
     SLIP("and the mask 1 and 2", ls_attention(tape, x, x, x, (ls_attention_spec){1, .mask = {(uint32_t[]){1}, 1, 2}}));
+    const ls_tiled_spec plain = {1, 1};
+    SLIP("ls_tiled_attention needs a tensor of values", ls_tiled_attention(tape, x, x, ids, plain));
+    SLIP("ls_tiled_attention: its tensors differ in the rows", ls_tiled_attention(tape, x, x, one, plain));
+    SLIP("ls_tiled_attention: its tensors have 4 and 3 columns", ls_tiled_attention(tape, x, x, thin, plain));
+    SLIP("queries and keys of one width", ls_tiled_attention(tape, thin, x, x, plain));
+    SLIP("which the heads divide", ls_tiled_attention(tape, x, x, x, (ls_tiled_spec){3, 1}));
+    SLIP("which the heads divide", ls_tiled_attention(tape, x, x, x, (ls_tiled_spec){0, 1}));
+    SLIP("a scale above 0", ls_tiled_attention(tape, x, x, x, (ls_tiled_spec){1}));
+    SLIP("a probability in [0, 1)", ls_tiled_attention(tape, x, x, x, (ls_tiled_spec){1, 1, .dropout = 1}));
+    SLIP("queries and no key", ls_tiled_attention(tape, x, none, none, plain));
+    SLIP("has 4 columns for 2 heads", ls_tiled_attention(tape, x, x, x, (ls_tiled_spec){2, 1, .bias = {c->table, 9}}));
+    SLIP("4 buckets cannot reach a distance of 1",
+         ls_tiled_attention(tape, x, x, x, (ls_tiled_spec){4, 1, .bias = {c->table, 1}}));
     SLIP("ls_residual_norm: its tensors have 4 and 3 columns",
          ls_residual_norm(tape, x, thin, (ls_residual_spec){.norm = c->norm, .epsilon = 1}));
     SLIP("ls_residual_norm takes a probability", ls_residual_norm(tape, x, x, (ls_residual_spec){.dropout = 1}));
