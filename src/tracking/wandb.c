@@ -166,7 +166,8 @@ static ls_status write_figures(void *self, int64_t step, json_t *figures)
 static ls_status await_child(void *self, bool run_failed)
 {
     child *c = self;
-    const double deadline = ls_now() + patience(c);
+    LS_TRY(exchange(c));
+    const double deadline = (c->opened ? ls_now() : c->started) + patience(c);
     LS_TRY(queue(c, json_pack("{si}", "exit_code", run_failed)));
     while (!c->finished) {
         if (ls_now() > deadline)

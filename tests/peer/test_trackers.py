@@ -140,6 +140,6 @@ class Wandb(TrackerTest):
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
             url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-            (warning,) = self.report(timeout=8, WANDB_API_KEY="0" * 40, WANDB_BASE_URL=url)
+            (warning,) = self.report(timeout=20, WANDB_API_KEY="0" * 40, WANDB_BASE_URL=url)
         self.assertRegex(warning, "WANDB_BASE_URL.*WANDB_MODE=offline")
         self.assertIn("Finished 12 steps", self.last.stderr)
