@@ -48,11 +48,6 @@ static void put(message *m, const void *bytes, size_t size)
     m->size += size;
 }
 
-static size_t varint_size(uint64_t value)
-{
-    return value < 128 ? 1 : 1 + varint_size(value >> 7);
-}
-
 static void put_varint(message *m, uint8_t field, uint64_t value)
 {
     m->bytes[m->size++] = field;
@@ -146,7 +141,7 @@ static ls_status write_figures(void *self, int64_t step, json_t *figures)
         const size_t length = strnlen(tag, MOST_TAG_BYTES);
         if (summary.size > MOST_BYTES / 2)
             return LS_FAIL(LS_FAILED, "a step has too many scores for one event");
-        put_varint(&summary, VALUE, 1 + varint_size(length) + length + 1 + sizeof(float));
+        put_varint(&summary, VALUE, (length < 128 ? 2 : 3) + length + 1 + sizeof(float));
         put_varint(&summary, TAG, length);
         put(&summary, tag, length);
         summary.bytes[summary.size++] = SIMPLE_VALUE;
