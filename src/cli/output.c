@@ -110,7 +110,10 @@ static ls_status spare_inputs(const char *flag, const char *path, const char *ru
     for (size_t i = 0; i < LS_COUNT(inputs); i++)
         if (ls_settings_entry(settings, inputs[i]) && ls_text(settings, inputs[i]))
             LS_TRY(spare_data(ls_text(settings, inputs[i]), flag, path));
-    return ls_run_source(&source, run) ? spare_data(source.text, flag, path) : LS_OK;
+    for (const ls_data_note *note = ls_data_notes; note->setting; note++)
+        if (ls_run_noted(&source, run, note))
+            LS_TRY(spare_data(source.text, flag, path));
+    return LS_OK;
 }
 
 ls_status ls_check_predictions(const char *run, const ls_settings *settings)

@@ -338,6 +338,21 @@ static int compare_widths(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
+/* Sentences may leave any cell empty, even in the header; but a row with only its first is a title. */
+static int64_t find_wide_row(ls_table *t, const int *widths, int rows)
+{
+    const int usual = widths[rows / 2];
+    while (t->at < sure_end(t) && split_row(t) == LS_OK)
+        if (t->cell_count >= usual && used_cells(t) > (usual > 1)) {
+            t->header_count = t->cell_count;
+            int64_t cells = 0;
+            for (int row = 0; row < rows; row++)
+                cells += widths[row] == usual ? usual : 0;
+            return usual > 1 ? cells + rows : 1;
+        }
+    return 0;
+}
+
 /* Stops at the first row that is as full as most of the first rows are, or at a header that is one short. Gives the
  * cells in the rows of its width. */
 static int64_t find_full_row(ls_table *t, const char *separator, ls_status *status)
@@ -351,9 +366,13 @@ static int64_t find_full_row(ls_table *t, const char *separator, ls_status *stat
             widths[rows++] = t->cell_count;
     }
     qsort(used, (size_t)rows, sizeof *used, compare_widths);
-    if (!rows || used[rows / 2] < 2)
+    if (!rows || (used[rows / 2] < 2 && t->style == LS_VALUES))
         return 0;
     start_again(t, separator);
+    if (t->style != LS_VALUES) {
+        qsort(widths, (size_t)rows, sizeof *widths, compare_widths);
+        return find_wide_row(t, widths, rows);
+    }
     while (split_row(t) == LS_OK && used_cells(t) < used[rows / 2])
         if (used_cells(t) == t->cell_count && t->cell_count == used[rows / 2] - 1 && heads_values(t))
             break;
@@ -376,7 +395,7 @@ static ls_status find_unknown_header(ls_table *t)
         best = cells > most ? usual_separators[i] : best;
         most = ls_max(most, cells);
     }
-    if (best) {
+    if (best && (most > 1 || status == LS_OK || t->style == LS_VALUES)) {
         find_full_row(t, best, &status);
         return allow_row_names(t);
     }
@@ -384,8 +403,8 @@ static ls_status find_unknown_header(ls_table *t)
         return status;
     return t->at == t->buffer
                ? LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path)
-               : LS_FAIL(LS_BAD_INPUT, "%s has no columns when it is split at a tab, comma, semicolon, |%s", t->path,
-                         t->style == LS_VALUES ? ", :: or space" : " or ::");
+               : LS_FAIL(LS_BAD_INPUT, "%s has no columns when it is split at a tab, comma, semicolon, |, :: or space",
+                         t->path);
 }
 
 static ls_status refuse_uneven(const ls_table *t)

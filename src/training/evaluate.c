@@ -96,22 +96,37 @@ ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, const cha
     return score_split(job, LS_TEST, step, &thresholds, records, out);
 }
 
-/* Without --data, the data is sought where the run last saw it, and must not have changed. */
+static ls_status recall_sources(ls_settings *settings, const char *run)
+{
+    for (const ls_data_note *note = ls_data_notes; note->setting; note++) {
+        ls_entry *entry = (ls_entry *)ls_settings_entry(settings, note->setting);
+        ls_path source;
+        if (!entry || ls_is_set(settings, note->setting) || !ls_run_noted(&source, run, note))
+            continue;
+        if (!ls_exists(source.text))
+            return LS_FAIL(LS_BAD_INPUT, "the run's data is no longer at %s; say where it is with --%s", source.text,
+                           note->setting);
+        LS_TRY(ls_entry_assign(entry, source.text, LS_FROM_RUN, note->setting));
+    }
+    return LS_OK;
+}
+
+/* Without --data, the data is sought where the run last saw it. Unless a file is named, it must not have changed. */
 static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
 {
     ls_path source;
     if (ls_is_set(job->settings, "data") || !ls_run_source(&source, run))
         return ls_job_load(job, job->settings, trained_on);
-    if (!ls_exists(source.text))
-        return LS_FAIL(LS_BAD_INPUT, "the run's data is no longer at %s; say where it is with --data", source.text);
+    bool names_file = false;
+    for (const ls_data_note *note = ls_data_notes; note->setting; note++)
+        names_file |= ls_settings_entry(job->settings, note->setting) && ls_is_set(job->settings, note->setting);
     ls_settings *settings;
     LS_TRY(ls_settings_copy(&settings, job->settings));
-    ls_status status =
-        ls_entry_assign((ls_entry *)ls_settings_entry(settings, "data"), source.text, LS_FROM_RUN, "data");
+    ls_status status = recall_sources(settings, run);
     if (status == LS_OK)
         status = ls_job_load(job, settings, trained_on);
     ls_settings_free(settings);
-    if (status == LS_OK && job->data.fingerprint != trained_on)
+    if (status == LS_OK && !names_file && job->data.fingerprint != trained_on)
         return LS_FAIL(LS_BAD_INPUT, "%s has changed since training; to score it as it is now, name it with --data",
                        source.text);
     return status;

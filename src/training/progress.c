@@ -118,7 +118,7 @@ ls_status ls_progress_open(ls_trainer *t)
         isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");
     say_opening(t);
     warn_of_crowding(job);
-    LS_TRY(ls_run_note_source(t->run.text, ls_text(job->settings, "data")));
+    LS_TRY(ls_run_note_sources(t->run.text, job->settings));
     p->timing = fopen(ls_path_join(t->run.text, LS_TIMING_FILE).text, "ae");
     if (!p->timing)
         return LS_FAIL(LS_FAILED, "cannot write %s/" LS_TIMING_FILE ": %s", t->run.text, strerror(errno));

@@ -9,10 +9,16 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/settings.h"
+
+const ls_data_note ls_data_notes[] = {
+    {"data", LS_SOURCE_FILE}, {"valid-data", "valid-" LS_SOURCE_FILE}, {"test-data", "test-" LS_SOURCE_FILE}, {0}};
+
 /* The record comes last, so that a folder whose clearing was cut short still says what it held. */
-static const char *const our_files[] = {LS_MODEL_FILE,    LS_METRICS_FILE,    LS_TIMING_FILE,     LS_SOURCE_FILE,
-                                        LS_ASSETS_FILE,   LS_ATTACHMENT_FILE, LS_MODEL_NAME_FILE, LS_PUBLISHED_FILE,
-                                        LS_TRACKING_FILE, LS_RECORD_FILE};
+static const char *const our_files[] = {LS_MODEL_FILE,     LS_METRICS_FILE,         LS_TIMING_FILE,
+                                        LS_SOURCE_FILE,    "valid-" LS_SOURCE_FILE, "test-" LS_SOURCE_FILE,
+                                        LS_ASSETS_FILE,    LS_ATTACHMENT_FILE,      LS_MODEL_NAME_FILE,
+                                        LS_PUBLISHED_FILE, LS_TRACKING_FILE,        LS_RECORD_FILE};
 
 static bool names_predictions(const char *name)
 {
@@ -225,12 +231,18 @@ static void write_line(FILE *file, const void *text)
     fprintf(file, "%s\n", (const char *)text);
 }
 
-ls_status ls_run_note_source(const char *run, const char *data)
+ls_status ls_run_note_sources(const char *run, const ls_settings *settings)
 {
-    ls_path absolute;
-    if (!data || !realpath(data, absolute.text))
-        return LS_OK;
-    return ls_write_atomically(ls_path_join(run, LS_SOURCE_FILE).text, write_line, absolute.text);
+    for (const ls_data_note *note = ls_data_notes; note->setting; note++) {
+        const char *data = ls_settings_entry(settings, note->setting) ? ls_text(settings, note->setting) : NULL;
+        const ls_path file = ls_path_join(run, note->file);
+        ls_path absolute;
+        if (data && realpath(data, absolute.text))
+            LS_TRY(ls_write_atomically(file.text, write_line, absolute.text));
+        else if (!data && note != ls_data_notes)
+            unlink(file.text);
+    }
+    return LS_OK;
 }
 
 static bool read_line(ls_path *out, const char *run, const char *name)
@@ -242,6 +254,11 @@ static bool read_line(ls_path *out, const char *run, const char *name)
     fclose(file);
     out->text[length ? length - 1 : 0] = '\0';
     return length > 1;
+}
+
+bool ls_run_noted(ls_path *out, const char *run, const ls_data_note *note)
+{
+    return read_line(out, run, note->file);
 }
 
 bool ls_run_source(ls_path *out, const char *run)

@@ -3,6 +3,7 @@
 
 #include "base/files.h"
 #include "lockstep/recipe.h"
+#include "lockstep/settings.h"
 
 #define LS_RECORD_FILE "run.json"
 #define LS_MODEL_FILE "model.safetensors"
@@ -43,7 +44,12 @@ int64_t ls_newest_checkpoint(const char *run);
 void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep);
 
 /* Where the data last was. */
-ls_status ls_run_note_source(const char *run, const char *data);
+typedef struct ls_data_note {
+    const char *setting, *file;
+} ls_data_note;
+extern const ls_data_note ls_data_notes[]; /* --data, then files of held-out data, and then {0} */
+ls_status ls_run_note_sources(const char *run, const ls_settings *settings);
+bool ls_run_noted(ls_path *out, const char *run, const ls_data_note *note);
 bool ls_run_source(ls_path *out, const char *run);
 /* What --model was last called. */
 ls_status ls_run_note_model(const char *run, const char *name);

@@ -44,6 +44,9 @@ typedef struct t5_encoder {
     t5_id_list text, known;
     ls_names *words;
     int64_t *word_ends, word_room; /* in `known`, by the word's id */
+    ls_names *spellings;           /* words that are not ASCII, and what they become when normalised */
+    int32_t *normal_ids;           /* by the id of the first, that of the second; or 0 */
+    int64_t spelling_room;
 } t5_encoder;
 
 /* As t5_encode, but the ids are the encoder's, until it is used again. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/machine.h"
+#include "base/shell.h"
 #include "data/roles.h"
 #include "data/utf8.h"
 #include "recipes/t5/loading/loading.h"
@@ -98,9 +99,9 @@ static void describe_losses(char *out, size_t size, const t5_loading *l, const t
                  "\nNotice: the tokenizer lacks a character of %ld target%s, which no answer can then match; see "
                  "--added-tokens.",
                  n[T5_UNKNOWN_TARGETS], ls_plural(n[T5_UNKNOWN_TARGETS]));
-    if (n[T5_EMPTY_TARGETS])
-        snprintf(out + strlen(out), size - strlen(out), "\nNotice: %ld target%s empty.", n[T5_EMPTY_TARGETS],
-                 n[T5_EMPTY_TARGETS] == 1 ? " is" : "s are");
+    if (n[T5_EMPTY_TEXTS])
+        snprintf(out + strlen(out), size - strlen(out), "\nNotice: the input or the target is empty in %ld example%s.",
+                 n[T5_EMPTY_TEXTS], ls_plural(n[T5_EMPTY_TEXTS]));
 }
 
 static void summarise(ls_dataset *data, const t5_loading *l, bool cut)
@@ -117,6 +118,19 @@ static void summarise(ls_dataset *data, const t5_loading *l, bool cut)
     snprintf(data->summary, sizeof data->summary, "%.80s: %s; %ld for training, %ld for validation%s, %ld for the test",
              basename(l->files[LS_TRAIN].text), kind, data->samples[LS_TRAIN], data->samples[LS_VALID],
              cut ? " (cut by the seed)" : "", data->samples[LS_TEST]);
+}
+
+/* The first example, if it makes a short line. */
+static void suggest_prediction(ls_dataset *data, const t5_loading *l)
+{
+    const t5_row *row = l->rows[l->rows[LS_VALID].count ? LS_VALID : LS_TRAIN].at;
+    const ls_path table = ls_shell_word(ls_name(l->table_paths, row->table));
+    bool plain = strlen(row->input) < sizeof data->next;
+    for (const char *at = row->input; plain && *at; at++)
+        plain = (uint8_t)*at >= ' ';
+    if (!plain || snprintf(data->next, sizeof data->next, "--prompt=%s%s%s", ls_shell_word(row->input).text,
+                           row->table ? " --table=" : "", row->table ? table.text : "") >= (int)sizeof data->next)
+        snprintf(data->next, sizeof data->next, "--prompt TEXT%s", row->table ? " --table FILE" : "");
 }
 
 static ls_status load(t5_loading *l, const t5_tokenizer *tokenizer, ls_assets *assets, ls_dataset *data)
@@ -138,6 +152,7 @@ static ls_status load(t5_loading *l, const t5_tokenizer *tokenizer, ls_assets *a
     if (data->trained_on)
         return LS_OK;
     t5_note_missing_splits(l);
+    suggest_prediction(data, l);
     return ls_asset_put(assets, KIND_ASSET, l->out->about_tables ? TABLES : "pairs of texts");
 }
 

@@ -83,7 +83,7 @@ typedef struct t5_texts {
 ls_status t5_linearise(t5_texts *out, const t5_question *question, t5_encoder *encoder);
 
 /* prepare.c */
-enum { T5_CUT_INPUTS, T5_CUT_TARGETS, T5_CUT_TABLES, T5_UNKNOWN_TARGETS, T5_EMPTY_TARGETS, T5_LOSS_KINDS };
+enum { T5_CUT_INPUTS, T5_CUT_TARGETS, T5_CUT_TABLES, T5_UNKNOWN_TARGETS, T5_EMPTY_TEXTS, T5_LOSS_KINDS };
 
 typedef struct t5_losses {
     int64_t of[T5_LOSS_KINDS];

@@ -99,7 +99,7 @@ static ls_status encode_example(const work *w, t5_example *example, int thread, 
     losses[T5_CUT_INPUTS] += in.was_cut;
     losses[T5_CUT_TARGETS] += out.was_cut;
     losses[T5_UNKNOWN_TARGETS] += unknown;
-    losses[T5_EMPTY_TARGETS] += target && !*target;
+    losses[T5_EMPTY_TEXTS] += !*input || (target && !*target);
     if (target && w->split != LS_TRAIN &&
         !(example->answer = t5_keep_text(&w->l->out->stores[thread], ls_span_of(target))))
         return LS_OUT_OF_MEMORY();

@@ -1,7 +1,7 @@
 /* A table's file. Whatever its form, its cells become those of WikiTableQuestions' .tsv, which UnifiedSKG leaves
  * escaped: \n for a new line, \p for | and \\ for a backslash. */
+#include <fnmatch.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "data/table.h"
 #include "data/utf8.h"
@@ -40,7 +40,6 @@ static ls_status add_cell(reading *r, ls_span text, bool is_escaped)
     int32_t *cells = r->cell.failed ? NULL : ls_grow(t->cells, &t->room, r->cells + 1, sizeof *cells);
     if (!cells || !((t->cells = cells)[r->cells++] = ls_names_add(t->texts, r->cell.text)))
         return LS_OUT_OF_MEMORY();
-    t->fingerprint = ls_fingerprint(r->cell.text, (size_t)r->cell.size + 1, t->fingerprint);
     return ls_is_utf8(r->cell.text) ? LS_OK : LS_LINE_FAIL(r, "%s", "the text " LS_NOT_UTF8);
 }
 
@@ -52,8 +51,18 @@ static ls_status end_row(reading *r)
         return LS_LINE_FAIL(r, "%ld cell%s, but the header has %ld. Look for a lost or stray separator", count,
                             ls_plural(count), t->width);
     t->width = count;
-    t->fingerprint = ls_fingerprint("\n", 1, t->fingerprint);
     return LS_OK;
+}
+
+/* WikiTableQuestions keeps each .tsv beside its .csv, in folders such as 204-csv. */
+static bool is_own_tsv(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    if (!ending || strcmp(ending, ".tsv") != 0)
+        return false;
+    ls_path twin;
+    snprintf(twin.text, sizeof twin.text, "%.*s.csv", (int)(ending - path), path);
+    return ls_exists(twin.text) || fnmatch("*[0-9]-csv/*", path, 0) == 0;
 }
 
 /* Quotes mean nothing, and a row of empty cells is a row. */
@@ -103,6 +112,18 @@ static ls_status read_own_csv(reading *r, char *at)
     return LS_OK;
 }
 
+/* Spreadsheets end rows with separators to spare. */
+static void drop_empty_columns(t5_table *t)
+{
+    const int32_t empty = ls_name_id(t->texts, "");
+    int64_t width = 1;
+    for (int64_t cell = 0; cell < t->rows * t->width; cell++)
+        width = t->cells[cell] == empty ? width : ls_max(width, cell % t->width + 1);
+    for (int64_t row = 1; row < t->rows; row++)
+        memmove(t->cells + row * width, t->cells + row * t->width, (size_t)width * sizeof *t->cells);
+    t->width = width;
+}
+
 static ls_status read_ordinary(reading *r, ls_table *file)
 {
     LS_TRY(ls_table_open(file));
@@ -113,6 +134,7 @@ static ls_status read_ordinary(reading *r, ls_table *file)
         LS_TRY(end_row(r));
         LS_TRY(ls_table_next(file, &found));
     }
+    drop_empty_columns(r->table);
     return LS_OK;
 }
 
@@ -124,8 +146,7 @@ static ls_status read_file(reading *r, ls_lines *lines, ls_string *whole, ls_tab
     while (lines->text && !lines->length);
     if (!lines->text)
         return LS_FAIL(LS_BAD_INPUT, "%s is empty", r->path);
-    const char *ending = strrchr(r->path, '.');
-    if (ending && strcasecmp(ending, ".tsv") == 0)
+    if (is_own_tsv(r->path))
         return read_tsv(r, lines);
     r->line = lines->line;
     for (const bool quoted = *lines->text == '"'; quoted && lines->text;) {
@@ -146,6 +167,11 @@ ls_status t5_read_table(t5_table *table, const char *path)
     ls_string whole = {0};
     ls_table ordinary = {path, .style = LS_SENTENCES};
     const ls_status status = table->texts ? read_file(&r, &lines, &whole, &ordinary) : LS_OUT_OF_MEMORY();
+    table->fingerprint = (uint64_t)table->width;
+    for (int64_t cell = 0; status == LS_OK && cell < table->rows * table->width; cell++) {
+        const char *text = ls_name(table->texts, table->cells[cell]);
+        table->fingerprint = ls_fingerprint(text, strlen(text), table->fingerprint);
+    }
     ls_table_close(&ordinary);
     ls_lines_close(&lines);
     free(whole.text);

@@ -125,16 +125,36 @@ static bool is_printable_ascii(ls_span text)
     return text.at == text.end;
 }
 
-/* The bars keep what becomes a space at either end. */
-static void append_normalised(ls_string *out, const t5_tokenizer *t, ls_span word)
+static void remember_normal(t5_encoder *e, const char *barred, const char *normal)
+{
+    const int32_t count = e->spellings->count;
+    int32_t *ids = count < MOST_KNOWN_WORDS ? ls_grow(e->normal_ids, &e->spelling_room, count + 2, sizeof *ids) : NULL;
+    if (!ids)
+        return;
+    e->normal_ids = ids;
+    ids[count] = ids[count + 1] = 0;
+    const int32_t normal_id = ls_names_add(e->spellings, normal);
+    ids[ls_names_add(e->spellings, barred)] = normal_id;
+}
+
+/* Bars around the word keep what becomes a space at either end. */
+static void append_normalised(ls_string *out, t5_encoder *e, ls_span word)
 {
     ls_string barred = {0}, spelt = {0};
     ls_append_text(&barred, "|");
     ls_append(&barred, word);
     ls_append_text(&barred, "|");
-    if (!barred.failed)
-        append_spelt(&spelt, t, ls_span_of(barred.text), &(int64_t){INT64_MAX});
-    out->failed |= barred.failed || spelt.failed;
+    e->spellings = e->spellings ? e->spellings : ls_names_new();
+    out->failed |= barred.failed || !e->spellings;
+    const int32_t id = out->failed ? 0 : ls_name_id(e->spellings, barred.text);
+    if (id && e->normal_ids[id]) {
+        ls_append_text(&spelt, ls_name(e->spellings, e->normal_ids[id]));
+    } else if (!out->failed) {
+        append_spelt(&spelt, e->tokenizer, ls_span_of(barred.text), &(int64_t){INT64_MAX});
+        if (!spelt.failed)
+            remember_normal(e, barred.text, spelt.text);
+    }
+    out->failed |= spelt.failed;
     if (spelt.size > 2)
         ls_append(out, (ls_span){spelt.text + 1, spelt.text + spelt.size - 1});
     free(barred.text);
@@ -152,7 +172,7 @@ static ls_status encode_with_added(t5_encoder *e, ls_span text)
         if (is_printable_ascii(word))
             ls_append(&normal, word);
         else
-            append_normalised(&normal, t, word);
+            append_normalised(&normal, e, word);
         ls_append_text(&normal, text.at ? " " : "");
     }
     char *whole = ls_string_take(&normal);
@@ -218,5 +238,7 @@ void t5_encoder_free(t5_encoder *e)
     free(e->text.ids);
     free(e->known.ids);
     free(e->word_ends);
+    free(e->normal_ids);
     ls_names_free(e->words);
+    ls_names_free(e->spellings);
 }
