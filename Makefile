@@ -39,7 +39,7 @@ lint:
 bench: with-tests
 	@scripts/packages install bench
 	@cmake --build $(BUILD) --parallel $(JOBS) --target bench-kernels
-	@peers=$$(scripts/environment peers) && $$peers/bin/python bench/run.py $(BUILD)
+	@peers=$$(scripts/python-environment) && $$peers/bin/python bench/run.py $(BUILD)
 
 gpu-bundle:
 	@scripts/packages install build test

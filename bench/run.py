@@ -3,7 +3,7 @@
 python bench/run.py BUILD [PART...]
 
 The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, large-batch,
-planner, slow-worker.
+t5, t5-questions, t5-search, t5-base, t5-accuracy, planner, slow-worker.
 """
 
 import os
@@ -18,6 +18,8 @@ from pathlib import Path
 
 import lamp
 import simclr
+import t5
+import t5_search
 from planner import Planner
 from recommenders import Recommenders
 from support import MPIRUN, PEER, pytorch, side_by_side, table
@@ -68,7 +70,7 @@ class Bench:
         return self.training(flags, data, program) + SIZES
 
     def products(self) -> None:
-        mkl = Path(sys.prefix) / "lib/libmkl_rt.so"
+        mkl = Path(sys.base_prefix) / "lib/libmkl_rt.so"
         peers = {"OpenBLAS": "libopenblas.so.0"} | ({"MKL": str(mkl)} if mkl.exists() else {})
         # A pinned core type would hold OpenBLAS back.
         env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
@@ -164,6 +166,11 @@ def main() -> None:
         parts["loading"] = lambda: lamp.loading(bench.build, bench.scratch)
         parts["simclr"] = lambda: simclr.steps(bench.build, bench.scratch, bench.peak)
         parts["large-batch"] = lambda: simclr.large_batch(bench.build, bench.scratch)
+        parts["t5"] = lambda: t5.steps(bench.build, bench.scratch, bench.peak)
+        parts["t5-questions"] = lambda: t5.questions(bench.build, bench.scratch)
+        parts["t5-search"] = lambda: t5_search.search(bench.build, bench.scratch)
+        parts["t5-base"] = lambda: t5.base_model(bench.build, bench.scratch)
+        parts["t5-accuracy"] = lambda: t5.accuracy(bench.build, bench.scratch)
         planner = Planner(bench.build, bench.scratch, bench.text)
         parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
         for name in sys.argv[2:] or parts:

@@ -1,0 +1,119 @@
+"""The placement matrix for t5."""
+
+import test_placement
+from models import write_t5
+from simulated import OVER_NCCL, SLOW_BUILD, CardTest, full_speed_only, machine
+from support import ProgramTest, log, needs_mpi, prose
+from texts import pairs, write_pairs, write_task
+
+STEPS = ["--steps", 110, "--lr", 0.01, "--max-eval-samples", 5, "--max-predict-samples", 2]
+
+
+class T5Test(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.task = write_task(self.folder / "task", train=299)
+
+    def training(self, out, *flags, data=None):
+        return ["train", "t5", "--data", data or self.task, "--preset", "tiny", "--out", out, *flags]
+
+    def ragged(self, *lengths):
+        """Flags for a step that holds inputs of these lengths."""
+        examples = [(prose(length, seed=length).strip(), prose(2 + length % 13)) for length in lengths]
+        data = write_pairs(self.folder / "ragged.jsonl", examples)
+        self.task = data
+        return ["--valid-data", data, "--max-eval-samples", 2, "--batch", len(lengths), "--input-max-length", 5000]
+
+
+class Placements(T5Test):
+    def placements(self):
+        recomputing = [["--recompute", "on"], ["--recompute", "on", "--workers", 3, "--micro-batch", 1]]
+        return test_placement.PlacementMatrix.placements(self) + recomputing
+
+    def reference(self, *flags):
+        return self.train("reference", *flags, "--workers", 1, "--threads", 1, "--overwrite")
+
+    def test_local_placements(self):
+        reference = self.reference(*STEPS)
+        self.assertEqual({line["epoch"] for line in log(reference)}, {1, 2, 3})
+        self.assertGreater(max(line.get("valid_accuracy", 0) for line in log(reference)), 0.5)
+        for number, placement in enumerate(self.placements()):
+            with self.subTest(placement):
+                self.assert_same_run(reference, self.train(f"run{number}", *STEPS, *placement))
+
+    def test_flan_with_adafactor_on_lengths_that_differ_much(self):
+        model = write_t5(self.folder / "flan", flan=True, d_model=72, d_kv=20, d_ff=100)
+        flags = [*self.ragged(3, 1100, 64, 2, 2, 300, 65, 9, 17), "--model", model, "--optimizer", "adafactor"]
+        for grain in [1, 4]:
+            words = [*flags, "--steps", 2, "--grain", grain, "--overwrite"]
+            reference = self.reference(*words)
+            for placement in [
+                ["--workers", 5, "--isa", "portable"],
+                ["--workers", 2, "--threads", 3, "--recompute", "on"],
+            ]:
+                with self.subTest(grain=grain, placement=placement):
+                    self.assert_same_run(reference, self.train("run", *words, *placement))
+
+    def test_pausing_and_resuming_elsewhere(self):
+        flags = [*STEPS, "--optimizer", "adafactor", "--warmup", 5]
+        for pause, placement in zip([0, 1, 37, 38, 39, 76, 109], reversed(self.placements())):
+            self.train("run", *flags, *placement, "--stop-after", pause)
+        self.assert_same_run(self.reference(*flags), self.train("run", *flags, "--workers", 5))
+
+    @needs_mpi
+    def test_mpi_ranks(self):
+        reference = self.reference(*STEPS)
+        self.assert_same_run(reference, self.train("three", *STEPS, ranks=3))
+        self.train("mixed", *STEPS, "--stop-after", 15, "--workers", 5, "--recompute", "on", ranks=3)
+        self.assert_same_run(reference, self.train("mixed", *STEPS))
+
+    def test_a_short_last_batch_is_divided_by_what_it_holds(self):
+        """All the examples are alike and nothing is learned, so every step has one loss and one gradient."""
+        data = write_pairs(self.folder / "alike.jsonl", pairs(1) * 11)
+        flags = ["--valid-data", data, "--epochs", 1, "--lr", 0, "--dropout", 0, "--workers", 3]
+        full, short, validation, *_ = log(self.train("run", *flags, data=data))
+        self.assertAlmostEqual(short["loss"], full["loss"], places=5)
+        self.assertAlmostEqual(short["grad_norm"] / full["grad_norm"], 1, places=5)
+        self.assertAlmostEqual(validation["valid_loss"], full["loss"], places=5)
+
+
+class Memory(T5Test):
+    def setUp(self):
+        super().setUp()
+        model = write_t5(self.folder / "deep", d_ff=2000, num_layers=12, num_decoder_layers=1)
+        self.flags = [*self.ragged(5, 7, 600, 9), "--model", model, "--steps", 2, "--workers", 1, "--generate", "false"]
+
+    def test_activations_are_recomputed_only_when_they_do_not_fit(self):
+        roomy = self.train("roomy", *self.flags)
+        self.assertNotIn("recomputed", self.last.stderr)
+        message = self.refused(self.training("off", *self.flags, "--memory", "56M", "--recompute", "off"), "--memory")
+        self.assertRegex(message, r"\d+ MiB")
+        self.assert_same_run(roomy, self.train("tight", *self.flags, "--memory", "56M"))
+        self.assertIn("activations are recomputed", self.last.stderr)
+
+    def test_that_saves_memory(self):
+        kept, recomputed = (
+            self.result(*self.training(choice, *self.flags, "--recompute", choice))["peak_mib"]
+            for choice in ["off", "on"]
+        )
+        self.assertLess(recomputed, kept - 30)
+
+
+class Cards(T5Test, CardTest):
+    def small(self, **sizes):
+        model = write_t5(self.folder / "model", d_model=6, d_kv=4, d_ff=5, num_layers=1, num_decoder_layers=1, **sizes)
+        lengths = [3, 9, 2] if SLOW_BUILD else [3, 70, 2, 9, 5]
+        return [*self.ragged(*lengths), "--model", model, "--steps", 2, "--generate", "false"]
+
+    def test_three_cards(self):
+        flags = [*self.small(), "--optimizer", "adafactor"]
+        self.assert_same_run(self.on_cpu(*flags), self.train("run", *flags, "--workers", 3))
+        self.assert_worked(0, 1, 2)
+        self.assert_said(OVER_NCCL)
+
+    @full_speed_only
+    def test_flan_recomputed_on_two_cards(self):
+        flags = self.small(flan=True)
+        run = self.train("run", *flags, "--recompute", "on", "--workers", 2, env=machine("ok,ok", order="reverse"))
+        self.assert_worked(0, 1)
+        self.assert_same_run(self.on_cpu(*flags), run)
