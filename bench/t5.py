@@ -52,14 +52,11 @@ def steps(build: Path, scratch: Path, peak: float) -> None:
     step_table("T5", found, lambda _: step_flops(), peak, places=2)
     seconds, memory = medians(found, "step_seconds"), medians(found, "peak_mib")
     peers = [name for name in found if name != OURS]
+    print(f"\nA step's products take {step_flops() / 1e9:.0f} GFLOP.")
     if peers:
-        ratio, share = (
-            min(map(seconds.__getitem__, peers)) / seconds[OURS],
-            memory[OURS] / min(memory[p] for p in peers),
-        )
-        print(
-            f"\nA step has {step_flops() / 1e9:.0f} GFLOP. The PyTorch ratio is {ratio:.2f}, in {share:.0%} of the memory."
-        )
+        ratio = min(seconds[name] for name in peers) / seconds[OURS]
+        share = memory[OURS] / min(memory[name] for name in peers)
+        print(f"The PyTorch ratio is {ratio:.2f}, in {share:.0%} of the memory.")
 
 
 def questions(build: Path, scratch: Path) -> None:
@@ -73,8 +70,9 @@ def questions(build: Path, scratch: Path) -> None:
         ),
     }
     found = {name: side_by_side(command)[0] for name, command in commands.items()}
+    ours = found[OURS]["step_seconds"]
     rows = [
-        f"{name} | {run['step_seconds']:.2f} | {run['step_seconds'] / found[OURS]['step_seconds']:.2f} | {run['peak_mib']:.0f}"
+        f"{name} | {run['step_seconds']:.2f} | {run['step_seconds'] / ours:.2f} | {run['peak_mib']:.0f}"
         for name, run in found.items()
     ]
     table("t5-small on real questions, batch 8 | Seconds a step | Over lockstep's | MiB", rows)

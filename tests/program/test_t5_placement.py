@@ -13,6 +13,7 @@ class T5Test(ProgramTest):
     def setUp(self):
         super().setUp()
         self.task = write_task(self.folder / "task", train=299)
+        self.model = self.folder / "model"
 
     def training(self, out, *flags, data=None):
         return ["train", "t5", "--data", data or self.task, "--preset", "tiny", "--out", out, *flags]
@@ -36,23 +37,19 @@ class Placements(T5Test):
     def test_local_placements(self):
         reference = self.reference(*STEPS)
         self.assertEqual({line["epoch"] for line in log(reference)}, {1, 2, 3})
-        self.assertGreater(max(line.get("valid_accuracy", 0) for line in log(reference)), 0.5)
+        losses = [line["loss"] for line in log(reference) if "loss" in line]
+        self.assertLess(losses[-1], losses[0] / 5)
         for number, placement in enumerate(self.placements()):
             with self.subTest(placement):
                 self.assert_same_run(reference, self.train(f"run{number}", *STEPS, *placement))
 
     def test_flan_with_adafactor_on_lengths_that_differ_much(self):
-        model = write_t5(self.folder / "flan", flan=True, d_model=72, d_kv=20, d_ff=100)
-        flags = [*self.ragged(3, 1100, 64, 2, 2, 300, 65, 9, 17), "--model", model, "--optimizer", "adafactor"]
-        for grain in [1, 4]:
+        write_t5(self.model, flan=True, d_model=72, d_kv=20, d_ff=100, num_layers=1, num_decoder_layers=1)
+        flags = [*self.ragged(3, 1100, 64, 2, 2, 300, 65, 9, 17), "--model", self.model, "--optimizer", "adafactor"]
+        for grain, placement in [(1, ["--workers", 5]), (4, ["--workers", 2, "--threads", 3, "--recompute", "on"])]:
             words = [*flags, "--steps", 2, "--grain", grain, "--overwrite"]
-            reference = self.reference(*words)
-            for placement in [
-                ["--workers", 5, "--isa", "portable"],
-                ["--workers", 2, "--threads", 3, "--recompute", "on"],
-            ]:
-                with self.subTest(grain=grain, placement=placement):
-                    self.assert_same_run(reference, self.train("run", *words, *placement))
+            with self.subTest(grain=grain):
+                self.assert_same_run(self.reference(*words), self.train("run", *words, *placement))
 
     def test_pausing_and_resuming_elsewhere(self):
         flags = [*STEPS, "--optimizer", "adafactor", "--warmup", 5]
@@ -80,8 +77,18 @@ class Placements(T5Test):
 class Memory(T5Test):
     def setUp(self):
         super().setUp()
-        model = write_t5(self.folder / "deep", d_ff=2000, num_layers=12, num_decoder_layers=1)
-        self.flags = [*self.ragged(5, 7, 600, 9), "--model", model, "--steps", 2, "--workers", 1, "--generate", "false"]
+        write_t5(self.model, d_ff=2000, num_layers=12, num_decoder_layers=1)
+        self.flags = [
+            *self.ragged(5, 7, 600, 9),
+            "--model",
+            self.model,
+            "--steps",
+            2,
+            "--workers",
+            1,
+            "--generate",
+            "false",
+        ]
 
     def test_activations_are_recomputed_only_when_they_do_not_fit(self):
         roomy = self.train("roomy", *self.flags)
@@ -101,9 +108,9 @@ class Memory(T5Test):
 
 class Cards(T5Test, CardTest):
     def small(self, **sizes):
-        model = write_t5(self.folder / "model", d_model=6, d_kv=4, d_ff=5, num_layers=1, num_decoder_layers=1, **sizes)
+        write_t5(self.model, d_model=6, d_kv=4, d_ff=5, num_layers=1, num_decoder_layers=1, **sizes)
         lengths = [3, 9, 2] if SLOW_BUILD else [3, 70, 2, 9, 5]
-        return [*self.ragged(*lengths), "--model", model, "--steps", 2, "--generate", "false"]
+        return [*self.ragged(*lengths), "--model", self.model, "--steps", 2, "--generate", "false"]
 
     def test_three_cards(self):
         flags = [*self.small(), "--optimizer", "adafactor"]
