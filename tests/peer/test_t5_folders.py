@@ -110,7 +110,11 @@ class Folders(ModelTest):
 
         def download(home):
             local = mock.patch.multiple(
-                constants, ENDPOINT=hub.url, HF_HUB_OFFLINE=False, HF_HUB_DISABLE_TELEMETRY=True
+                constants,
+                ENDPOINT=hub.url,
+                HUGGINGFACE_CO_URL_TEMPLATE=hub.url + "/{repo_id}/resolve/{revision}/{filename}",
+                HF_HUB_OFFLINE=False,
+                HF_HUB_DISABLE_TELEMETRY=True,
             )
             with local, mock.patch.dict(os.environ, no_proxy="127.0.0.1"):
                 for name in FILES:
@@ -119,7 +123,7 @@ class Folders(ModelTest):
         run = self.tune("someone/small")
         hub.requests.clear()
         download(self.folder / "ours")
-        self.assertEqual([request for request in hub.requests if request[1] == "GET"], [])
+        self.assertEqual([verb for _, verb, _, _ in hub.requests], ["HEAD"] * len(FILES))
         AutoModelForSeq2SeqLM.from_pretrained(
             "someone/small", cache_dir=self.folder / "ours/hub", local_files_only=True
         )

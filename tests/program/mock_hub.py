@@ -32,7 +32,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server.hub, urlsplit(self.path).path[1:]
-        hub.requests.append((self.server.role, self.command, path, self.headers.get("Authorization")))
+        role = "hub again" if self.path.endswith("?cached") else self.server.role
+        hub.requests.append((role, self.command, path, self.headers.get("Authorization")))
         if self.server.role == "store":
             return self.serve_large(hub, hub.blobs[path])
         model, _, rest = path.partition("/resolve/")
@@ -48,6 +49,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(404, {**headers, "X-Error-Code": "EntryNotFound"})
         content = file.read_bytes()
         tag = hub.etags.get(name, etag(name, content))
+        if name == "tokenizer_config.json" and "?" not in self.path:  # a redirect that describes it, without a size
+            return self.reply(307, {**headers, "X-Linked-Etag": f'"{tag}"', "Location": f"/{path}?cached"})
         if not name.endswith(LARGE):
             return self.reply(200, {**headers, "ETag": f'W/"{tag}"'}, content)
         hub.blobs[tag] = content

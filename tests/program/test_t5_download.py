@@ -103,7 +103,7 @@ class Downloads(ModelTest):
         self.hub.requests.clear()
         self.tune(NAME)
         sent = {(role, token) for role, _, _, token in self.hub.requests}
-        self.assertEqual(sent, {("hub", "Bearer hf_secret"), ("store", None)})
+        self.assertEqual(sent, {("hub", "Bearer hf_secret"), ("hub again", "Bearer hf_secret"), ("store", None)})
 
     def test_a_proxy(self):
         proxy = MockHub(self)
@@ -128,7 +128,7 @@ class Downloads(ModelTest):
         for name in bundles:
             env = {**dict.fromkeys(bundles, ""), name: str(certificate)}
             self.refused(self.tuning(NAME), hub.store_url, "does not start with https://", env=env)
-        self.assertEqual({role for role, *_ in hub.requests}, {"hub"})
+        self.assertEqual({role for role, *_ in hub.requests}, {"hub", "hub again"})
 
     def test_a_broken_download_goes_on_where_it_stopped(self):
         self.hub.cuts = [None, 1000, 500]
@@ -139,6 +139,17 @@ class Downloads(ModelTest):
         self.tune(NAME)
         self.assertEqual(self.hub.offsets, [0, 0, 1000, 1500])
         self.assert_cached()
+
+    def test_progress_on_a_terminal(self):
+        self.hub.refuses = lambda: time.sleep(0.15)
+        for hidden in ["", "1"]:
+            screen, terminal = os.openpty()
+            env = {**os.environ, **self.env, "HF_HOME": f"home{hidden}", "HF_HUB_DISABLE_PROGRESS_BARS": hidden}
+            subprocess.run(self.command(*self.tuning(NAME, f"run{hidden}")), cwd=self.folder, env=env, stderr=terminal)
+            shown = os.read(screen, 1 << 16)
+            os.close(screen)
+            os.close(terminal)
+            self.assertEqual([b"Downloading spiece.model" in shown, b"\r  0 MiB, " in shown], [True, not hidden])
 
     def test_a_store_without_ranges(self):
         self.hub.cuts, self.hub.has_ranges = [None, 1000], False

@@ -140,10 +140,12 @@ typedef struct stored {
 
 static stored find(const t5_tensors *t, const char *name)
 {
+    const size_t spellings = strcmp(name, EMBEDDING) == 0 ? LS_COUNT(embedding_names) : 1;
     const json_t *home = json_object_get(t->homes, name);
-    for (size_t i = 1; !home && i < LS_COUNT(embedding_names) && strcmp(name, EMBEDDING) == 0; i++)
-        if (json_object_get(t->homes, embedding_names[i]))
-            return find(t, embedding_names[i]);
+    for (size_t i = 1; !home && i < spellings; i++) {
+        name = embedding_names[i];
+        home = json_object_get(t->homes, name);
+    }
     return (stored){home ? &t->shards[json_integer_value(home)] : NULL, name};
 }
 
