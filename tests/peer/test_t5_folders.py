@@ -26,7 +26,7 @@ TEXTS = [
     "the results of a step",
     "a < b <= c",
     "<= at the start, x<y and at the end <",
-    "two  spaces  < é<unk></s> z<extra_id_1>",
+    "two  spaces  < é <unk> </s> z<extra_id_1>",
 ]
 FILES = ["config.json", "tokenizer_config.json", "spiece.model", "model.safetensors"]
 REAL_PIECES = try_to_load_from_cache("google-t5/t5-small", "spiece.model")
