@@ -35,7 +35,7 @@ typedef struct ls_exact_sum {
     uint8_t stripes[LS_STRIPES]; /* for the units: cpu/stripes.h */
 } ls_exact_sum;
 
-/* Lays out B[k][n] = b[k * depth_stride + n * col_stride] for `matmul`. */
+/* Lays out B[k][n] = b[k * depth_stride + n * col_stride] for `matmul`. One of the strides is 1. */
 typedef struct ls_pack {
     float *packed;
     const float *b;

@@ -1,7 +1,10 @@
 /* Matrix products. B is packed into panels of TILE_COLS columns; A is read where it lies. */
 #pragma once
 
+#include <string.h>
+
 #include "backends/cpu/tile.h"
+#include "backends/cpu/turn.h"
 
 enum { A_BLOCK_FLOATS = 48 * 1024 }; /* the rows of A that stay in L2 while the panels pass by */
 
@@ -31,15 +34,10 @@ static void pack_panels(const void *args, int64_t begin, int64_t end, void *scra
     const ls_pack p = *(const ls_pack *)args;
     for (int64_t col = begin * TILE_COLS; col < end * TILE_COLS; col += TILE_COLS) {
         const int64_t cols = ls_min(TILE_COLS, p.cols - col);
-        for (int64_t k = 0; k < p.depth; k++) {
-            float *row = p.packed + col * p.depth + k * TILE_COLS;
-            const float *source = p.b + k * p.depth_stride + col * p.col_stride;
-#pragma GCC unroll 8
-            for (int64_t c = 0; c < cols; c++)
-                row[c] = source[c * p.col_stride];
-            for (int64_t c = cols; c < TILE_COLS; c++)
-                row[c] = 0;
-        }
+        float *panel = p.packed + col * p.depth;
+        if (cols < TILE_COLS)
+            memset(panel, 0, (size_t)(p.depth * TILE_COLS) * sizeof(float));
+        turn(panel, TILE_COLS, p.b + col * p.col_stride, p.col_stride, cols, p.depth);
     }
 }
 
