@@ -251,7 +251,11 @@ static ls_status place(ls_job *job, ls_placement *placement)
 static ls_status choose_placement(ls_job *job, ls_split held_out, ls_placement *placement)
 {
     const int64_t room = job->limits.memory - job->demand.fixed_bytes - job->demand.data_bytes;
-    LS_TRY(ls_engine_try(&job->engine, job->kernels, &job->sampler, held_out, room, &job->demand));
+    const ls_status tried = ls_engine_try(&job->engine, job->kernels, &job->sampler, held_out, room, &job->demand);
+    if (tried != LS_OK && job->demand.overflows)
+        return LS_FAIL(tried, "%s. The run needs over %ld MiB, of which %ld are for the model and its data", ls_error(),
+                       job->limits.memory / LS_MIB, ls_ceil_div(job->limits.memory - room, LS_MIB));
+    LS_TRY(tried);
     const ls_status status = place(job, placement);
     const bool fits = status == LS_OK && placement->grain_bytes <= placement->worker_memory;
     const bool wanted = !fits || ls_text_is(job->settings, "recompute", "on");

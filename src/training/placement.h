@@ -27,6 +27,7 @@ typedef struct ls_demand {
     int64_t input_bytes;       /* the first stage's inputs among that */
     int64_t preferred_samples; /* fewer than this at a time leave the kernels short of rows */
     int64_t other_grains;      /* of a training run's validation, which takes memory and has no say in the workers */
+    bool overflows;            /* not even one grain fits */
 } ls_demand;
 
 /* What the planner chooses. It is the same for every process, and each follows it as far as it can. */

@@ -128,6 +128,7 @@ ls_status ls_engine_try(ls_engine *engine, const ls_kernels *kernels, ls_sampler
     ls_status status = engine->spec.card ? LS_OK : ls_device_open(&cpu, kernels, 1, false);
     if (status == LS_OK)
         status = try_phases(engine, &tape, &state, sampler, held_out, demand);
+    demand->overflows = tape.out_of_room;
     ls_tape_close(&tape);
     ls_arena_free(&state);
     ls_device_close(&cpu);

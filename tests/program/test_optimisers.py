@@ -66,3 +66,7 @@ class Memory(ProgramTest):
             self.assertEqual(needed, size)
             self.assertNotIn("adafactor", message)
         self.assertIn("--optimizer adafactor would save", self.needs("--memory", "22G")[0])
+
+    def test_activations_that_do_not_fit_beside_the_model(self):
+        words = self.training("run", "--hidden", 64, "--seq-len", 400, "--batch", 4, "--grain", 4, "--memory", "3MiB")
+        self.refused(words, "will not fit", "needs over 3 MiB, of which 2 are for the model")
