@@ -18,6 +18,7 @@ END
 train() {
     run=$1 device=$2
     shift 2
+    case " $* " in *" --from-scratch "*) set -- --model "$work/$recipe.data" "$@" ;; esac
     program lockstep train "$recipe" --data "$work/$recipe.data" --out "$work/$recipe.$run" --device "$device" \
         --json --exchange-timeout 30 "$@"
 }

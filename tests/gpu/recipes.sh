@@ -8,6 +8,7 @@ kgat|write_graph|kgat|--batch 2048
 lamp|write_vectors|lamp|--batch 32 --val-frac 0.02
 simclr|write_images|simclr|--batch 64 --eval-every 0|--width 1 --image-size 2 --bn-group 2
 moco|write_images||--batch 64 --eval-every 0|--width 1 --image-size 2 --bn-group 2
+t5|write_texts|t5|--from-scratch --batch 4 --input-max-length 512 --generation-max-length 16 --optimizer adafactor --eval-every 0|--batch 3 --input-max-length 4 --generation-max-length 2 --beams 2
 '
 
 # Words over 65 characters, counting the space and the line's end.
@@ -88,4 +89,22 @@ write_images() {
         for (n = 0; n < images * 3073; n++)
             printf "%c", n % 3073 ? 1 + int(rand() * 255) : 1 + n % 2
     }' >"$1/data_batch_1.bin"
+}
+
+# Pairs that are long enough to be cut, and the sizes of t5-small with bytes for tokens.
+write_texts() {
+    mkdir "$1"
+    echo '{"model_type": "t5", "decoder_start_token_id": 0}' >"$1/config.json"
+    echo '{"tokenizer_class": "ByT5Tokenizer", "extra_ids": 0}' >"$1/tokenizer_config.json"
+    set -- "$1" 400
+    [ -z "$small" ] || set -- "$1" 20
+    awk -v pairs="$2" 'BEGIN {
+        srand(1)
+        print "input,target"
+        for (; pairs > 0; pairs--) {
+            for (n = 0; n < 540; n++)
+                printf "%c", n == 520 ? 44 : 97 + int(rand() * 26)
+            print ""
+        }
+    }' >"$1/train.csv"
 }

@@ -48,6 +48,7 @@ class Check(unittest.TestCase):
             ("lamp", 3),
             ("simclr", 3),
             ("moco", 3),
+            ("t5", 3),
         ]:
             self.assertRegex(report, rf"\| {recipe} \| {count} \| [\d.]+ \| [\d.]+ \| identical \| over NCCL")
 

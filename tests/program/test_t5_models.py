@@ -46,6 +46,12 @@ class Reading(FolderTest):
                 write_t5(other, flan, pieces=True, shards=shards, dtype=dtype)
                 self.assert_same_run(run, self.tune(other, f"run-{other.name}"))
 
+    def test_from_scratch_needs_no_weights(self):
+        (self.model / "model.safetensors").unlink()
+        start = self.start_of(self.model, "start", "--from-scratch")
+        self.assertEqual({name: t[0] for name, t in start.items()}, {name: t[0] for name, t in self.weights.items()})
+        self.assertEqual(start["encoder.final_layer_norm.weight"][1], pack([1] * 16))
+
     def test_every_finite_half(self):
         weights = write_t5(self.model, vocab_size=4096)
         halves = [

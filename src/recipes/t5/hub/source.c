@@ -129,7 +129,8 @@ static ls_status read_model(t5_source *source, t5_place *place)
         LS_TRY(read_pieces(origin, place));
     origin->fingerprint = hash_json(t5_vocabulary_json(&origin->vocabulary), hash_of(origin, PIECES));
     LS_TRY(open_tokenizer(source, ls_structure(origin->settings, "added-tokens"), place->name));
-    LS_TRY(t5_tensors_open(&origin->tensors, place, &source->shape, &origin->fingerprint));
+    if (!ls_switch(origin->settings, "from-scratch"))
+        LS_TRY(t5_tensors_open(&origin->tensors, place, &source->shape, &origin->fingerprint));
     origin->fingerprint = hash_json(t5_config_json(&source->shape), origin->fingerprint);
     return LS_OK;
 }
