@@ -17,8 +17,9 @@ void ls_print_init_from(const ls_trainer *t, FILE *out)
     fprintf(out, "  %s train %s", ls_shell_word(settings->program).text, settings->recipe->name);
     for (const ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
         size_t length;
-        const bool replaced = ls_find_in_list("out|init-from|overwrite|model|stop-after|resume-from-checkpoint",
-                                              entry->row.name, &length);
+        const bool replaced =
+            ls_find_in_list("out|init-from|overwrite|overwrite-output-dir|model|stop-after|resume-from-checkpoint",
+                            entry->row.name, &length);
         if (entry->source < LS_FROM_FLAG || replaced || !entry->value)
             continue;
         char *text = ls_value_text(&entry->row, entry->value);

@@ -85,6 +85,16 @@ class Published(ProgramTest):
         self.assertFalse((self.folder / "output").exists())
         self.call(*PUBLISHED, *self.small, "--batch", 128, "--stop-after", 0)
 
+    def test_fewer_processes_do_not_overwrite_a_run_but_another_rate_does(self):
+        self.spelt((4, 4, 8), "output/T5_base_finetune_wikitq", 1)
+        before = snapshot(self.folder / "output")
+        fewer = [*without(PUBLISHED, ["--nproc_per_node"]), "--nproc_per_node", 2, *self.small, "--stop-after", 0]
+        self.refused(fewer, "batch of 128", "is 64", "--workers 2", "add --overwrite")
+        self.assertEqual(snapshot(self.folder / "output"), before)
+        slower = [*without(PUBLISHED, ["--learning_rate"]), "--lr", 1e-5, *self.small, "--stop-after", 1]
+        self.assertIn("Replacing the different experiment", self.call(*slower).stderr)
+        self.assertIn("Replacing the different experiment", self.call(*fewer, "--overwrite").stderr)
+
     def test_what_is_missing_is_named_first(self):
         self.refused([*PUBLISHED, "--data", "tables"], "t5-base", env=OFFLINE)
         self.refused([*PUBLISHED, "--model", "model"], "github.com/ppasupat/WikiTableQuestions")

@@ -61,6 +61,16 @@ class Tracking(ProgramTest):
         self.train("run", *flags, "--seed", 1, "--overwrite")
         self.assertNotIn(self.heard()[0]["id"], [job["id"], first["id"]])
 
+    def test_a_signal_lets_the_client_finish(self):
+        process = self.start(
+            self.training("run", "--steps", 10**6, "--eval-every", 0, "--log-every", 1, *self.client(RECORDING))
+        )
+        self.await_step(process, "run", 3)
+        process.terminate()
+        self.assertNotIn("Warning: reporting", process.communicate()[1])
+        self.assertEqual(process.returncode, 143)
+        self.assertEqual(list(self.heard()[1]), list(range(1, self.logged_steps("run"))), "the last waits for a resume")
+
     def test_trackers_are_listed_in_any_form(self):
         self.client(RECORDING)
         self.write("both.yaml", "report_to: [wandb, tensorboard]")

@@ -4,6 +4,7 @@
 #include "base/upstream.h"
 #include "recipes/t5/t5.h"
 
+#define T5_CHOOSING_GPUS "--workers 2 or --device cuda:2 chooses GPUs"
 #define T5_NEVER 2147483647.0 /* as a count of steps between two things */
 
 /* cfg.c: gives what --cfg says to the settings that have no value yet. */

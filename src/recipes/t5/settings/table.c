@@ -18,7 +18,6 @@ const ls_setting t5_settings[] = {
     {"clip", .fallback = "1", .aliases = "max-grad-norm"},
     {"schedule", .fallback = "linear"},
     {"exempt", .fallback = "*layer_norm.weight,*relative_attention_bias.weight"},
-    {"overwrite", .aliases = "overwrite-output-dir"},
     {"log-first-step", .aliases = "logging-first-step"},
     {"patience", .aliases = "early-stopping-patience"},
     {"out", .aliases = "output-dir"},

@@ -44,6 +44,7 @@ const ls_setting t5_trainer_flags[] = {
     TAKEN("load-best-model-at-end", LS_SWITCH),
     TAKEN("metric-for-best-model", LS_TEXT),
     TAKEN("greater-is-better", LS_SWITCH),
+    TAKEN("overwrite-output-dir", LS_SWITCH),
     TAKEN("resume-from-checkpoint", LS_TEXT),
 
     OFF("fp16", FLOAT32), OFF("bf16", FLOAT32), OFF("tf32", FLOAT32), OFF("fp16-full-eval", FLOAT32), OFF("bf16-full-eval", FLOAT32),

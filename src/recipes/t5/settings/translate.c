@@ -2,8 +2,6 @@
 #include "data/utf8.h"
 #include "recipes/t5/settings/parts.h"
 
-#define CHOOSING_GPUS "--workers 2 or --device cuda:2 chooses GPUs"
-
 enum { LARGEST_BATCH = 1 << 24 };
 
 /* The strongest of the flags that make the batch, or NULL. */
@@ -37,11 +35,11 @@ static ls_status define_batch(ls_settings *settings)
     const ls_entry *ours = ls_settings_entry(settings, "batch");
     if (ours->source > LS_FROM_RUN && ls_integer(settings, "batch") != batch)
         return LS_FAIL(LS_BAD_INPUT, "%s differs from the %s; give one or the other%s", ours->origin, product,
-                       names_processes ? ". --nproc_per_node sets the batch only; " CHOOSING_GPUS : "");
+                       names_processes ? ". --nproc_per_node sets the batch only; " T5_CHOOSING_GPUS : "");
     ls_say(settings, "Flags:   %s", product);
     if (names_processes)
         ls_say(settings, "Notice: --nproc_per_node sets the batch only, so leave it as it is on any machine; %s.",
-               CHOOSING_GPUS);
+               T5_CHOOSING_GPUS);
     return ls_derive_number(settings, "batch", (double)batch, flag);
 }
 
@@ -77,10 +75,10 @@ ls_status t5_translate(ls_settings *settings)
     if (ls_switch(settings, "gradient-checkpointing"))
         LS_TRY(ls_derive(settings, "recompute", "on", "gradient-checkpointing"));
     LS_TRY(t5_translate_optimiser(settings));
-    LS_TRY(t5_translate_phases(settings));
     LS_TRY(t5_apply_cfg(settings));
     LS_TRY(tidy_added_tokens(settings));
     LS_TRY(define_batch(settings));
+    LS_TRY(t5_translate_phases(settings));
     if (*idle.text)
         ls_say(settings, "Notice: not needed here, and with no effect: %s.", idle.text);
     return LS_OK;
