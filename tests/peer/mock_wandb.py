@@ -1,5 +1,6 @@
 """As much of a Weights & Biases server as its client needs, on loopback."""
 
+import contextlib
 import gzip
 import json
 import threading
@@ -23,8 +24,9 @@ class Handler(BaseHTTPRequestHandler):
         text = json.dumps(content).encode()
         self.send_response(status)
         self.send_header("content-length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text)
+        with contextlib.suppress(ConnectionError):  # a client that has failed is ended at once
+            self.end_headers()
+            self.wfile.write(text)
 
     def log_message(self, *words):
         pass
