@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backends/cpu/turn.h"
 #include "backends/device.h"
 #include "backends/lanes.h"
 
@@ -63,10 +64,7 @@ static void spread(ls_device *device, const ls_fold *f)
 static void transpose_part(const void *args, int64_t begin, int64_t end, void *scratch)
 {
     const ls_transpose t = *(const ls_transpose *)args;
-    for (int64_t first = 0; first < t.rows; first += 8)
-        for (int64_t c = begin; c < end; c++)
-            for (int64_t r = first; r < ls_min(first + 8, t.rows); r++)
-                t.out[c * t.rows + r] = t.x[r * t.cols + c];
+    turn(t.out + begin * t.rows, t.rows, t.x + begin, t.cols, t.rows, end - begin);
 }
 
 static void transpose(ls_device *device, const ls_transpose *t)

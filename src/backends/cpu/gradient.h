@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backends/cpu/coming.h"
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/stripes.h"
 #include "backends/cpu/tally.h"
@@ -11,12 +12,13 @@ enum {
     BLOCK_TILES = 16, /* a thread tallies a block of BLOCK_ROWS x BLOCK_COLS weights at a time */
     BLOCK_ROWS = BLOCK_TILES * TILE_ROWS,
     BLOCK_COLS = 256,
+    WIDE_COLS = 512,  /* for long grains, where packing dy again for each block costs more than a large tally */
     PIECE_ROWS = 256, /* small grains are packed together up to this many rows, which keeps a panel in L1 */
 };
 
 typedef struct gradient_scratch {
-    _Alignas(64) tally_cell tally[BLOCK_ROWS * BLOCK_COLS]; /* tile after tile, down each panel */
-    float earlier[BLOCK_ROWS * BLOCK_COLS];                 /* a long grain's segments so far, laid out likewise */
+    _Alignas(64) tally_cell tally[BLOCK_ROWS * WIDE_COLS]; /* tile after tile, down each panel */
+    float earlier[BLOCK_ROWS * WIDE_COLS];                 /* a long grain's segments so far, laid out likewise */
     float dy[BLOCK_TILES * (LS_SEGMENT * TILE_ROWS + LINE_FLOATS)];
 } gradient_scratch;
 
@@ -57,8 +59,10 @@ static void pack_dy(float *packed, const float *dy, int64_t stride, int64_t rows
         for (int64_t c = 0; r + 8 < rows && c < cols; c += LINE_FLOATS)
             __builtin_prefetch(dy + 8 * stride + c, 0, 2);
 #pragma GCC unroll 8
-        for (int64_t t = 0; t < whole; t++)
-            memcpy(packed + t * tile_stride, dy + t * TILE_ROWS, TILE_ROWS * sizeof(float));
+        for (int64_t t = 0; t < whole - 1; t++) /* one move; the next row overwrites what is too much */
+            memcpy(packed + t * tile_stride, dy + t * TILE_ROWS, 8 * sizeof(float));
+        if (whole)
+            memcpy(packed + (whole - 1) * tile_stride, dy + (whole - 1) * TILE_ROWS, TILE_ROWS * sizeof(float));
         for (int64_t c = 0; rest && c < TILE_ROWS; c++)
             packed[whole * tile_stride + c] = c < rest ? dy[whole * TILE_ROWS + c] : 0;
     }
@@ -114,10 +118,15 @@ static void tally_piece(const ls_weight_gradient *w, ls_range outputs, ls_range 
     const int64_t first = job->piece.offsets[0], rows = job->piece.offsets[job->piece.grains] - first;
     const int64_t all_rows = w->grains.offsets[w->grains.count], height = outputs.end - outputs.begin;
     pack_dy(scratch->dy, w->dy + first * w->outputs + outputs.begin, w->outputs, rows, height);
-    /* Each tile fetches one row of the next piece: further down these columns, or at the top of the next block. */
-    const bool last_piece = first + rows == all_rows;
-    const float *next_dy = w->dy + (last_piece ? outputs.end : (first + rows) * w->outputs + outputs.begin);
-    const float *dy_end = w->dy + all_rows * w->outputs;
+    /* The tiles share the fetching of the next piece, further down these columns or at the top of the next block. Those
+     * of the last piece also fetch the units that the tally will join. */
+    const int64_t width = inputs.end - inputs.begin,
+                  tiles = ls_ceil_div(width, TILE_COLS) * ls_ceil_div(height, TILE_ROWS);
+    const int64_t next = (first + rows) % all_rows, next_output = next ? outputs.begin : outputs.end % w->outputs;
+    coming_rows dy = coming(w->dy + next * w->outputs + next_output, ls_min(rows, all_rows - next), w->outputs,
+                            ls_min(BLOCK_ROWS, w->outputs - next_output), sizeof(float));
+    coming_rows units = coming(w->sum->units + outputs.begin * w->inputs + inputs.begin, next ? 0 : height, w->inputs,
+                               width, sizeof(double));
     for (int64_t col = inputs.begin; col < inputs.end; col += TILE_COLS) {
         job->x = w->workspace + col * all_rows + first * TILE_COLS;
         const float *next_panel = col + TILE_COLS < inputs.end
@@ -130,9 +139,8 @@ static void tally_piece(const ls_weight_gradient *w, ls_range outputs, ls_range 
             job->earlier = scratch->earlier + cell;
             job->dy = scratch->dy + t * packed_dy_stride(rows);
             job->ahead = fetched < rows * TILE_COLS ? next_panel + fetched : job->x;
-            for (int64_t c = 0; c < height && next_dy < dy_end; c += LINE_FLOATS)
-                __builtin_prefetch(next_dy + c, 0, 2);
-            next_dy += next_dy < dy_end ? w->outputs : 0;
+            fetch_share(&dy, 1, tiles);
+            fetch_share(&units, 1, tiles);
             tally_tile(job);
         }
     }
@@ -169,10 +177,12 @@ static void weight_gradient_part(const void *args, int64_t begin, int64_t end, v
 {
     const ls_weight_gradient *w = args;
     const int64_t last = ls_min(end * TILE_ROWS, w->outputs);
-    for (int64_t col = 0; col < w->inputs; col += BLOCK_COLS)
+    const bool long_grains = w->grains.offsets[w->grains.count] > w->grains.count * PIECE_ROWS;
+    const int64_t width = long_grains ? WIDE_COLS : BLOCK_COLS;
+    for (int64_t col = 0; col < w->inputs; col += width)
         for (int64_t row = begin * TILE_ROWS; row < last; row += BLOCK_ROWS)
             tally_block(w, (ls_range){row, ls_min(row + BLOCK_ROWS, last)},
-                        (ls_range){col, ls_min(col + BLOCK_COLS, w->inputs)}, scratch);
+                        (ls_range){col, ls_min(col + width, w->inputs)}, scratch);
 }
 
 static void weight_gradient(ls_device *device, const ls_weight_gradient *w)

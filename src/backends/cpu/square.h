@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/attention.h"
+#include "backends/cpu/coming.h"
 
 /* out[r][c] = the chain over k of a[r][k] * b[k][c], from start[r][c] * factors[c]. Without factors they are 1, and
  * without `start` it is +0. The rows of b can be read in whole vectors. */
@@ -14,10 +15,12 @@ typedef struct square_product {
     const float *start;
     int64_t start_stride;
     const float *factors;
+    coming_rows *later; /* what later products will read */
 } square_product;
 
 LS_INLINE void square_tile(const square_product *p, int64_t row, int64_t col, int rows, int vectors, int64_t left)
 {
+    fetch_share(p->later, (int64_t)rows * vectors * LANES, p->rows * p->cols);
     tile t;
     UNROLLED
     for (int r = 0; r < rows; r++) {

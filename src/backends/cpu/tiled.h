@@ -74,35 +74,62 @@ static void give_rows(const square *x, float *rows)
     turn(rows + x->query_at, x->cols, s->result, PITCH, x->a->width, x->queries);
 }
 
-static void make_scores(const square *x)
+/* Its rows in the next square, or the first one for the next queries. */
+static coming_rows next_square(const square *x, const float *rows)
+{
+    const int64_t next = x->first_key + x->keys < x->all_keys ? x->first_key + x->keys : 0;
+    return coming(rows + x->key_at + (next - x->first_key) * x->cols, ls_min(LS_SPAN, x->all_keys - next), x->cols,
+                  x->a->width, sizeof(float));
+}
+
+static coming_rows this_square(const square *x, const float *rows)
+{
+    return coming(rows + x->key_at, x->keys, x->cols, x->a->width, sizeof(float));
+}
+
+/* The first squares each fetch one array's rows: those for the result, and then those of the next queries. */
+static coming_rows rows_of_queries(const square *x)
+{
+    const ls_tiled_args *a = x->a;
+    const float *arrays[] = {a->dy ? a->dq : a->out, a->q, a->dy, a->dy ? a->out : NULL};
+    const int turn = x->first_key / LS_SPAN, skipped = turn ? x->queries : 0;
+    const int64_t rows = a->queries[x->sample + 1] - a->queries[x->sample] - x->first_query - skipped;
+    if (turn >= (int)LS_COUNT(arrays) || !arrays[turn] || !rows)
+        return (coming_rows){0};
+    return coming(arrays[turn] + x->query_at + skipped * x->cols, ls_min(LS_SPAN, rows), x->cols, a->width,
+                  sizeof(float));
+}
+
+static void make_scores(const square *x, coming_rows later)
 {
     tiled_scratch *s = x->s;
     for (int t = LS_SPAN - x->keys; t < LS_SPAN - 1 + x->lanes; t++)
         s->diagonals[t] = score_bias(x->a, x->head, x->first_key - x->first_query + LS_SPAN - 1 - t);
     multiply_square(&(square_product){s->weights, PITCH, x->keys, x->lanes, x->a->width,
                                       (operand){x->a->k + x->key_at, x->cols, 1}, s->q_turned, PITCH,
-                                      s->diagonals + LS_SPAN - 1, -1});
+                                      s->diagonals + LS_SPAN - 1, -1, NULL, &later});
     for (int64_t j = x->keys; j % LS_KEY_RUN; j++)
         ALONG (i, x->lanes)
             vf_store(s->weights + j * PITCH + i, vf_set(-INFINITY));
 }
 
 /* result = result * factors + transpose(the keys' rows) * `by_key`. */
-static void gather_keys(const square *x, const float *rows, const float *by_key, const float *factors)
+static void gather_keys(const square *x, const float *rows, const float *by_key, const float *factors,
+                        coming_rows later)
 {
     float *result = x->s->result;
     multiply_square(&(square_product){result, PITCH, x->a->width, x->lanes, x->keys,
                                       (operand){rows + x->key_at, 1, x->cols}, by_key, PITCH,
-                                      x->first_key ? result : NULL, PITCH, x->first_key ? factors : NULL});
+                                      x->first_key ? result : NULL, PITCH, x->first_key ? factors : NULL, &later});
 }
 
 /* The keys' rows gain `by_key` * `taken`. */
-static void gather_queries(const square *x, float *rows, const float *by_key, const float *taken)
+static void gather_queries(const square *x, float *rows, const float *by_key, const float *taken, coming_rows later)
 {
     const bool begun = x->first_query > (x->a->causal ? x->first_key : 0);
     multiply_square(&(square_product){rows + x->key_at, x->cols, x->keys, x->a->width, x->queries,
                                       (operand){by_key, PITCH, 1}, taken, ls_round_up(x->a->width, LANES),
-                                      begun ? rows + x->key_at : NULL, x->cols});
+                                      begun ? rows + x->key_at : NULL, x->cols, NULL, &later});
 }
 
 LS_INLINE void draw_for(vu words[4], const square *x, int64_t query, int64_t key)
@@ -117,6 +144,7 @@ static void weigh_scores(const square *x)
 {
     tiled_scratch *s = x->s;
     const float threshold = (float)x->a->threshold;
+    coming_rows later = rows_of_queries(x);
     ALONG (i, x->lanes) {
         const vf before = x->first_key ? vf_load(s->largest + i) : vf_set(-INFINITY);
         vf largest = before;
@@ -132,6 +160,7 @@ static void weigh_scores(const square *x)
             vf sum = vf_set(0);
             if (j < x->keys) {
                 vu words[4];
+                fetch_share(&later, LANES, (int64_t)x->lanes * RUNS);
                 draw_for(words, x, i, j);
                 UNROLLED
                 for (int r = 0; r < LS_KEY_RUN; r++) {
@@ -153,9 +182,9 @@ static void attend(square *x)
     tiled_scratch *s = x->s;
     memset(s->sums, 0, sizeof s->sums);
     while (next_keys(x)) {
-        make_scores(x);
+        make_scores(x, this_square(x, a->v));
         weigh_scores(x);
-        gather_keys(x, a->v, s->weights, s->factors);
+        gather_keys(x, a->v, s->weights, s->factors, next_square(x, a->k));
     }
     ALONG (i, x->lanes) {
         for (int half = RUNS / 2; half > 0; half /= 2)
@@ -177,10 +206,12 @@ static void slope_scores(const square *x, float *slopes)
 {
     tiled_scratch *s = x->s;
     const float threshold = (float)x->a->threshold, keep = x->a->keep;
+    coming_rows later = rows_of_queries(x);
     ALONG (i, x->lanes) {
         const vf largest = vf_load(s->largest + i), share = vf_load(s->factors + i), mean = -vf_load(s->means + i);
         for (int64_t j = 0; j < x->keys; j += LS_KEY_RUN) {
             vu words[4];
+            fetch_share(&later, LANES, (int64_t)x->lanes * RUNS);
             draw_for(words, x, i, j);
             UNROLLED
             for (int r = 0; r < LS_KEY_RUN; r++) {
@@ -237,15 +268,17 @@ static void attend_backward(square *x)
     }
     memset(s->slopes, 0, sizeof s->slopes);
     while (next_keys(x)) {
-        make_scores(x);
+        make_scores(x, this_square(x, a->v));
+        coming_rows later = {0};
         multiply_square(&(square_product){slopes, PITCH, x->keys, x->lanes, a->width,
-                                          (operand){a->v + x->key_at, x->cols, 1}, s->dy_turned, PITCH});
+                                          (operand){a->v + x->key_at, x->cols, 1}, s->dy_turned, PITCH,
+                                          .later = &later});
         slope_scores(x, slopes);
         if (a->terms)
             add_diagonals(x, slopes);
-        gather_keys(x, a->k, slopes, NULL);
-        gather_queries(x, a->dk, slopes, s->q);
-        gather_queries(x, a->dv, s->weights, s->dy);
+        gather_keys(x, a->k, slopes, NULL, this_square(x, a->dk));
+        gather_queries(x, a->dk, slopes, s->q, this_square(x, a->dv));
+        gather_queries(x, a->dv, s->weights, s->dy, next_square(x, a->k));
     }
     ALONG (i, x->lanes)
         vf_store(s->factors + i, vf_set(a->scale));

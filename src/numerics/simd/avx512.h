@@ -44,8 +44,9 @@ LS_INLINE vu vu_multiply_wide(vu a, uint32_t b, vu *high)
 {
     const __m512i even = _mm512_mul_epu32((__m512i)a, (__m512i)vu_set(b));
     const __m512i odd = _mm512_mul_epu32(_mm512_srli_epi64((__m512i)a, 32), (__m512i)vu_set(b));
-    *high = (vu)_mm512_mask_blend_epi32(0xAAAA, _mm512_srli_epi64(even, 32), odd);
-    return (vu)_mm512_mask_blend_epi32(0xAAAA, even, _mm512_slli_epi64(odd, 32));
+    const vu lows = {0, 16, 2, 18, 4, 20, 6, 22, 8, 24, 10, 26, 12, 28, 14, 30};
+    *high = (vu)_mm512_permutex2var_epi32(even, (__m512i)(lows + 1), odd);
+    return (vu)_mm512_permutex2var_epi32(even, (__m512i)lows, odd);
 }
 
 LS_INLINE void vf_zip(vf *low, vf *high, vf a, vf b)
