@@ -64,7 +64,9 @@ static void weight_gradient_over_several_blocks(void **state)
     expect_definition(weight_gradient_case, (shape){101, 530, .variant = RAGGED});
     expect_definition(weight_gradient_case, (shape){251, 123, .variant = EVEN});
     expect_definition(weight_gradient_case, (shape){121, 127, .variant = OVER_A_PIECE});
-    expect_definition(weight_gradient_case, (shape){2, 259, .variant = OVER_A_SEGMENT});
+    expect_definition(weight_gradient_case, (shape){2, 515, .variant = OVER_A_SEGMENT});
+    expect_definition(weight_gradient_case, (shape){44, 576, .variant = RAGGED}); /* bands, in two stripes */
+    expect_definition(weight_gradient_case, (shape){4, 64, .variant = RAGGED});
     expect_definition(weight_gradient_case, (shape){98, 3, .variant = OVER_A_SEGMENT});
 }
 
