@@ -147,7 +147,7 @@ static void append_normalised(ls_string *out, t5_encoder *e, ls_span word)
     e->spellings = e->spellings ? e->spellings : ls_names_new();
     out->failed |= barred.failed || !e->spellings;
     const int32_t id = out->failed ? 0 : ls_name_id(e->spellings, barred.text);
-    if (id && e->normal_ids[id]) {
+    if (id && e->normal_ids && e->normal_ids[id]) {
         ls_append_text(&spelt, ls_name(e->spellings, e->normal_ids[id]));
     } else if (!out->failed) {
         append_spelt(&spelt, e->tokenizer, ls_span_of(barred.text), &(int64_t){INT64_MAX});
