@@ -111,6 +111,11 @@ static ls_status recall_sources(ls_settings *settings, const char *run)
     return LS_OK;
 }
 
+static bool is_named(const ls_settings *settings, const char *name)
+{
+    return ls_settings_entry(settings, name) && ls_is_set(settings, name);
+}
+
 /* Without --data, the data is sought where the run last saw it. Unless a file is named, it must not have changed. */
 static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
 {
@@ -119,7 +124,7 @@ static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
         return ls_job_load(job, job->settings, trained_on);
     bool names_file = false;
     for (const ls_data_note *note = ls_data_notes; note->setting; note++)
-        names_file |= ls_settings_entry(job->settings, note->setting) && ls_is_set(job->settings, note->setting);
+        names_file |= is_named(job->settings, note->setting);
     ls_settings *settings;
     LS_TRY(ls_settings_copy(&settings, job->settings));
     ls_status status = recall_sources(settings, run);
@@ -130,6 +135,17 @@ static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
         return LS_FAIL(LS_BAD_INPUT, "%s has changed since training; to score it as it is now, name it with --data",
                        source.text);
     return status;
+}
+
+static bool scores_test(const ls_job *job)
+{
+    const int64_t *samples = job->data.samples;
+    if (ls_is_set(job->settings, "split"))
+        return ls_text_is(job->settings, "split", "test");
+    if (is_named(job->settings, "test-data") != is_named(job->settings, "valid-data"))
+        return is_named(job->settings, "test-data");
+    return job->data.fingerprint != job->data.trained_on ? samples[LS_TEST] || !samples[LS_VALID]
+                                                         : samples[LS_TEST] && !samples[LS_VALID];
 }
 
 static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *run,
@@ -144,10 +160,7 @@ static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_tran
     json_decref(record);
     LS_TRY(load_data(job, run, trained_on));
     job->data.trained_on = trained_on; /* a recipe may have cleared it */
-    const int64_t *samples = job->data.samples;
-    const bool suits_test = job->data.fingerprint != trained_on ? samples[LS_TEST] || !samples[LS_VALID]
-                                                                : samples[LS_TEST] && !samples[LS_VALID];
-    *split = (ls_is_set(settings, "split") ? ls_text_is(settings, "split", "test") : suits_test) ? LS_TEST : LS_VALID;
+    *split = scores_test(job) ? LS_TEST : LS_VALID;
     *input ^= job->data.fingerprint + *split;
     const ls_split other = *split == LS_VALID ? LS_TEST : LS_VALID;
     if (!job->data.samples[*split])

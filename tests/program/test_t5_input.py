@@ -122,7 +122,10 @@ class Pairs(TextTest):
         for split, file in [("valid", b), ("test", c)]:
             own, named = self.result("eval", run, "--split", split), self.result("eval", run, "--data", file)
             self.assertEqual(own["metrics"][f"{split}_loss"], named["metrics"]["test_loss"])
-        self.assertEqual(self.result("eval", run, "--test-data", c, "--split", "test")["metrics"], own["metrics"])
+        self.assertEqual(self.result("eval", run, "--test-data", c)["metrics"], own["metrics"])
+        self.assertEqual(
+            self.result("eval", run, "--valid-data", c)["metrics"]["valid_loss"], own["metrics"]["test_loss"]
+        )
         self.refused(["predict", run, "--prompt", "cat", "--out", b], "would overwrite")
         b.unlink()
         self.refused(["eval", run], b, "--valid-data")
