@@ -78,6 +78,24 @@ static bool has_weights(const char *run)
     return ls_newest_checkpoint(run) >= 0 || ls_exists(ls_path_join(run, LS_MODEL_FILE).text);
 }
 
+/* Whether --overwrite itself was given to a command that trains. An upstream spelling only suggests it. */
+static bool overwrites_anything(const ls_settings *settings)
+{
+    return ls_switch(settings, "overwrite") && ls_settings_entry(settings, "overwrite")->source > LS_FROM_RUN &&
+           !ls_switch(settings, "score-only");
+}
+
+/* Such a spelling stays in a command that is repeated to resume, and files may have changed under that command. */
+static bool would_lose_run(const ls_trainer *t, const json_t *stored)
+{
+    const char *run = t->run.text;
+    const bool other_data = !json_equal(json_object_get(stored, "data"), json_object_get(t->record, "data"));
+    const bool other_model = t->job.settings->recipe->pretrained &&
+                             ls_run_model_is(run, ls_text(t->job.settings, "model")) &&
+                             !json_equal(ls_record_setting(stored, "model"), ls_record_setting(t->record, "model"));
+    return ls_run_is_trained(run) && (other_data || other_model) && !overwrites_anything(t->job.settings);
+}
+
 /* A run that was expected to resume needs its pretrained weights after all. */
 static ls_status fetch_start(ls_trainer *t)
 {
@@ -95,7 +113,7 @@ static const ls_file *files_to_publish(const ls_trainer *t)
     return recipe->publish ? recipe->publish(t->job.self) : &none;
 }
 
-static ls_status start_afresh(ls_trainer *t)
+static ls_status start_afresh(ls_trainer *t, const json_t *stored)
 {
     const char *run = t->run.text, *start = ls_text(t->job.settings, "init-from");
     if (t->must_resume)
@@ -110,7 +128,7 @@ static ls_status start_afresh(ls_trainer *t)
     LS_TRY(ls_run_has_room(run, files_to_publish(t)));
     LS_TRY(fetch_start(t));
     const bool replaces = has_weights(run);
-    if (replaces && !ls_switch(t->job.settings, "overwrite"))
+    if (replaces && !stored && !overwrites_anything(t->job.settings))
         return LS_FAIL(LS_BAD_INPUT,
                        "%s holds weights but no " LS_RECORD_FILE "; choose another --out, or add --overwrite", run);
     if (replaces)
@@ -129,8 +147,13 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored)
     if (differs && stored && ls_switch(settings, "score-only"))
         return LS_FAIL(LS_BAD_INPUT, "%s\n`%s eval %s` scores it as it is.", ls_error(),
                        ls_shell_word(settings->program).text, ls_shell_word(t->run.text).text);
+    if (differs && stored && !ls_switch(settings, "overwrite"))
+        return LS_BAD_INPUT;
+    if (differs && stored && would_lose_run(t, stored))
+        return LS_FAIL(LS_BAD_INPUT, "only --overwrite itself replaces a run whose data or model has changed. %s",
+                       ls_error());
     if (differs)
-        return stored && !ls_switch(settings, "overwrite") ? LS_BAD_INPUT : start_afresh(t);
+        return start_afresh(t, stored);
     json_t *numerics = json_object_get(stored, "numerics_version");
     if (json_integer_value(numerics) != LS_NUMERICS_VERSION)
         ls_say(settings,
@@ -164,7 +187,7 @@ static ls_status load_newest(ls_trainer *t)
         ls_say(settings, "Notice: passing over the checkpoint of step %ld: %s.", step, ls_error());
     }
     /* Starting again ends with the same bytes, but until then it would take away what is there. */
-    if (has_weights(run) && !ls_switch(settings, "overwrite"))
+    if (has_weights(run) && !overwrites_anything(settings))
         return LS_FAIL(LS_BAD_INPUT,
                        "%s cannot resume: %s. Its weights are left as they are, for eval, predict and --init-from; "
                        "--overwrite trains it again from the start",

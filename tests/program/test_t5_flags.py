@@ -90,14 +90,41 @@ class Published(ProgramTest):
         before = snapshot(self.folder / "output")
         fewer = [*without(PUBLISHED, ["--nproc_per_node"]), "--nproc_per_node", 2, *self.small, "--stop-after", 0]
         self.refused(fewer, "batch of 128", "is 64", "--workers 2", "add --overwrite")
+        self.refused([*without(PUBLISHED, ["--nproc_per_node"]), *self.small, "--stop-after", 0], "is 32")
         self.assertEqual(snapshot(self.folder / "output"), before)
         slower = [*without(PUBLISHED, ["--learning_rate"]), "--lr", 1e-5, *self.small, "--stop-after", 1]
         self.assertIn("Replacing the different experiment", self.call(*slower).stderr)
         self.assertIn("Replacing the different experiment", self.call(*fewer, "--overwrite").stderr)
 
+    def test_repeating_the_command_never_loses_trained_weights(self):
+        command = [*PUBLISHED, *self.small, "--stop-after", 1]
+        run = self.folder / "output/T5_base_finetune_wikitq"
+        test_split = self.folder / "tables/data/pristine-unseen-tables.tsv"
+        test_split.unlink()
+        self.call(*command)
+
+        def kept(words, *phrases):
+            before = snapshot(run)
+            self.refused(words, *phrases)
+            self.assertEqual(snapshot(run), before)
+
+        write_wikitq(self.folder / "tables", train=140, rows=(2,))
+        kept(command, "only --overwrite itself", "6 for the test")
+        test_split.unlink()
+        write_t5(self.folder / "model", pieces=True, seed=2)
+        kept(command, "only --overwrite itself", "--model")
+        write_t5(self.folder / "model", pieces=True)
+        (run / "checkpoints/step-00000001.safetensors").unlink()
+        kept(command, "checkpoints are gone")
+        kept([*command, "--score-only", "--overwrite"], "checkpoints are gone")
+        (run / "run.json").unlink()
+        kept(command, "weights but no run.json")
+        kept([*command, "--score-only", "--overwrite"], "weights but no run.json")
+        self.call(*command, "--overwrite")
+
     def test_what_is_missing_is_named_first(self):
         self.refused([*PUBLISHED, "--data", "tables"], "t5-base", env=OFFLINE)
-        self.refused([*PUBLISHED, "--model", "model"], "github.com/ppasupat/WikiTableQuestions")
+        self.refused(PUBLISHED, "github.com/ppasupat/WikiTableQuestions", env=OFFLINE)
         write_wikitq(self.folder / "data/wikitq", test=0)
         said = self.call(*PUBLISHED, "--preset", "tiny", "--stop-after", 0).stderr
         self.assertIn("--do_predict has no test split", said)

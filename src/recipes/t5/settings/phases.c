@@ -104,7 +104,7 @@ static ls_status choose_checkpoint(ls_settings *settings)
     return LS_OK;
 }
 
-/* Someone who moves a run to fewer cards, and lowers --nproc_per_node from habit, must not lose it. */
+/* Someone who moves a run to fewer cards, and lowers or drops --nproc_per_node from habit, must not lose it. */
 static ls_status allow_overwriting(ls_settings *settings)
 {
     if (!ls_switch(settings, "overwrite-output-dir") || ls_is_given(settings, "overwrite"))
@@ -112,8 +112,7 @@ static ls_status allow_overwriting(ls_settings *settings)
     const char *run = ls_text(settings, "out");
     json_t *record = NULL;
     int64_t stored = 0;
-    if (run && ls_is_given(settings, "nproc-per-node") && ls_newest_checkpoint(run) > 0 &&
-        ls_record_read(&record, run) == LS_OK)
+    if (run && ls_run_is_trained(run) && ls_record_read(&record, run) == LS_OK)
         stored = json_integer_value(ls_record_setting(record, "batch"));
     json_decref(record);
     if (stored && stored != ls_integer(settings, "batch"))
