@@ -70,24 +70,34 @@ template <slab_order Order> struct slab_fetch {
     }
 };
 
-/* `a_row(k)` is where step k of the other operand lies. */
+#ifdef __CUDACC__
+#define ROLLED _Pragma("unroll 1")
+#else
+#define ROLLED
+#endif
+
+/* `a_row(eights, k)` is where step eights + k of the other operand lies. With a whole slab unrolled, some cards spill.
+ */
 template <typename Row> LS_INLINE void multiply_slab(square_cells &sums, Row a_row, const square_memory &m, int steps)
 {
-    const auto step = [&](int k) {
+    const auto step = [&](int eights, int k) {
         float a[4], b[8];
-        unpack(a, load_quad(a_row(k) + sums.top()));
-        unpack(b, load_quad(&m.b[k][sums.col(0)]));
-        unpack(b + 4, load_quad(&m.b[k][sums.col(4)]));
+        unpack(a, load_quad(a_row(eights, k) + sums.top()));
+        unpack(b, load_quad(&m.b[eights + k][sums.col(0)]));
+        unpack(b + 4, load_quad(&m.b[eights + k][sums.col(4)]));
         sums.for_each([&](int r, int c) { sums.at[r][c] = vf_fma(a[r], b[c], sums.at[r][c]); });
     };
-    if (steps >= SQUARE_SLAB) {
+    steps = min(steps, (int)SQUARE_SLAB);
+    int done = 0;
+    ROLLED
+    for (; done + 8 <= steps; done += 8) {
         UNROLLED
-        for (int k = 0; k < SQUARE_SLAB; k++)
-            step(k);
-        return;
+        for (int k = 0; k < 8; k++)
+            step(done, k);
     }
-    for (int k = 0; k < steps; k++)
-        step(k);
+    ROLLED
+    for (int k = 0; done + k < steps; k++)
+        step(done, k);
 }
 
 /* The chains go on through queries * transpose(keys). */
@@ -105,7 +115,7 @@ LS_INLINE void meet_rows(square_cells &sums, const head_rows &queries, const hea
         b.fetch(keys, done + SQUARE_SLAB);
         __syncthreads();
         multiply_slab(
-            sums, [&](int k) { return m.a[k]; }, m, keys.cols - done);
+            sums, [&](int eights, int k) { return m.a[eights + k]; }, m, keys.cols - done);
     }
 }
 
@@ -120,7 +130,8 @@ template <bool ByKey> LS_INLINE void gather_rows(square_cells &sums, const head_
         b.fetch(x, done + SQUARE_SLAB);
         __syncthreads();
         multiply_slab(
-            sums, [&](int k) { return m.board[ByKey ? done / 8 + row_of_key(k) : done + k]; }, m, x.rows - done);
+            sums, [&](int eights, int k) { return m.board[ByKey ? (done + eights) / 8 + 8 * k : done + eights + k]; },
+            m, x.rows - done);
     }
 }
 

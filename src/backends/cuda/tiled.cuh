@@ -101,7 +101,7 @@ template <typename Join> LS_INLINE float across_runs(float value, Join join)
     return value;
 }
 
-static __global__ void __launch_bounds__(SQUARE_THREADS, 3) tiled_attention_kernel(const ls_tiled_args a)
+static __global__ void __launch_bounds__(SQUARE_THREADS, 2) tiled_attention_kernel(const ls_tiled_args a)
 {
     __shared__ square_memory m;
     const square_walk x(a, a.query_spans);
