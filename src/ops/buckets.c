@@ -38,14 +38,14 @@ void ls_fill_buckets(int32_t *out, ls_buckets buckets, int64_t first, int64_t co
     const int64_t each = in_one_direction(buckets), exact = each / 2, wide = each - exact;
     const double ratio = widening((double)buckets.max_distance / (double)exact, wide);
     /* The margin keeps a start that is a whole number, such as 16 or 64, from being rounded up past itself. */
-    double starts[LS_MOST_BUCKETS];
+    double starts[LS_MOST_BUCKETS] = {0};
     for (int64_t b = 0; b < each; b++)
         starts[b] = b <= exact ? (double)b : (double)exact * power(ratio, b - exact) * (1 - 0x1p-40);
     for (int64_t i = 0, b = 0; i < count; i++) {
         const int64_t offset = first + i, distance = offset <= 0 ? -offset : buckets.causal ? 0 : offset;
         while (b + 1 < each && starts[b + 1] <= (double)distance)
             b++;
-        while (starts[b] > (double)distance)
+        while (b > 0 && starts[b] > (double)distance)
             b--;
         out[i] = (int32_t)(offset > 0 && !buckets.causal ? each + b : b);
     }
