@@ -35,7 +35,7 @@ static void warn(const ls_tracked_run *run, const char *name)
              "Warning: reporting to %s has stopped: %s. Training is not affected, and repeating the command reports "
              "the rest.",
              name, ls_error());
-    run->say(run->listener, line);
+    run->warn(run->listener, line);
 }
 
 static void drop(ls_tracking *t, int i)

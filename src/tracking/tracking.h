@@ -10,7 +10,7 @@ typedef struct ls_tracked_run {
     const char *log_path, *id_path; /* these two are needed only while opening */
     json_t *record;                 /* of the experiment */
     int64_t total_steps, epoch_steps;
-    void (*say)(void *listener, const char *line);
+    void (*say)(void *listener, const char *line), (*warn)(void *listener, const char *line);
     void *listener;
 } ls_tracked_run;
 

@@ -102,12 +102,19 @@ static void say_for_tracker(void *trainer, const char *line)
     ls_say(t->job.settings, "%s", line);
 }
 
+/* Even under --quiet: something that was asked for has failed. */
+static void warn_for_tracker(void *trainer, const char *line)
+{
+    ls_progress_clear_bar(trainer);
+    fprintf(stderr, "%s\n", line);
+}
+
 void ls_start_tracking(ls_trainer *t)
 {
     t->tracking =
         ls_tracking_open((ls_tracked_run){t->job.settings, t->run.text, ls_path_join(t->run.text, LS_METRICS_FILE).text,
                                           ls_path_join(t->run.text, LS_TRACKING_FILE).text, t->record, t->total_steps,
-                                          t->epoch_steps, say_for_tracker, t});
+                                          t->epoch_steps, say_for_tracker, warn_for_tracker, t});
 }
 
 ls_status ls_progress_open(ls_trainer *t)

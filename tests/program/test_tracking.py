@@ -71,6 +71,10 @@ class Tracking(ProgramTest):
         self.assertEqual(process.returncode, 143)
         self.assertEqual(list(self.heard()[1]), list(range(1, self.logged_steps("run"))), "the last waits for a resume")
 
+    def test_a_failure_is_told_even_under_quiet(self):
+        self.train("run", "--steps", 1, "--report-to", "wandb", "--wandb-python", "./absent", "--quiet")
+        self.assertEqual(self.last.stderr, self.warning() + "\n")
+
     def test_trackers_are_listed_in_any_form(self):
         self.client(RECORDING)
         self.write("both.yaml", "report_to: [wandb, tensorboard]")
