@@ -101,7 +101,7 @@ static const ls_setting common[] = {
     {"split", LS_CHOICE, LS_RUN, LS_FOR_EVAL, .choices = "valid|test",
      .help = "by default valid, or test for other data than the run's own; or else the one that there is"},
     {"weights", LS_CHOICE, LS_RUN, LS_FOR_EVAL | LS_FOR_PREDICT, "best", .choices = "best|last",
-     .help = "those of the best validation, or of the newest checkpoint"},
+     .help = "those of model.safetensors, as --final-weights chose them, or of the newest checkpoint"},
     {"json", LS_SWITCH, LS_RUN, ALL, .help = "end stdout with the result as one JSON object"},
     {"quiet", LS_SWITCH, LS_RUN, ALL, .help = "print only errors and results"},
     {0},

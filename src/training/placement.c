@@ -91,9 +91,9 @@ ls_status ls_place(ls_placement *placement, const ls_settings *settings, const l
     const int64_t held = ls_min(placement->micro_grains, ls_ceil_div(grains, workers));
     if (held * demand.grain_bytes > placement->worker_memory)
         return LS_FAIL(LS_BAD_INPUT,
-                       "%d worker%s holding %ld samples at a time would bring this run to %ld MiB, and there are %ld. "
+                       "%d worker%s holding %ld sample%s at a time would bring this run to %ld MiB, and there are %ld. "
                        "Lower --micro-batch or --workers, or raise --memory",
-                       busy, ls_plural(busy), held * demand.grain,
+                       busy, ls_plural(busy), held * demand.grain, ls_plural(held * demand.grain),
                        (limits.memory - room + busy * held * demand.grain_bytes) / LS_MIB + 1, limits.memory / LS_MIB);
     return LS_OK;
 }

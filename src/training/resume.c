@@ -85,15 +85,23 @@ static bool overwrites_anything(const ls_settings *settings)
            !ls_switch(settings, "score-only");
 }
 
-/* Such a spelling stays in a command that is repeated to resume, and files may have changed under that command. */
+static bool setting_differs(const ls_trainer *t, const json_t *stored, const char *name)
+{
+    return !json_equal(ls_record_setting(stored, name), ls_record_setting(t->record, name));
+}
+
+/* Such a spelling stays in a command that is repeated to resume. Files may have changed under it, and on fewer cards
+ * people lower the batch from habit. */
 static bool would_lose_run(const ls_trainer *t, const json_t *stored)
 {
+    const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
     const bool other_data = !json_equal(json_object_get(stored, "data"), json_object_get(t->record, "data"));
-    const bool other_model = t->job.settings->recipe->pretrained &&
-                             ls_run_model_is(run, ls_text(t->job.settings, "model")) &&
-                             !json_equal(ls_record_setting(stored, "model"), ls_record_setting(t->record, "model"));
-    return ls_run_is_trained(run) && (other_data || other_model) && !overwrites_anything(t->job.settings);
+    const bool other_model = settings->recipe->pretrained && ls_run_model_is(run, ls_text(settings, "model")) &&
+                             setting_differs(t, stored, "model");
+    const bool trained = has_weights(run) && ls_newest_checkpoint(run) != 0;
+    return trained && !overwrites_anything(settings) &&
+           (other_data || other_model || setting_differs(t, stored, "batch"));
 }
 
 /* A run that was expected to resume needs its pretrained weights after all. */
@@ -150,7 +158,9 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored)
     if (differs && stored && !ls_switch(settings, "overwrite"))
         return LS_BAD_INPUT;
     if (differs && stored && would_lose_run(t, stored))
-        return LS_FAIL(LS_BAD_INPUT, "only --overwrite itself replaces a run whose data or model has changed. %s",
+        return LS_FAIL(LS_BAD_INPUT,
+                       "only --overwrite itself replaces a run whose batch, data or model has changed; to resume it, "
+                       "keep those as they were.\n%s",
                        ls_error());
     if (differs)
         return start_afresh(t, stored);

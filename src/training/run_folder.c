@@ -206,12 +206,6 @@ int64_t ls_newest_checkpoint(const char *run)
     return ls_checkpoint_before(run, INT64_MAX);
 }
 
-bool ls_run_is_trained(const char *run)
-{
-    const int64_t step = ls_newest_checkpoint(run);
-    return step > 0 || (step < 0 && ls_exists(ls_path_join(run, LS_MODEL_FILE).text));
-}
-
 static int newest_first(const struct dirent **a, const struct dirent **b)
 {
     const int64_t x = step_in((*a)->d_name, ""), y = step_in((*b)->d_name, "");

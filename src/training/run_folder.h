@@ -40,8 +40,6 @@ ls_path ls_checkpoint_path(const char *run, int64_t step);
 /* The newest checkpoint's step below `before`, or -1. */
 int64_t ls_checkpoint_before(const char *run, int64_t before);
 int64_t ls_newest_checkpoint(const char *run);
-/* Whether it may hold weights that took a step. */
-bool ls_run_is_trained(const char *run);
 /* Keeps the newest `keep` checkpoints up to `step`. Later ones were unusable; half-written ones go too. */
 void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep);
 

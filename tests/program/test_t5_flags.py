@@ -89,8 +89,9 @@ class Published(ProgramTest):
         self.spelt((4, 4, 8), "output/T5_base_finetune_wikitq", 1)
         before = snapshot(self.folder / "output")
         fewer = [*without(PUBLISHED, ["--nproc_per_node"]), "--nproc_per_node", 2, *self.small, "--stop-after", 0]
-        self.refused(fewer, "batch of 128", "is 64", "--workers 2", "add --overwrite")
-        self.refused([*without(PUBLISHED, ["--nproc_per_node"]), *self.small, "--stop-after", 0], "is 32")
+        self.refused(fewer, "only --overwrite itself", "--batch: 128 and 64", "--workers 2")
+        self.call("plan", *fewer[1:], "--workers", 1)
+        self.refused([*without(PUBLISHED, ["--nproc_per_node"]), *self.small, "--stop-after", 0], "--batch: 128 and 32")
         self.assertEqual(snapshot(self.folder / "output"), before)
         slower = [*without(PUBLISHED, ["--learning_rate"]), "--lr", 1e-5, *self.small, "--stop-after", 1]
         self.assertIn("Replacing the different experiment", self.call(*slower).stderr)

@@ -4,7 +4,6 @@
 
 #include "collectives/group.h"
 #include "recipes/t5/settings/parts.h"
-#include "training/record.h"
 #include "training/run_folder.h"
 
 static bool names_phases(const ls_settings *settings)
@@ -104,26 +103,6 @@ static ls_status choose_checkpoint(ls_settings *settings)
     return LS_OK;
 }
 
-/* Someone who moves a run to fewer cards, and lowers or drops --nproc_per_node from habit, must not lose it. */
-static ls_status allow_overwriting(ls_settings *settings)
-{
-    if (!ls_switch(settings, "overwrite-output-dir") || ls_is_given(settings, "overwrite"))
-        return LS_OK;
-    const char *run = ls_text(settings, "out");
-    json_t *record = NULL;
-    int64_t stored = 0;
-    if (run && ls_run_is_trained(run) && ls_record_read(&record, run) == LS_OK)
-        stored = json_integer_value(ls_record_setting(record, "batch"));
-    json_decref(record);
-    if (stored && stored != ls_integer(settings, "batch"))
-        return LS_FAIL(LS_BAD_INPUT,
-                       "%s holds a run with a global batch of %ld, and this command's is %ld. To resume it, give "
-                       "--nproc_per_node and the batch's other flags their earlier values; " T5_CHOOSING_GPUS
-                       ". To replace it, add --overwrite",
-                       run, stored, ls_integer(settings, "batch"));
-    return suggest(settings, "overwrite", "true");
-}
-
 ls_status t5_translate_phases(ls_settings *settings)
 {
     const int64_t limit = ls_integer(settings, "save-total-limit");
@@ -131,7 +110,8 @@ ls_status t5_translate_phases(ls_settings *settings)
         LS_TRY(ls_derive_number(settings, "keep", limit > 0 ? (double)limit : T5_NEVER, "save-total-limit"));
     LS_TRY(choose_phases(settings));
     LS_TRY(choose_best(settings));
-    LS_TRY(allow_overwriting(settings));
+    if (ls_switch(settings, "overwrite-output-dir"))
+        LS_TRY(suggest(settings, "overwrite", "true"));
     return choose_checkpoint(settings);
 }
 
