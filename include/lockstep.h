@@ -3,6 +3,7 @@
 #define LOCKSTEP_H
 
 #include "lockstep/contrast.h"
+#include "lockstep/exact.h"
 #include "lockstep/model.h"
 #include "lockstep/ops.h"
 #include "lockstep/recipe.h"

@@ -28,3 +28,8 @@ void ls_find_cards(ls_cards *cards);
 /* Gives the memory that is free on a card, or fails with why it cannot be used and what to do. */
 ls_status ls_card_check(const ls_card *card, int64_t *free_bytes);
 ls_status ls_card_open(ls_device *device, const ls_card *card);
+
+/* Opens a card that another library drives. The device has kernels, but no memory or streams of its own. */
+ls_status ls_card_borrow(ls_device *device, int number);
+/* Makes that card the thread's current one, and sends its later work to the other library's stream. */
+void ls_card_follow(ls_device *device, void *stream);

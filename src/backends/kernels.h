@@ -474,7 +474,8 @@ typedef struct ls_term_args ls_term_args;
     PLAIN(cached_attention, ls_cached_args)                                                                            \
     PLAIN(best_tokens, ls_best_tokens_args)                                                                            \
     PLAIN(adafactor, ls_adafactor_args)                                                                                \
-    SUMMING(tally_term, ls_term_args)
+    PLAIN(add_terms, ls_term_args)                                                                                     \
+    PLAIN(settle_terms, ls_term_args)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define LS_KERNEL_FIELD(kernel, type) void (*kernel)(ls_device *, const type *);

@@ -23,3 +23,12 @@ ls_status ls_card_open(ls_device *device, const ls_card *card)
 {
     return LS_FAIL(LS_BAD_INPUT, "%s", absence);
 }
+
+ls_status ls_card_borrow(ls_device *device, int number)
+{
+    return LS_FAIL(LS_BAD_INPUT,
+                   "this build of lockstep has no CUDA back end; install a wheel that has one, or install again with "
+                   "nvcc on the PATH");
+}
+
+void ls_card_follow(ls_device *device, void *stream) {}

@@ -169,3 +169,35 @@ ls_status ls_card_open(ls_device *device, const ls_card *card)
         ls_gpu_check(gpu, cudaMalloc((void **)&gpu->offsets, (LS_MOST_GROUPS + 1) * sizeof *gpu->offsets));
     return ls_device_status(device);
 }
+
+static void hand_back(ls_device *device)
+{
+    free(device->gpu);
+}
+
+ls_status ls_card_borrow(ls_device *device, int number)
+{
+    cudaError_t error = cudaSetDevice(number);
+    if (error == cudaSuccess)
+        error = ls_cuda_probe();
+    cudaGetLastError();
+    if (error != cudaSuccess)
+        return LS_FAIL(LS_BAD_INPUT, "lockstep's kernels cannot run on cuda:%d: %s; `lockstep devices` says what to do",
+                       number, cudaGetErrorString(error));
+    ls_gpu *gpu = calloc(1, sizeof *gpu);
+    if (!gpu)
+        return LS_OUT_OF_MEMORY();
+    static const ls_runtime borrowed = {.close = hand_back};
+    gpu->card.number = number;
+    snprintf(gpu->name, sizeof gpu->name, "cuda:%d", number);
+    gpu->heap.name = gpu->name;
+    *device = (ls_device){ls_cuda_kernels(), .runtime = &borrowed, .gpu = gpu, .error = &gpu->error};
+    return LS_OK;
+}
+
+void ls_card_follow(ls_device *device, void *stream)
+{
+    ls_gpu *gpu = device->gpu;
+    gpu->streams[LS_COMPUTE] = stream ? stream : cudaStreamLegacy;
+    ls_gpu_check(gpu, cudaSetDevice(gpu->card.number));
+}
