@@ -1,0 +1,226 @@
+"""Where the user's loop is. A step is committed, logged and perhaps saved when the loop asks for its next batch."""
+
+import atexit
+import contextlib
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from lockstep._errors import InputError
+from lockstep.torch._chance import Address, go_to
+from lockstep.torch._folder import Folder
+from lockstep.torch._journal import Journal, Line
+from lockstep.torch._loader import Batch, Pass
+from lockstep.torch._prepared import Prepared
+from lockstep.torch._storage import Stored
+from lockstep.torch._sums import Units
+from lockstep.torch._trees import digest
+from lockstep.torch._workers import Workers
+
+_SAVE_SECONDS = 60
+_SAVING_SHARE = 0.02  # of the time, at most, when saving goes by the clock
+
+
+class Loop:
+    def __init__(
+        self,
+        workers: Workers,
+        prepared: Prepared,
+        journal: Journal,
+        seed: int,
+        save_every: int | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self._workers, self._prepared, self._journal = workers, prepared, journal
+        self._seed, self._save_every, self._say = seed, save_every, say
+        self.folder: Folder | None = None  # on worker 0
+        self.step = self.epoch = 0
+        self.units: list[Units] = []  # for each call of run.backward within a step
+        self.calls = 0  # of run.backward in the open step
+        self.line: Line = {}
+        self.fingerprints: dict[str, int] = {}
+        self.signal = self.agreed_signal = 0
+        self.started = self.running = False
+        self._held: list[Line] = []  # until the open step has its own line, or the folder is open
+        self._passes: dict[int, list[Pass]] = {}  # of this epoch, by loader
+        self._begun: dict[int, int] = {}
+        self._limit: int | None = None
+        self._stored: Stored | None = None
+        self._between_steps = False
+        self._saved_step = 0
+        self._next_save = 0.0
+        self._last_checkpoint: Callable[[], None] | None = None
+        self._cut_short = self._silent = False
+
+    def start(self, stored: Stored | None, epochs: int | None, steps: int | None, experiment: Line) -> bool:
+        """Whether there is anything left to do."""
+        self.started, self._limit, self._stored = True, steps, stored
+        if stored:
+            device = self._workers.device
+            self._prepared.restore(stored.part("prepared", device))
+            self.step, self.epoch, self.units, passes = stored.part("loop", device)
+            self._passes = {loader: [Pass(**fields) for fields in its] for loader, its in passes.items()}
+            self._held = []  # the first launch logged those
+            self._saved_step = self.step
+            if not self._has_work(epochs):
+                self._say(f"the run had already finished, at step {self.step}; its weights are loaded")
+                self._silent, self._stored = True, None
+                return False
+            self._say(f"resuming after step {self.step}, in epoch {self.epoch + 1}")
+            if self.folder:
+                self.folder.rewind(stored.part("log", device))
+            if not passes:
+                self._stored = None
+        if self._workers.rank == 0:
+            self._journal.open(self.folder, self.step and self.step + 1, experiment)
+        self._release()
+        self._next_save = time.monotonic() + _SAVE_SECONDS
+        self._timed = time.monotonic(), self.step
+        return True
+
+    def _has_work(self, epochs: int | None) -> bool:
+        return (epochs is None or self.epoch < epochs) and (self._limit is None or self.step < self._limit)
+
+    def epochs(self, count: int | None) -> Iterator[int]:
+        self.running = True
+        try:
+            with self._catching_signals():
+                while self._has_work(count):
+                    first_step, resumed = self.step, self._stored is not None
+                    go_to((self._seed, "epoch", self.epoch), self._workers.device)
+                    yield self.epoch
+                    self._commit()
+                    if count is None and self.step == first_step and not resumed:
+                        raise InputError("an epoch took no step, so the run would never end; call run.backward in it")
+                    if not self._cut_short:
+                        self.epoch += 1
+                        self._passes, self._begun, self._stored = {}, {}, None
+                self._end()
+        except GeneratorExit:  # a break, or an exception: only the exit will tell
+            if self.calls:
+                atexit.register(self._finish_at_exit)
+            else:
+                self.finish()
+            raise
+        finally:
+            self.running = False
+
+    def _end(self) -> None:
+        if self.folder:
+            self.finish()
+            (self._last_checkpoint or self._stage())()
+            self._say(f"finished at step {self.step}; the weights are in {self.folder.path / 'model.safetensors'}")
+        self._leave_if(max(self._workers.gather("the end of the run", self.signal)))
+
+    def finish(self) -> None:
+        atexit.unregister(self._finish_at_exit)
+        self._commit()
+        if self.folder and self.started and not self._silent:
+            self.folder.write_model(self._prepared.weights())
+
+    def _finish_at_exit(self) -> None:
+        if not hasattr(sys, "last_value"):  # which an uncaught exception sets
+            self.finish()
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def note(number: int, _: object) -> None:
+            self.signal = number
+
+        numbers = (signal.SIGTERM, signal.SIGUSR1) if threading.current_thread() is threading.main_thread() else ()
+        earlier = {number: signal.signal(number, note) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    def start_pass(self, loader: int) -> tuple[Pass, Address]:
+        if not self.running:
+            raise InputError(
+                "loop over the loader inside `for epoch in run.epochs(N)`, which resumes and saves the run"
+            )
+        self._commit()
+        number = self._begun.get(loader, 0)
+        self._begun[loader] = number + 1
+        passes = self._passes.setdefault(loader, [])
+        if number == len(passes):
+            passes.append(Pass())
+        if self._stored and not passes[number].over:
+            # The top of this epoch has now run twice. Undo what it did, such as a scheduler's step or a sum's reset.
+            self._prepared.restore(self._stored.part("prepared", self._workers.device))
+            self._stored, self._held = None, []
+        return passes[number], (self._seed, "pass", self.epoch, loader, number)
+
+    def may_go_on(self, epoch: int) -> bool:
+        if epoch != self.epoch:
+            raise InputError(
+                "an iterator over the loader has outlived its epoch, and could not be resumed; use run.steps"
+            )
+        self._commit()
+        if self._limit is not None and self.step >= self._limit:
+            # Taken now, so that a longer run can go on from it, but in place only once this epoch's code has run.
+            if self.folder and not self._cut_short:
+                self._last_checkpoint = self._stage()
+            self._cut_short = True
+            return False
+        if self._between_steps and self.folder and (self.agreed_signal or self._is_time_to_save()):
+            began = time.monotonic()
+            self.folder.write_model(self._prepared.weights())
+            self._stage()()
+            self._next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE)
+        if self._between_steps and self.agreed_signal:
+            self._workers.gather("a stop", None)  # a launcher ends the others as soon as one of us has left
+            self._leave_if(self.agreed_signal)
+        return True
+
+    def _leave_if(self, number: int) -> None:
+        if number:
+            saved = "; repeat the command to resume" if self.folder else ", with no folder to save in"
+            self._say(f"stopped by {signal.Signals(number).name} after step {self.step}{saved}")
+            raise SystemExit(128 + number)
+
+    def _is_time_to_save(self) -> bool:
+        if self._save_every:
+            return self.step // self._save_every > self._saved_step // self._save_every
+        return time.monotonic() >= self._next_save
+
+    def _stage(self) -> Callable[[], None]:
+        assert self.folder
+        self._saved_step = self.step
+        (since, first), self._timed = self._timed, (time.monotonic(), self.step)
+        if self.step > first:
+            seconds = (time.monotonic() - since) / (self.step - first)
+            self.folder.append("timing.jsonl", {"step": self.step, "step_seconds": seconds})
+        passes = {loader: [vars(one) for one in its] for loader, its in sorted(self._passes.items())}
+        units = [dict(sorted(one.items())) for one in self.units]
+        state = {"loop": [self.step, self.epoch, units, passes], "prepared": self._prepared.state()}
+        return self.folder.stage_checkpoint(self.step, state)
+
+    def hand_out(self, batch: Batch, address: Address) -> None:
+        self._between_steps = False
+        batch._step = self.step
+        go_to(address, self._workers.device)
+
+    def end_pass(self, address: Address) -> None:
+        self._commit()
+        go_to((*address, "end"), self._workers.device)
+
+    def log(self, values: Line) -> None:
+        self._held.append({"step": self.step, "epoch": self.epoch + 1 if self.running else self.epoch} | values)
+        if self.started and not self.calls and not self._stored:
+            self._release()
+
+    def _release(self) -> None:
+        for line in self._held if self._workers.rank == 0 and not self._silent else []:
+            self._journal.write(line)
+        self._held = []
+
+    def _commit(self) -> None:
+        if self.calls:
+            self.fingerprints = self._prepared.fingerprints()
+            self._held.insert(0, self.line | {"fingerprint": digest(self.fingerprints)})
+            self.calls, self._between_steps = 0, True
+            self._release()
