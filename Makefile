@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 override CMAKE_FLAGS += $(if $(GPU_ARCHITECTURES),-DGPU_ARCHITECTURES=$(GPU_ARCHITECTURES))
 
-.PHONY: all demo test install lint bench gpu-bundle gpu-check clean with-tests
+.PHONY: all demo test install wheel lint bench gpu-bundle gpu-check clean with-tests
 
 all:
 	@scripts/packages check build
@@ -30,6 +30,10 @@ test: with-tests
 
 install: all
 	@cmake --install $(BUILD) --prefix $(patsubst ~%,$(HOME)%,$(PREFIX))
+
+wheel:
+	@scripts/packages install build wheel
+	@CMAKE_ARGS="$(CMAKE_FLAGS)" scripts/wheel $(BUILD)/wheel $(BUILD)/dist
 
 lint:
 	@scripts/packages install build test lint

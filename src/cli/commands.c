@@ -40,7 +40,7 @@ static ls_status find_recipe(const ls_recipe **out, const call *c, const char *n
         return LS_FAIL(LS_BAD_INPUT, "this command needs a recipe, one of: %s", known);
     return LS_FAIL(LS_BAD_INPUT,
                    "there is no recipe \"%s\"; this program has: %s. A model of your own trains through the C header "
-                   "(docs/library.md); the door for PyTorch models, lockstep.torch, is not in this release",
+                   "(docs/library.md), or in PyTorch with lockstep.torch (docs/pytorch.md)",
                    name, known);
 }
 

@@ -79,6 +79,7 @@ endforeach()
 foreach(name gradient op_gradients contrast phases batch_norm ranking labels units misuse images)
     add_simulated_test(${name} ${name} STAND_IN_ORDER=shuffled)
 endforeach()
+add_simulated_test(accumulator accumulator STAND_IN_ORDER=shuffled)
 
 add_executable(two-stage-simulated two_stage_main.c two_stage.c)
 target_link_libraries(two-stage-simulated PRIVATE engine kernels simulated-cards fake-clock)

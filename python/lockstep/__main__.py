@@ -1,0 +1,17 @@
+"""The `lockstep` command of an installed package: it becomes the native program."""
+
+import os
+import signal
+import sys
+
+from lockstep._library import program
+
+
+def main() -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execv(program(), ["lockstep", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
