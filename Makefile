@@ -48,7 +48,7 @@ bench: with-tests
 gpu-bundle:
 	@scripts/packages install build test
 	@cmake -S . -B $(BUILD) --log-level=WARNING -DLOCKSTEP_TESTS=ON $(CMAKE_FLAGS)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target lockstep unit-kernels bench-gpu-kernels
+	@cmake --build $(BUILD) --parallel $(JOBS) --target lockstep library unit-kernels bench-gpu-kernels
 	@tests/gpu/bundle $(BUILD) $(BUILD)/gpu-bundle
 
 gpu-check: gpu-bundle

@@ -3,7 +3,7 @@
 python bench/run.py BUILD [PART...]
 
 The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, large-batch,
-planner, slow-worker.
+planner, slow-worker, door.
 """
 
 import os
@@ -134,6 +134,11 @@ class Bench:
             rows.append(f"{exact:.2f} | {plain:.2f} | {exact / plain - 1:+.1%}")
         table("Exact sums, CPU seconds a step | Plain float sum | Cost of exactness", rows)
 
+    def door(self) -> None:
+        root = Path(__file__).parents[1]
+        env = os.environ | {"PYTHONPATH": str(root / "python"), "LOCKSTEP_BUILD": str(self.build)}
+        subprocess.run(["timeout", "900", sys.executable, "-B", str(root / "bench/door.py")], env=env, check=True)
+
     def size(self) -> None:
         validating = "--stop-after 2 --eval-every 1 --val-frac 0.0003"  # so that the best weights take their memory too
         rows = []
@@ -164,6 +169,7 @@ def main() -> None:
         parts["large-batch"] = lambda: simclr.large_batch(bench.build, bench.scratch)
         planner = Planner(bench.build, bench.scratch, bench.text)
         parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
+        parts["door"] = bench.door
         for name in sys.argv[2:] or parts:
             parts[name]()
 

@@ -85,5 +85,5 @@ target_link_libraries(cards PRIVATE internals)
 target_include_directories(cards SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 # The promise rests on the first four.
 set(nvcc_flags --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=0 -Wno-deprecated-gpu-targets
-               -Werror=all-warnings -Xcompiler=-ffp-contract=off,-fno-exceptions,-fno-threadsafe-statics)
+               -Xfatbin=-compress-all -Werror=all-warnings -Xcompiler=-ffp-contract=off,-fno-exceptions,-fno-threadsafe-statics)
 target_compile_options(cards PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")

@@ -56,12 +56,12 @@ program() {
     fi
 }
 
-# on_card NUMBER COMMAND...    Shows a command only that one of the visible cards.
+# on_card NUMBERS COMMAND...    Shows a command only those of the visible cards.
 on_card() (
     if [ -n "${CUDA_VISIBLE_DEVICES:-}" ]; then
-        CUDA_VISIBLE_DEVICES=$(echo "$CUDA_VISIBLE_DEVICES" | cut -d, -f$(($1 + 1)))
+        CUDA_VISIBLE_DEVICES=$(echo "$CUDA_VISIBLE_DEVICES" | cut -d, -f"$(echo "$1" | awk '{ print $1 + 1 }' | paste -sd,)")
     else
-        CUDA_VISIBLE_DEVICES=$1
+        CUDA_VISIBLE_DEVICES=$(echo "$1" | paste -sd,)
     fi
     export CUDA_VISIBLE_DEVICES
     shift

@@ -10,6 +10,16 @@ from pathlib import Path
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", HERE.parents[1] / "build")).resolve()
 HIDDEN = ("CUDA_VISIBLE_DEVICES", "LOCKSTEP_NCCL", "LD_LIBRARY_PATH")
+# It has a CUDA PyTorch but no RecBole, and its T5 depends on the launcher.
+MOCK_PYTHON = r"""#!/bin/sh
+case "$*" in
+*sasrec.py*) echo "ModuleNotFoundError: No module named 'recbole'" >&2; exit 1 ;;
+*t5.py*) weights=$# ;;
+esac
+for word; do
+    case $word in --out=*) mkdir -p "${word#*=}"; echo "$weights" >"${word#*=}/model.safetensors" ;; esac
+done
+"""
 
 
 class Check(unittest.TestCase):
@@ -39,6 +49,7 @@ class Check(unittest.TestCase):
         for words in ("timings mean nothing", "Skipped: the cards that", "Skipped: PyTorch", "TF32 off", "**Passed**"):
             self.assertIn(words, report)
         self.assertIn("| cuda:1 | identical |", report)
+        self.assertIn("Skipped: the examples, since python3 has no torch that can use", report)
         self.assertIn("resumed with --device cuda | identical |", report)
         for recipe, count in [
             ("char-lstm", 2),
@@ -58,6 +69,17 @@ class Check(unittest.TestCase):
         for words in ("| cuda:0 | **FAILED** |", "shown 1", "3 steps on cuda:0 | **FAILED** |", "only one card"):
             self.assertIn(words, report)
         self.assertNotIn("Passed", report)
+
+    def test_the_pytorch_examples_are_compared(self):
+        python = self.folder / "python3"
+        python.write_text(MOCK_PYTHON)
+        python.chmod(0o755)
+        self.replace("unit-kernels", "exit 0")
+        (self.bundle / "recipes.sh").write_text("recipes=\n")
+        report = self.check(1, "ok,ok", PATH=f"{self.folder}:{os.environ['PATH']}")
+        self.assertIn("| lstm, stopped on 1 card and resumed on 2 | identical |", report)
+        self.assertIn("| t5, stopped on 1 card and resumed on 2 | **FAILED** |", report)
+        self.assertIn("| sasrec | skipped: No module named 'recbole' |", report)
 
     def test_a_hang_fails_in_time(self):
         self.replace("unit-kernels", "exec sleep 400")
