@@ -24,6 +24,7 @@ static ls_status diff_records(const char *const runs[2], FILE *out, int *differe
         fclose(lines);
         if (*differences)
             fprintf(out, "The experiments differ:\n%s", text);
+        ls_record_environments(records[0], records[1], out);
     }
     free(text);
     json_decref(records[0]);
@@ -60,36 +61,58 @@ static int diff_logs(const char *const runs[2], FILE *out)
     return read[0] || read[1];
 }
 
+static int64_t value_count(const json_t *tensor)
+{
+    uint64_t count = 1;
+    size_t axis;
+    json_t *length;
+    json_array_foreach(json_object_get(tensor, "shape"), axis, length)
+    {
+        count *= (uint64_t)json_integer_value(length);
+    }
+    return (int64_t)count;
+}
+
+static bool same_field(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+/* A run of lockstep.torch may hold tensors of any type. Only float32 ones are given a distance. */
 static ls_status diff_tensor(const ls_safetensors files[2], const char *name, FILE *out, int *differences)
 {
     const json_t *a = json_object_get(files[0].tensors, name), *b = json_object_get(files[1].tensors, name);
     const ls_range extents[] = {ls_safetensors_extent(a), ls_safetensors_extent(b)};
     const int64_t bytes = extents[0].end - extents[0].begin;
-    const bool alike = a && b && bytes == extents[1].end - extents[1].begin &&
-                       json_equal(json_object_get(a, "shape"), json_object_get(b, "shape"));
+    const bool alike =
+        a && b && bytes == extents[1].end - extents[1].begin && same_field(a, b, "shape") && same_field(a, b, "dtype");
+    const bool floats = alike && strcmp(json_string_value(json_object_get(a, "dtype")), "F32") == 0;
+    const int64_t ratio = bytes / ls_max(value_count(a), 1), width = ratio == 2 || ratio == 4 || ratio == 8 ? ratio : 1;
     int64_t unequal = 0;
     float furthest = 0;
     for (int64_t at = 0; alike && at < bytes; at += BLOCK_FLOATS * (int64_t)sizeof(float)) {
-        union {
-            float values[BLOCK_FLOATS];
-            uint32_t bits[BLOCK_FLOATS];
-        } blocks[2] = {0};
+        float blocks[2][BLOCK_FLOATS] = {0};
+        const char *const first = (const char *)blocks[0], *const second = (const char *)blocks[1];
+        const int64_t size = ls_min(sizeof blocks[0], bytes - at);
         for (int i = 0; i < 2; i++)
-            LS_TRY(ls_safetensors_bytes(&files[i], extents[i].begin + at, &blocks[i],
-                                        ls_min(sizeof blocks[i], bytes - at)));
-        for (int i = 0; i < BLOCK_FLOATS; i++) {
-            unequal += blocks[0].bits[i] != blocks[1].bits[i];
-            furthest = fmaxf(furthest, fabsf(blocks[0].values[i] - blocks[1].values[i]));
-        }
+            LS_TRY(ls_safetensors_bytes(&files[i], extents[i].begin + at, blocks[i], size));
+        if (memcmp(first, second, (size_t)size) == 0)
+            continue;
+        for (int64_t i = 0; i < size; i += width)
+            unequal += memcmp(first + i, second + i, (size_t)width) != 0;
+        for (int i = 0; floats && i < BLOCK_FLOATS; i++)
+            furthest = fmaxf(furthest, fabsf(blocks[0][i] - blocks[1][i]));
     }
     if (alike && !unequal)
         return LS_OK;
     if (!(*differences)++)
         fputs("The tensors differ:\n", out);
-    if (alike)
-        fprintf(out, "  %s: %ld of %ld values, by up to %.3g\n", name, unequal, bytes / 4, (double)furthest);
+    if (floats)
+        fprintf(out, "  %s: %ld of %ld values, by up to %.3g\n", name, unequal, bytes / width, (double)furthest);
+    else if (alike)
+        fprintf(out, "  %s: %ld of %ld values\n", name, unequal, bytes / width);
     else if (a && b)
-        fprintf(out, "  %s: in shape\n", name);
+        fprintf(out, "  %s: in %s\n", name, same_field(a, b, "dtype") ? "shape" : "type");
     else
         fprintf(out, "  %s: only in %s\n", name, files[a ? 0 : 1].path.text);
     return LS_OK;

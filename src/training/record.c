@@ -80,19 +80,36 @@ static int compare(const json_t *a, const json_t *b, const char *prefix, const c
     return 1;
 }
 
+static int compare_all(json_t *first, json_t *second, const char *prefix, const char *ignored, FILE *out)
+{
+    int count = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach (first, key, value) {
+        count += strcmp(key, ignored) != 0 && compare(first, second, prefix, key, out);
+    }
+    json_object_foreach (second, key, value) {
+        count += !json_object_get(first, key) && compare(first, second, prefix, key, out);
+    }
+    return count;
+}
+
 int ls_record_differences(const json_t *a, const json_t *b, const char *ignored, FILE *out)
 {
     int count = compare(a, b, "", "recipe", out);
     count += compare(a, b, "fingerprint of the ", "data", out);
-    json_t *first = json_object_get(a, "experiment"), *second = json_object_get(b, "experiment"), *value;
-    const char *key;
-    json_object_foreach (first, key, value) {
-        count += strcmp(key, ignored) != 0 && compare(first, second, "--", key, out);
-    }
-    json_object_foreach (second, key, value) {
-        count += !json_object_get(first, key) && compare(first, second, "--", key, out);
-    }
-    return count;
+    const bool flags = strcmp(json_string_value(json_object_get(a, "recipe")), "torch") != 0;
+    return count + compare_all(json_object_get(a, "experiment"), json_object_get(b, "experiment"), flags ? "--" : "",
+                               ignored, out);
+}
+
+void ls_record_environments(const json_t *a, const json_t *b, FILE *out)
+{
+    json_t *first = json_object_get(a, "environment"), *second = json_object_get(b, "environment");
+    if (!first || !second || json_equal(first, second))
+        return;
+    fputs("PyTorch's bits may depend on these:\n", out);
+    compare_all(first, second, "", "", out);
 }
 
 /* Stored values go through the same checks as typed ones, since the file may have been edited. */

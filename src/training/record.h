@@ -17,3 +17,5 @@ json_t *ls_record_setting(const json_t *record, const char *name);
 
 /* Prints a line for each difference, apart from the setting `ignored`, and returns their count. */
 int ls_record_differences(const json_t *a, const json_t *b, const char *ignored, FILE *out);
+/* Prints how the machines and libraries of two runs of lockstep.torch differ, if they do. */
+void ls_record_environments(const json_t *a, const json_t *b, FILE *out);

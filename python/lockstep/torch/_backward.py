@@ -68,8 +68,13 @@ class Backward:
         self._direct: list[tuple[str, Tensor]] = []  # its gradient by the parameters that it uses itself
 
     def own_weights(self) -> dict[int, float]:
-        count = self.task.count
-        return {g: weight_of(count, self._grain(g)) if count else self.batch._sizes[g] for g in self._mine}
+        return {grain: self._weight(grain) for grain in self._mine}
+
+    def _weight(self, grain: int) -> float:
+        if self.task.count is None:
+            return self.batch._sizes[grain]
+        go_to((*self.address, grain), self._device)  # so that it can draw the same mask as the loss will
+        return weight_of(self.task.count, self._grain(grain))
 
     def run(self, weights: list[float], units: Units, check: bool) -> dict[str, int | float]:
         parameters = self.prepared.parameters()

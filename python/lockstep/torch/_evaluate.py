@@ -2,18 +2,19 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, SubsetRandomSampler, WeightedRandomSampler
 
 from lockstep._errors import InputError
 from lockstep.torch._backward import in_grain_order
 from lockstep.torch._chance import Address, go_to
 from lockstep.torch._loader import Job, Order, Reader, check_loader, draw_order
+from lockstep.torch._prepared import Prepared
 from lockstep.torch._scores import Count, add_up, as_number, by_name, describe, is_scalar, split_state, weight_of
 from lockstep.torch._trees import fresh, join_rows, on_host
 from lockstep.torch._workers import Workers
@@ -22,9 +23,10 @@ _ALONE = "the result"  # the name of what a function returns outside a dict
 
 
 @contextlib.contextmanager
-def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
-    modes = [(part, part.training) for module in modules for part in module.modules()]
-    for module in modules:
+def evaluating(prepared: Prepared) -> Iterator[None]:
+    modes = [(part, part.training) for module in prepared.modules() for part in module.modules()]
+    before = prepared.fingerprints()
+    for module in prepared.modules():
         module.eval()
     try:
         with torch.no_grad():
@@ -32,6 +34,12 @@ def evaluating(modules: Sequence[nn.Module]) -> Iterator[None]:
     finally:
         for part, training in modes:
             part.training = training
+    for name, value in prepared.fingerprints().items():
+        if value != before.get(name):
+            raise InputError(
+                f"evaluation changes {name}, which would then depend on the samples that a worker saw; keep the "
+                "model in eval mode there, and turn off any observers"
+            )
 
 
 def _order(loader: DataLoader[Any], address: Address) -> Order:
@@ -97,6 +105,7 @@ def evaluate(
     results = {}
     for share, loaded in zip(shares, Reader(loader).read(plan)):
         for (stream, grain), data in zip(share, loaded):
+            go_to((*address, grain.start), workers.device)
             weight = weight_of(count, fresh(data, workers.device)) if count else len(grain)
             go_to((*address, grain.start), workers.device)
             if carry:

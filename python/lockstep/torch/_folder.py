@@ -6,16 +6,16 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import torch
 from torch import Tensor
 
 from lockstep._errors import InputError
 from lockstep.torch._machine import differences
+from lockstep.torch._record import settings_of
 from lockstep.torch._storage import Damaged, Stored, stage, write_state, write_tensors
 
-VERSIONS = {"format_version": 1, "numerics_version": 1, "recipe": "torch"}
 _OURS = (
     "model.safetensors",
     "metrics.jsonl",
@@ -28,20 +28,11 @@ _OURS = (
 _ELSEWHERE = "choose another folder"
 
 
-def _settings(record: dict[str, Any], exactly: bool) -> dict[str, Any]:
-    """Other hardware may round initial weights and augmented samples differently, so there we go by the rest."""
-    found = record["experiment"] | {"recipe": record["recipe"], "fingerprint of the data": record["data"]}
-    return {
-        key: value
-        for key, value in found.items()
-        if exactly or key not in ("fingerprint of the data", "initial-weights")
-    }
-
-
 class Folder:
     def __init__(self, path: Path, keep: int, say: Callable[[str], None]) -> None:
         self.path, self._keep, self._say = path, keep, say
         self._log = path / "metrics.jsonl"
+        self._lock: IO[str] | None = None
 
     def _checkpoints(self) -> list[Path]:
         return sorted(self.path.glob("checkpoints/step-*.safetensors"))
@@ -50,7 +41,7 @@ class Folder:
         marker, record_file = self.path / ".lockstep", self.path / "run.json"
         try:
             record = json.loads(record_file.read_text())
-            _settings(record, True)
+            settings_of(record, True)
         except (OSError, ValueError, KeyError, TypeError):
             record = None
         found = [path for path in [*(self.path / name for name in _OURS), *self._checkpoints()] if path.exists()]
@@ -75,7 +66,7 @@ class Folder:
             if old["format_version"] > record["format_version"]:
                 raise InputError(f"{self.path} is from a newer lockstep than this one; upgrade")
             moved = differences(old.get("environment", {}), record["environment"])
-            changed = differences(_settings(old, not moved), _settings(record, not moved))
+            changed = differences(settings_of(old, not moved), settings_of(record, not moved))
             has_weights = bool(self._checkpoints()) or (self.path / "model.safetensors").exists()
             if changed and has_weights and not overwrite:
                 raise InputError(
@@ -91,8 +82,11 @@ class Folder:
                 return stored
             if not changed and self._checkpoints() and not overwrite:
                 raise InputError(f"{self.path} has no usable checkpoint; pass overwrite=True to train it again")
-        for path in [*self._checkpoints(), *(self.path / name for name in _OURS)]:
-            path.unlink(missing_ok=True)
+            if not changed and has_weights:
+                self._say(f"{self.path} has weights but no checkpoint, so the run starts again and will replace them")
+            stale = _OURS if changed else [name for name in _OURS if name != "model.safetensors"]
+            for path in [*self._checkpoints(), *(self.path / name for name in stale)]:
+                path.unlink(missing_ok=True)
         stage(self.path / "run.json", lambda to: to.write_text(json.dumps(record, indent=2, sort_keys=True) + "\n"))()
         self._log.touch()
         return None
@@ -107,6 +101,13 @@ class Folder:
             except Damaged as error:
                 self._say(f"warning: {path} cannot be used: {error}")
         return None
+
+    def release(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def stamp(self) -> tuple[int, int] | None:
+        return (self._log.stat().st_size, self._log.stat().st_mtime_ns) if self._log.exists() else None
 
     def rewind(self, length: int) -> None:
         os.truncate(self._log, length)

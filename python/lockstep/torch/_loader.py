@@ -148,16 +148,23 @@ def _unchanged(grains: Any) -> Any:
     return grains
 
 
+class _Plan:
+    make: Callable[[], Iterator[list[Job]]]
+
+    def __iter__(self) -> Iterator[list[Job]]:
+        return self.make()
+
+
 class Reader:
     """Loads grains with the settings of the user's DataLoader."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._grains = _Grains(loader)
-        self._plan: Callable[[], Iterator[list[Job]]] = lambda: iter(())
+        self._plan = _Plan()
         self._loader = DataLoader(
             self._grains,
             batch_size=None,
-            sampler=self,
+            sampler=self._plan,
             collate_fn=_unchanged,
             worker_init_fn=self._grains.start_worker,
             generator=torch.Generator(),
@@ -169,11 +176,8 @@ class Reader:
             persistent_workers=loader.persistent_workers,
         )
 
-    def __iter__(self) -> Iterator[list[Job]]:
-        return self._plan()
-
     def read(self, plan: Callable[[], Iterator[list[Job]]]) -> Iterator[list[Any]]:
-        self._plan = plan
+        self._plan.make = plan
         return iter(self._loader)
 
     def read_now(self, job: Job) -> Any:
@@ -233,6 +237,8 @@ class Loader:
                     progress.taken += 1
                     self._pacer.hand_out(batch, (*address, "loop", number))
                     yield batch
+                    if number == numbers[-1]:
+                        batch._step = -1  # or list(loader) would pass for one long step
             finally:
                 progress.over, progress.carried = True, {}
         self._pacer.end_pass(address)

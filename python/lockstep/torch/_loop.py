@@ -65,7 +65,7 @@ class Loop:
             self._held = []  # the first launch logged those
             self._saved_step = self.step
             if not self._has_work(epochs):
-                self._say(f"the run had already finished, at step {self.step}; its weights are loaded")
+                self._say(f"loaded step {self.step}, where this run had finished; to train anew, use an empty folder")
                 self._silent, self._stored = True, None
                 return False
             self._say(f"resuming after step {self.step}, in epoch {self.epoch + 1}")
@@ -99,10 +99,10 @@ class Loop:
                         self._passes, self._begun, self._stored = {}, {}, None
                 self._end()
         except GeneratorExit:  # a break, or an exception: only the exit will tell
-            if self.calls:
-                atexit.register(self._finish_at_exit)
-            else:
+            if not self.calls:
                 self.finish()
+            elif self.folder:
+                atexit.register(self._finish_at_exit, self.folder.stamp())
             raise
         finally:
             self.running = False
@@ -117,11 +117,12 @@ class Loop:
     def finish(self) -> None:
         atexit.unregister(self._finish_at_exit)
         self._commit()
-        if self.folder and self.started and not self._silent:
+        if self.folder and not self._silent:
             self.folder.write_model(self._prepared.weights())
 
-    def _finish_at_exit(self) -> None:
-        if not hasattr(sys, "last_value"):  # which an uncaught exception sets
+    def _finish_at_exit(self, stamp: object) -> None:
+        """Unless an uncaught exception is the cause, or another run has used the folder since."""
+        if not hasattr(sys, "last_value") and self.folder and self.folder.stamp() == stamp:
             self.finish()
 
     @contextlib.contextmanager
@@ -180,6 +181,7 @@ class Loop:
         if number:
             saved = "; repeat the command to resume" if self.folder else ", with no folder to save in"
             self._say(f"stopped by {signal.Signals(number).name} after step {self.step}{saved}")
+            self._silent = True
             raise SystemExit(128 + number)
 
     def _is_time_to_save(self) -> bool:

@@ -177,6 +177,8 @@ class Prepared:
     def state(self) -> dict[str, Any]:
         return {
             "things": {name: _state_of(thing) for name, thing in self._things.items()},
+            # A loop may add up several batches, and to an optimiser a zero is not the same as None.
+            "gradients": {name: p.grad for name, p in self.parameters().items() if p.grad is not None},
             "frozen": [name for name, parameter in self.parameters().items() if not parameter.requires_grad],
             "evaluating": sorted({path for path, part in self._parts() if not part.training}),
         }
@@ -195,11 +197,26 @@ class Prepared:
                 thing.update(saved)
             else:
                 thing.load_state_dict(saved)
+        for optimizer in self.optimizers():  # files are row-major, but fused kernels expect channels_last to match
+            for parameter, moments in optimizer.state.items():
+                for key, moment in moments.items():
+                    if isinstance(moment, Tensor) and moment.shape == parameter.shape and not parameter.is_contiguous():
+                        moments[key] = _laid_out_like(parameter, moment)
         frozen, evaluating = set(state["frozen"]), set(state["evaluating"])
         for name, parameter in self.parameters().items():
             parameter.requires_grad_(name not in frozen)
+            gradient = state["gradients"].get(name)
+            parameter.grad = None if gradient is None else _laid_out_like(parameter, gradient)
         for path, part in self._parts():
             part.training = path not in evaluating
+
+
+def _laid_out_like(parameter: Tensor, tensor: Tensor) -> Tensor:
+    return (
+        tensor.to(parameter.device)
+        if tensor.is_sparse
+        else torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
+    )
 
 
 def _state_of(thing: Any) -> Any:

@@ -1,7 +1,6 @@
 """The one object that a training script deals with."""
 
 import contextlib
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,15 +17,15 @@ from lockstep.torch import _launch, _machine
 from lockstep.torch._backward import Backward, Task, in_grain_order
 from lockstep.torch._chance import go_to, kept_chance, seed_everything
 from lockstep.torch._evaluate import evaluate, evaluating
-from lockstep.torch._folder import VERSIONS, Folder
+from lockstep.torch._folder import Folder
 from lockstep.torch._journal import Journal, Tracker
 from lockstep.torch._loader import Batch, Loader
 from lockstep.torch._loop import Loop
 from lockstep.torch._prepared import Prepared
+from lockstep.torch._record import compare_records, make_record
 from lockstep.torch._scores import Count, as_number, describe, is_scalar
 from lockstep.torch._storage import Stored, stage
 from lockstep.torch._sums import Sums
-from lockstep.torch._trees import digest
 from lockstep.torch._workers import Workers
 
 
@@ -69,7 +68,7 @@ class Run:
         self._folder = None if folder is None else Path(folder).expanduser().absolute()
         self._grain, self._seed, self._keep = grain, seed, keep
         self._overwrite, self._check, self._quiet = overwrite, check, quiet
-        self._config = json.loads(json.dumps(dict(config or {}), default=str))
+        self._settings = {"grain": grain, "seed": seed} | {f"config.{key}": v for key, v in (config or {}).items()}
         journal = Journal(trackers, folder is not None, self._say)
         _machine.fix(threads)
         place = _launch.find_place(os.environ)
@@ -118,15 +117,20 @@ class Run:
         if not self._prepared.parameters():
             raise InputError(f"run.epochs has no model to train; first call `loader = {_PREPARE}`")
         self._prepared.check_complete()
-        record = self._agree_on_record()
-        stored = self._workers.from_main("run.epochs", lambda: self._open(record))
-        has_work = self._loop.start(stored, count, steps, record["experiment"])
-        del stored
-        if has_work:
-            self._announce(record)
-            self._first_step = self.step + 1
-            with register_optimizer_step_pre_hook(self._check_optimizer):
-                yield from self._loop.epochs(count)
+        record = make_record(self._settings, self._prepared, self._loaders, self._check, self.device)
+        compare_records(self._workers.gather("run.epochs", record), self._say)
+        try:
+            stored = self._workers.from_main("run.epochs", lambda: self._open(record))
+            has_work = self._loop.start(stored, count, steps, record["experiment"])
+            del stored
+            if has_work:
+                self._announce(record)
+                self._first_step = self.step + 1
+                with register_optimizer_step_pre_hook(self._check_optimizer):
+                    yield from self._loop.epochs(count)
+        finally:
+            if self._loop.folder:
+                self._loop.folder.release()
         go_to((self._seed, "end"), self.device)
 
     def steps(self, loader: Loader, count: int) -> Iterator[Batch]:
@@ -201,7 +205,7 @@ class Run:
         with `name` in front, unless that is None.
         """
         source = loader._source if isinstance(loader, Loader) else loader
-        with evaluating(self._prepared.modules()), kept_chance(self.device):
+        with evaluating(self._prepared), kept_chance(self.device):
             result = evaluate(function, source, count, carry, self._workers, self._grain, (self._seed, "evaluate"))
         named = result if isinstance(result, dict) else {"loss": result}
         scores = {f"{name}_{key}": value for key, value in named.items() if is_scalar(value)}
@@ -244,31 +248,6 @@ class Run:
     def _say(self, text: str) -> None:
         if self.main and (not self._quiet or text.startswith("warning")):
             print(f"lockstep: {text}", file=sys.stderr, flush=True)
-
-    def _agree_on_record(self) -> dict[str, Any]:
-        experiment = {"grain": self._grain, "seed": self._seed, "initial-weights": digest(self._prepared.weights())}
-        experiment |= self._prepared.describe() | {f"config.{key}": value for key, value in self._config.items()}
-        data = []
-        for number, loader in enumerate(self._loaders):
-            settings, fingerprint = loader._describe(self._seed, self._check)
-            experiment |= {f"loader{number + 1}.{key}" if number else key: value for key, value in settings.items()}
-            data.append(fingerprint)
-        if torch.backends.cudnn.benchmark:
-            raise InputError("torch.backends.cudnn.benchmark picks kernels by the clock; leave it False")
-        record: dict[str, Any] = VERSIONS | {"data": digest(data), "experiment": experiment}
-        record["environment"] = _machine.describe(self.device)
-        first, *others = self._workers.gather("run.epochs", record)
-        for rank, other in enumerate(others, 1):
-            if unlike := _machine.differences(first["environment"], other["environment"]):
-                self._say(
-                    f"warning: the bits may depend on the workers, since 0 and {rank} differ in {'; '.join(unlike)}"
-                )
-            if unlike := _machine.differences(*[r["experiment"] | {"data": r["data"]} for r in (first, other)]):
-                raise InputError(
-                    f"workers 0 and {rank} have different experiments ({'; '.join(unlike)}); make the Run before the "
-                    "model and the data, let nothing depend on the rank, and sort any set of strings"
-                )
-        return record
 
     def _open(self, record: dict[str, Any]) -> Stored | None:
         if self._folder is None:

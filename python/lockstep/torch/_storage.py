@@ -123,7 +123,7 @@ class Stored:
 
     def __init__(self, path: Path) -> None:
         try:
-            with safetensors.safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+            with safetensors.safe_open(path, "pt") as file:
                 note = (file.metadata() or {}).get(_KEY, "")
                 self._tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except safetensors.SafetensorError as error:

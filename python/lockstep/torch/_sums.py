@@ -71,7 +71,7 @@ class Sums:
         if sizes.items() <= self._sizes.items():
             return
         self._sizes |= sizes
-        self._slots, self._buckets, self._unsent = {}, [], []
+        self._slots, self._buckets = {}, []
         groups: list[list[str]] = []
         filled = _BUCKET_VALUES
         for name, size in reversed(self._sizes.items()):
@@ -206,7 +206,7 @@ class Sums:
                 f"step {step}: the gradient of {culprits[0]} is not finite; the last checkpoint is whole. Lower the "
                 "learning rate, or for float16 give a GradScaler to run.prepare"
             )
-        judged = [] if broken else used  # the scaler will skip this step
+        judged = [name for name in used if name not in broken]
         verdicts = {name: judge_unit(self._units.get(name, FIRST_UNIT), largest[name], terms[name]) for name in judged}
         redo = any(again for again, _ in verdicts.values())
         if not redo:

@@ -16,62 +16,15 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import PrefixStore, Store
 
 from lockstep._errors import Error, InputError
 from lockstep.torch._launch import Place
+from lockstep.torch._watch import Watch
 
 T = TypeVar("T")
 
 _SHORT_MESSAGE = 8192  # bytes that go in the first round of a gather, which is then usually the only one
-_POLL_SECONDS = 0.2
-
-
-class _Watch:
-    """Ends this process, wherever it is waiting, once another has died of an exception."""
-
-    def __init__(self, store: dist.Store, place: Place) -> None:
-        self._store = dist.PrefixStore(f"lockstep/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
-        self._place = place
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._poll, daemon=True)
-        self._thread.start()
-        self._earlier_hook, sys.excepthook = sys.excepthook, self._announce
-        atexit.register(self._close)
-
-    def _close(self) -> None:
-        self._stop.set()
-        self._thread.join()
-
-    def _poll(self) -> None:
-        with contextlib.suppress(dist.DistError):  # the store goes with its host, which may simply have finished
-            while not self._stop.wait(_POLL_SECONDS):
-                if self._store.check(["failure"]):
-                    self._follow()
-
-    def _follow(self) -> None:
-        sys.stdout.flush()
-        sys.stderr.write(f"lockstep: worker {self._place.rank} stops, since {self._store.get('failure').decode()}")
-        sys.stderr.flush()
-        self._leave()
-
-    def _leave(self) -> None:
-        """Waits a little for the others to read the news, since our leaving would give them an error of their own."""
-        with contextlib.suppress(dist.DistError):
-            deadline = time.monotonic() + 5
-            self._store.add("told", 1)
-            while self._store.add("told", 0) < self._place.workers and time.monotonic() < deadline:
-                time.sleep(0.02)
-        os._exit(1)  # a collective that is under way would block an orderly exit
-
-    def _announce(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        self._close()
-        self._earlier_hook(kind, error, trace)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        text = f"worker {self._place.rank} failed:\n{''.join(traceback.format_exception(kind, error, trace))}"
-        with contextlib.suppress(dist.DistError):
-            self._store.compare_set("failure", "", text)
-        self._leave()
 
 
 @functools.cache
@@ -80,7 +33,7 @@ def _connect(place: Place) -> None:
         dist.init_process_group("gloo", init_method=place.meeting, rank=place.rank, world_size=place.workers)
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     assert dist.group.WORLD is not None
-    _Watch(dist.group.WORLD.get_group_store(), place)
+    Watch(dist.group.WORLD.get_group_store(), place)
 
 
 @functools.cache
