@@ -18,7 +18,6 @@ from types import SimpleNamespace
 
 import torch
 import torch._dynamo
-
 from lockstep import InputError
 
 torch.set_num_threads(1)  # a pool of threads would not survive a fork

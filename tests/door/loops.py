@@ -5,11 +5,10 @@ import random
 import numpy
 import torch
 import torch.nn.functional as F
+from lockstep.torch import Run
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset, TensorDataset, WeightedRandomSampler
-
-from lockstep.torch import Run
 
 ROWS = 25
 

@@ -8,10 +8,9 @@ import loops
 import numpy
 import torch
 import torch.nn.functional as F
+from lockstep.torch import Run
 from torch import nn
 from torch.utils.data import DataLoader, SubsetRandomSampler
-
-from lockstep.torch import Run
 
 
 def gradients(model):

@@ -7,11 +7,10 @@ import forks
 import loops
 import numpy
 import torch
-from torch import nn
-from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, WeightedRandomSampler
-
 from lockstep import InputError
 from lockstep.torch import Run
+from torch import nn
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, WeightedRandomSampler
 
 
 def rows(**options):

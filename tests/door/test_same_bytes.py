@@ -9,7 +9,6 @@ import forks
 import loops
 import safetensors.torch
 import torch
-
 from lockstep.torch import _sums
 
 

@@ -11,9 +11,8 @@ import forks
 import loops
 import numpy
 import torch
-from torch.utils.data import DataLoader
-
 from lockstep.torch import Run, _launch, _storage
+from torch.utils.data import DataLoader
 
 SRUN = {
     "SLURM_JOB_ID": "7",

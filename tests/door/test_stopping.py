@@ -11,11 +11,10 @@ import forks
 import loops
 import safetensors.torch
 import torch
-from torch.utils.data import DataLoader
-
 from lockstep import Error
 from lockstep._library import program
 from lockstep.torch import Run
+from torch.utils.data import DataLoader
 
 
 def signal_at(step, number, rank=0):

@@ -1,22 +1,14 @@
 """The processes of a run, and the few ways in which they talk."""
 
 import atexit
-import contextlib
 import functools
-import os
 import pickle
-import sys
-import threading
-import time
-import traceback
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch._C._distributed_c10d import PrefixStore, Store
 
 from lockstep._errors import Error, InputError
 from lockstep.torch._launch import Place
