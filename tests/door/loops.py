@@ -54,6 +54,7 @@ def plain(folder, epochs=13, steps=None, after_step=lambda run: None, lr=0.01, l
         scheduler.step()
         run.evaluate(cross_entropy_of(model), valid)
         run.log(train_loss=seen["loss"], luck=random.random() + torch.rand(()).item())
+    run.evaluate(cross_entropy_of(model), valid, name="test")
     return model
 
 

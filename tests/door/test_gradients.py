@@ -103,14 +103,27 @@ def a_scaled_loss():
     compare_steps(run, model, loader, ours, lambda t, b: loops.cross_entropy_of(t)(doubled(b)), [optimizer, scaler])
 
 
-def batch_norm_moves_once_despite_a_redo():
+def check_batch_norm(differentiate):
     run, model, rows = Run(grain=3), nn.BatchNorm1d(6), torch.randn(8, 6)
     loader = run.prepare(DataLoader(list(rows), batch_size=8), model)
     for batch in run.steps(loader, 1):
-        run.backward(lambda b: model(b).square().mean() * 1e9, batch)
+        differentiate(run, model, batch)
     assert run._loop.line["redone"] and model.num_batches_tracked == 1
     torch.testing.assert_close(model.running_mean, 0.1 * rows.mean(0))
     torch.testing.assert_close(model.running_var, 0.9 + 0.1 * sum(g.var(0) * len(g) for g in rows.split(3)) / 8)
+
+
+def batch_norm_moves_once_despite_a_redo():
+    check_batch_norm(lambda run, model, batch: run.backward(lambda b: model(b).square().mean() * 1e9, batch))
+    check_batch_norm(lambda run, model, batch: run.backward(model, batch, whole=lambda out: out.square().mean() * 1e9))
+
+
+def batch_norm_that_only_one_grain_uses():
+    run, model, rows = Run(grain=3), nn.BatchNorm1d(6), torch.randn(8, 6)
+    for batch in run.steps(run.prepare(DataLoader(list(rows), batch_size=8), model), 1):
+        run.backward(lambda b: (model(b) if len(b) == 2 else b).square().mean(), batch)
+    assert model.num_batches_tracked == 1
+    torch.testing.assert_close(model.running_mean, 0.1 * rows[6:].sum(0) / 8)
 
 
 def the_second_pass_has_the_first_one_s_dropout():
@@ -159,6 +172,7 @@ CHECKS = [
     sparse_tables,
     a_scaled_loss,
     batch_norm_moves_once_despite_a_redo,
+    batch_norm_that_only_one_grain_uses,
     the_second_pass_has_the_first_one_s_dropout,
     evaluation_sees_each_sample_once,
     evaluation_adds_exactly_and_by_tokens,

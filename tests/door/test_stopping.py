@@ -91,6 +91,13 @@ class Stopping(forks.Case):
         torch.testing.assert_close(loaded, trained, rtol=0, atol=0)
         self.assertEqual(forks.promised_files(self.run_folder), before)
 
+    def test_a_kill_after_the_loop_loses_no_line(self):
+        self.train()
+        log = self.run_folder / "metrics.jsonl"
+        log.write_text("".join(log.read_text().splitlines(keepends=True)[:-1]))
+        self.train()
+        self.assert_same_run(self.whole, self.run_folder)
+
     def test_a_damaged_checkpoint_gives_way_to_the_one_before(self):
         self.train(steps=11, save_every=3)
         older, newest = self.checkpoints()

@@ -144,7 +144,8 @@ class Backward:
         self._cached = [
             *map(list, zip(*[[None] * len(sizes) if t.grad is None else torch.split(t.grad, sizes) for t in joined]))
         ]
-        return _Report({name: as_number(value) for name, value in scalars.items()}, None, self._buffers.take_change())
+        change = self._buffers.take_change(after_grain=False)
+        return _Report({name: as_number(value) for name, value in scalars.items()}, None, change)
 
     def _sum_grains(self, weights: list[float], units: Units) -> list[_Report]:
         total = math.fsum(weights)

@@ -53,8 +53,8 @@ class Buffers:
                 self._homes.append(value)
         self._before = [home.detach().clone() for home in self._homes]
 
-    def take_change(self) -> Change | None:
-        """What has changed, which is then undone."""
+    def take_change(self, after_grain: bool = True) -> Change | None:
+        """What has changed, which is then undone. After a grain, statistics are taken to have, to save comparing."""
         now, changed = {}, []
         for buffer in self._unset:
             if buffer.value() is not None:
@@ -63,7 +63,7 @@ class Buffers:
             value = buffer.value()
             if value is None or value.shape != before.shape:
                 raise _reshaped(buffer)
-            if buffer.is_statistic() or not torch.equal(value, before):
+            if (after_grain and buffer.is_statistic()) or not torch.equal(value, before):
                 now[number] = value
                 changed.append(number)
         if not changed:
@@ -106,7 +106,12 @@ class Buffers:
         agreed: dict[int, Tensor] = {}
         for change in {(tuple(c.whole), c.wholes.numpy().tobytes()): c for c in changes if c}.values():
             for number, value in self._split(change.whole, change.wholes.to(self._homes[0].device)).items():
-                if not torch.equal(agreed.setdefault(number, value), value):
+                other = agreed.setdefault(number, value)
+                if other is value or torch.equal(value, self._before[number]):
+                    continue
+                if torch.equal(other, self._before[number]):
+                    agreed[number] = value
+                elif not torch.equal(other, value):
                     raise InputError(
                         f"the grains give different values to the integer buffer {self._buffers[number].name}, which "
                         "cannot be averaged; update it in the loop, or in the function given as whole="

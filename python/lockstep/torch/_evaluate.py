@@ -33,7 +33,8 @@ def evaluating(prepared: Prepared) -> Iterator[None]:
             yield
     finally:
         for part, training in modes:
-            part.training = training
+            if part.training != training:
+                part.train(training)
     for name, value in prepared.fingerprints().items():
         if value != before.get(name):
             raise InputError(

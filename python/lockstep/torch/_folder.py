@@ -109,6 +109,9 @@ class Folder:
     def stamp(self) -> tuple[int, int] | None:
         return (self._log.stat().st_size, self._log.stat().st_mtime_ns) if self._log.exists() else None
 
+    def lines_after(self, length: int) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self._log.read_bytes()[length:].split(b"\n")[:-1]]
+
     def rewind(self, length: int) -> None:
         os.truncate(self._log, length)
 

@@ -53,6 +53,7 @@ class Journal:
                 raise InputError(f"{tracker} keeps its files in the run's folder; give Run one")
         self._say = say
         self._folder: Folder | None = None
+        self._logged: list[object] = []  # the keys of lines that an earlier launch wrote
         self._trackers: list[tuple[object, Tracker]] = []
 
     def open(self, folder: Folder | None, first_step: int, experiment: Line) -> None:
@@ -66,11 +67,18 @@ class Journal:
             except Exception as error:
                 self._give_up(wanted, error)
 
+    def reopen(self, folder: Folder, length: int) -> None:
+        """For a finished run. The code after its loop may have been killed before it could log."""
+        self._folder = folder
+        self._logged = [line.keys() for line in folder.lines_after(length)]
+
     def _give_up(self, name: object, error: Exception) -> None:
         self._say(f"warning: training goes on without the tracker {name}: {type(error).__name__}: {error}")
 
     def write(self, line: Line) -> None:
-        if self._folder:  # JSON has no NaN
+        if line.keys() in self._logged:
+            self._logged.remove(line.keys())
+        elif self._folder:  # JSON has no NaN
             finite = {key: None if isinstance(v, float) and not math.isfinite(v) else v for key, v in line.items()}
             self._folder.append("metrics.jsonl", finite)
         for name, tracker in list(self._trackers):

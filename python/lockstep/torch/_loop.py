@@ -66,7 +66,9 @@ class Loop:
             self._saved_step = self.step
             if not self._has_work(epochs):
                 self._say(f"loaded step {self.step}, where this run had finished; to train anew, use an empty folder")
-                self._silent, self._stored = True, None
+                self._silent, self._stored, self._cut_short = True, None, bool(passes)
+                if self.folder:
+                    self._journal.reopen(self.folder, stored.part("log", device))
                 return False
             self._say(f"resuming after step {self.step}, in epoch {self.epoch + 1}")
             if self.folder:
@@ -211,18 +213,18 @@ class Loop:
         go_to((*address, "end"), self._workers.device)
 
     def log(self, values: Line) -> None:
-        self._held.append({"step": self.step, "epoch": self.epoch + 1 if self.running else self.epoch} | values)
+        self._held.append({"step": self.step, "epoch": self.epoch + (self.running or self._cut_short)} | values)
         if self.started and not self.calls and not self._stored:
             self._release()
 
     def _release(self) -> None:
-        for line in self._held if self._workers.rank == 0 and not self._silent else []:
+        for line in self._held:
             self._journal.write(line)
         self._held = []
 
     def _commit(self) -> None:
         if self.calls:
             self.fingerprints = self._prepared.fingerprints()
-            self._held.insert(0, self.line | {"fingerprint": digest(self.fingerprints)})
+            self._held.insert(0, self.line | {"fingerprint": digest(repr(self.fingerprints))})
             self.calls, self._between_steps = 0, True
             self._release()

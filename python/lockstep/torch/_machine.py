@@ -50,7 +50,7 @@ def describe(device: torch.device) -> dict[str, Any]:
             "gpu": torch.cuda.get_device_name(device),
             "cuda": torch.version.cuda,
             "cudnn": torch.backends.cudnn.version(),  # type: ignore[no-untyped-call]
-            "tf32": [torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision],
+            "tf32": [torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision],  # type: ignore[attr-defined]
         }
     return found | {name: os.environ[name] for name in _VARIABLES if name in os.environ}
 

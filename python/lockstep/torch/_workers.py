@@ -39,6 +39,7 @@ class Workers:
         self.rank, self.count = place.rank, place.workers
         if device.type == "cuda":
             torch.cuda.set_device(device)
+            torch.cuda.init()  # type: ignore[no-untyped-call]
         if self.count > 1:
             _connect(place)
             self._talk = _group("gloo")
