@@ -1,4 +1,5 @@
 /* lockstep/exact.h, over the term kernels. */
+#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,15 @@ enum { MOST_THREADS = 1024, MOST_EXPONENT = 126 };
 struct ls_accumulator {
     ls_device device;
 };
+
+/* Gives the caller's arithmetic, which may round otherwise or flush subnormals. New threads inherit the default. */
+static fenv_t use_default_arithmetic(void)
+{
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    return callers;
+}
 
 static ls_status open_device(ls_device *device, int gpu, int threads)
 {
@@ -29,7 +39,9 @@ ls_status ls_accumulator_new(ls_accumulator **out, int gpu, int threads)
     ls_accumulator *accumulator = calloc(1, sizeof *accumulator);
     if (!accumulator)
         return LS_OUT_OF_MEMORY();
+    const fenv_t callers = use_default_arithmetic();
     const ls_status status = open_device(&accumulator->device, gpu, threads);
+    fesetenv(&callers);
     if (status == LS_OK)
         *out = accumulator;
     else
@@ -64,11 +76,13 @@ static ls_status run(ls_device *device, const ls_term *terms, int64_t count, con
         LS_TRY(check_term(&terms[t], t, !factor));
     if (device->gpu)
         ls_card_follow(device, stream);
+    const fenv_t callers = use_default_arithmetic();
     for (int64_t first = 0; first < count; first += LS_TERMS_AT_ONCE) {
         ls_term_args a = {.count = ls_min(count - first, LS_TERMS_AT_ONCE), .factor = factor ? *factor : 1};
         memcpy(a.terms, terms + first, (size_t)a.count * sizeof *terms);
         (factor ? device->kernels->settle_terms : device->kernels->add_terms)(device, &a);
     }
+    fesetenv(&callers);
     return ls_device_status(device);
 }
 

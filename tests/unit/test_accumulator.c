@@ -1,4 +1,5 @@
 /* lockstep/exact.h as another framework uses it: with its own memory and, on a card, its own stream. */
+#include <fenv.h>
 #include <math.h>
 #include <string.h>
 
@@ -55,11 +56,14 @@ static int step(tensors *out, ls_device *owner, int gpu, int first_grain)
     return tries;
 }
 
-static void any_order_gives_the_mean_after_one_redo(void **state)
+static void any_order_and_rounding_mode_give_the_mean_after_one_redo(void **state)
 {
     static tensors found[GRAINS];
     for (int first = 0; first < GRAINS; first++) {
+        const int mode = first == 1 ? FE_UPWARD : FE_TONEAREST;
+        fesetround(mode);
         assert_int_equal(step(&found[first], &(ls_device){0}, -1, first), 2);
+        assert_int_equal(fegetround(), mode);
         assert_memory_equal(&found[first], found, sizeof *found);
     }
     for (int t = 0; t < TENSORS; t++)
@@ -128,7 +132,7 @@ static void one_bad_term_leaves_all_sums_alone(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(any_order_gives_the_mean_after_one_redo),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(any_order_and_rounding_mode_give_the_mean_after_one_redo),
                                        cmocka_unit_test(a_card_gives_the_same_bytes_on_its_owners_stream),
                                        cmocka_unit_test(a_value_that_is_not_finite_shows_and_is_cleared),
                                        cmocka_unit_test(one_bad_term_leaves_all_sums_alone)};
