@@ -25,7 +25,7 @@ both_doors() {
 import importlib.util, sys, lockstep
 assert not importlib.util.find_spec("torch")
 lockstep.train("char-lstm", sys.argv[1], out="python", preset="tiny", steps=5, device="cpu", quiet=True)
-print(lockstep.evaluate("python")["metrics"]["valid_loss"], lockstep.predict("python", prompt="im")[0])
+print(lockstep.evaluate("python")["metrics"]["valid_loss"], lockstep.predict("python", prompt="im", max_length=9))
 END
     env/bin/lockstep diff program python
 
