@@ -44,7 +44,7 @@ class Accumulator:
         self._handle = c_void_p()
         check(_c.ls_accumulator_new(byref(self._handle), -1 if gpu is None else gpu, threads))
         # Not at exit: a forked child has none of the threads that freeing would wait for.
-        weakref.finalize(self, _c.ls_accumulator_free, self._handle).atexit = False
+        weakref.finalize(self, _c.ls_accumulator_free, self._handle).atexit = False  # type: ignore[misc]
 
     def add(self, terms: Sequence[Fields], stream: int = 0) -> None:
         check(_c.ls_add_terms(self._handle, _pack(terms), len(terms), stream))
