@@ -46,11 +46,12 @@ wheel() {
         scripts/wheel "$folder" "$top/dist"
     both_doors "$(echo "$top"/dist/*manylinux*.whl)"
     env/bin/lockstep devices | grep 'mpi  *ready'
+    # Apart from MPI and curl, the host gives only what manylinux lets a wheel count on.
     for module in "$folder"/liblockstep*.so; do
-        [ -e "$package/lib/${module##*/}" ]
+        ldd "$package/lib/${module##*/}" >libraries
+        grep -q -E 'lib(mpi|curl)' libraries ||
+            if grep -v -E "$place|vdso|ld-linux|lib(c|m|z|expat|atomic|stdc\+\+|gcc_s)\.so" libraries; then false; fi
     done
-    # The host gives only what manylinux lets a wheel count on.
-    ldd "$package/bin/lockstep" | grep -v -E "$place|vdso|ld-linux|lib(c|m|z|expat|stdc\+\+|gcc_s)\.so" | (! grep .)
     cd "$top/.."
     inspect "$package/lib/liblockstep.so" 60 70
 }
