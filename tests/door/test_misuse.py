@@ -56,6 +56,12 @@ class Misuse(forks.Case):
             }
         )
 
+    def test_kernels_that_are_chosen_by_the_clock(self):
+        run = Run(grain=2)
+        run.prepare(rows(), self.model)
+        with torch.backends.cudnn.flags(benchmark=True), self.refused("cudnn.benchmark.*leave it False"):
+            next(run.epochs(1))
+
     def test_data(self):
         class Stream(IterableDataset):
             def __iter__(self):
@@ -199,6 +205,16 @@ class Misuse(forks.Case):
         def wrapped():
             Run(grain=2).prepare(rows(), nn.parallel.DistributedDataParallel(self.model))
 
+        def sharded():
+            from torch.distributed.fsdp import fully_shard
+
+            Run(grain=2).prepare(rows(), fully_shard(loops.perceptron()))
+
+        def sharded_optimizer():
+            from torch.distributed.optim import ZeroRedundancyOptimizer
+
+            Run(grain=2).prepare(rows(), ZeroRedundancyOptimizer(self.model.parameters(), torch.optim.Adam))
+
         def seeded_by_rank():
             run = Run(grain=2)
             torch.manual_seed(run.rank)
@@ -217,6 +233,8 @@ class Misuse(forks.Case):
 
         cases = {
             "is a DistributedDataParallel; pass the module itself": wrapped,
+            "leave out fully_shard": sharded,
+            "is a ZeroRedundancyOptimizer; use the plain": sharded_optimizer,
             "different experiments.*initial-weights.*make the Run before": seeded_by_rank,
             "disagree about 3.bias after step 1": lambda: loops.plain(None, after_step=update_on_one),
             "run.evaluate while worker 1 is at step 2.*`if run.main:`": lambda: loops.plain(

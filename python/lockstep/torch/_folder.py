@@ -41,6 +41,7 @@ class Folder:
         marker, record_file = self.path / ".lockstep", self.path / "run.json"
         try:
             record = json.loads(record_file.read_text())
+            record["format_version"] = int(record["format_version"])
             settings_of(record, True)
         except (OSError, ValueError, KeyError, TypeError):
             record = None

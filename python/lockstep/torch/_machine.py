@@ -1,5 +1,6 @@
 """What PyTorch's bits depend on besides the experiment: we fix what we can, and record the rest."""
 
+import ctypes
 import os
 import platform
 import re
@@ -28,6 +29,14 @@ def fix(threads: int) -> None:
     torch._dynamo.config.automatic_dynamic_shapes = False
     torch._dynamo.config.fail_on_recompile_limit_hit = True
     torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
+
+
+def keep_heap() -> None:
+    """With no gradient left alive between grains, glibc would hand the heap back, and each would fault it in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 1 << 30)
+    libc.mallopt(mmap_threshold, 32 << 20)  # where it would have risen to, had the first call not frozen it
 
 
 def _processor() -> str:

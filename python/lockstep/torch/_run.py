@@ -73,6 +73,8 @@ class Run:
         _machine.fix(threads)
         place = _launch.find_place(os.environ)
         self.device = _launch.choose_device(device, place)
+        if self.device.type == "cpu":
+            _machine.keep_heap()
         self.rank, self.workers, self.main = place.rank, place.workers, place.rank == 0
         self.metrics: dict[str, int | float] = {}
         """The scalars of the last `backward`, over the whole batch."""
