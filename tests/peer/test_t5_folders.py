@@ -6,11 +6,10 @@ import shutil
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 from unittest import mock
 
 import torch
-from huggingface_hub import constants, hf_hub_download, scan_cache_dir, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, scan_cache_dir
 from mock_hub import MockHub
 from models import ModelTest, write_t5
 from safetensors.torch import load_file
@@ -29,7 +28,10 @@ TEXTS = [
     "two  spaces  < é <unk> </s> z<extra_id_1>",
 ]
 FILES = ["config.json", "tokenizer_config.json", "spiece.model", "model.safetensors"]
-REAL_PIECES = try_to_load_from_cache("google-t5/t5-small", "spiece.model")
+REAL_TOKENIZER = {
+    name: hf_hub_download("google-t5/t5-small", name)
+    for name in ["spiece.model", "tokenizer.json", "tokenizer_config.json"]
+}
 
 
 class Folders(ModelTest):
@@ -60,13 +62,12 @@ class Folders(ModelTest):
         for model, added in [(None, []), (None, ADDED), ("flan", ADDED)]:
             self.assert_loads(self.tune(model, f"run-{model}-{len(added)}", *added), added, tied=not model)
 
-    @unittest.skipUnless(isinstance(REAL_PIECES, str), "google-t5/t5-small is not in the cache")
     def test_runs_with_the_real_tokenizer_load(self):
         for flan, names in [(False, ["spiece.model"]), (True, ["spiece.model", "tokenizer.json"])]:
             model = self.folder / f"model-{flan}"
             write_t5(model, flan, vocab_size=32128, d_model=4)
             for name in ["tokenizer_config.json", *names]:
-                shutil.copy(Path(REAL_PIECES).with_name(name), model)
+                shutil.copy(REAL_TOKENIZER[name], model)
             self.assert_loads(self.tune(model, f"run-{flan}", *ADDED), ADDED, tied=not flan)
 
     def test_what_save_pretrained_writes(self):

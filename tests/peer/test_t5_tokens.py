@@ -8,14 +8,14 @@ import unittest
 from pathlib import Path
 
 import texts
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import hf_hub_download
 from support import ProgramTest
 from transformers import AutoTokenizer, ByT5Tokenizer
 from unified_skg import Lineariser
 
 WIKITQ = Path(os.environ.get("LOCKSTEP_SHARED", Path(__file__).parents[3] / "shared")) / "data" / "wikitq"
-MODELS = {name: try_to_load_from_cache(name, "spiece.model") for name in ["google-t5/t5-small", "google/flan-t5-small"]}
-needs_models = unittest.skipUnless(all(isinstance(path, str) for path in MODELS.values()), "no t5-small, flan-t5-small")
+MODELS = {name: hf_hub_download(name, "spiece.model") for name in ["google-t5/t5-small", "google/flan-t5-small"]}
+
 ADDED = [" <", " <="]
 SCRAPS = ["a", "zzz", "4444", "----", "0", "00", ".", " ", " ", "\t", "\n", "\v", "\x85", "\xa0", "\u200b", "\u2581"]
 SCRAPS += ["<", "<=", "=", "\uff1c", "{", "é", "e\u0301", "İ", "Σ", "中", "…", "½", "\xb4", "😀"]
@@ -53,7 +53,6 @@ class Tokens(ProgramTest):
             self.assertEqual(our["ids"], theirs, ascii(sample))
         return ours
 
-    @needs_models
     @unittest.skipUnless(WIKITQ.exists(), "no WikiTableQuestions")
     def test_all_real_questions(self):
         """The two models have the same pieces, so the tables are shortened once."""
@@ -79,7 +78,6 @@ class Tokens(ProgramTest):
                 tokenizer, expected, "bytes", "--data", data, "--seed", seed, "--table-max-length", limit
             )
 
-    @needs_models
     def test_awkward_texts(self):
         samples = mixtures(SCRAPS + MARKS)
         for pieces in MODELS.values():

@@ -6,10 +6,12 @@ A change that moves them raises LS_NUMERICS_VERSION.
 import hashlib
 import json
 
+from models import write_t5
 from shop import ShopTest
 from stripes import StripesTest
 from support import ProgramTest
 from tagged import TaggedTest
+from texts import write_task
 
 NUMERICS_VERSION = 1
 STORED = {
@@ -49,6 +51,10 @@ CONTRASTIVE = {
         ),
     },
     "moco": {"--steps 4 --batch 9 --width 1 --image-size 8 --queue-size 20 --moco-version 2": "937497143a7b3125"},
+}
+T5 = {
+    "--steps 3 --preset tiny --batch 3": "26b290c77cfa1da9",
+    "--steps 4 --model flan --optimizer adafactor --lr 0.01 --warmup 1 --batch 5 --grain 2": "31a9ca6be6b69f31",
 }
 
 
@@ -107,3 +113,13 @@ class Contrastive(Checks, StripesTest):
     def test_simclr_and_moco(self):
         for self.recipe, cases in CONTRASTIVE.items():
             self.check(cases)
+
+
+class T5s(Checks, ProgramTest):
+    def training(self, out, *flags, data=None):
+        return ["train", "t5", "--data", "task", "--out", out, "--generation-max-length", 6, *flags]
+
+    def test_t5(self):
+        write_task(self.folder / "task", train=16, valid=3, test=0)
+        write_t5(self.folder / "flan", flan=True)
+        self.check(T5)
