@@ -18,6 +18,7 @@ parser.add_argument("--epochs", type=int, default=5)
 args = parser.parse_args()
 run = Run(args.out, grain=4, seed=0, save_every=15)
 device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+torch.set_anomaly_enabled(False)  # RecBole's import turns it on, and it is slow
 
 keys = {"hidden_size": 32, "inner_size": 64, "n_layers": 1, "hidden_dropout_prob": 0.1, "attn_dropout_prob": 0.1}
 keys |= {"MAX_ITEM_LIST_LENGTH": 8, "train_neg_sample_args": None}

@@ -5,6 +5,8 @@ import os
 import runpy
 import sys
 
+import torch
+
 IMPORTS = """torch._dynamo torch.distributed.run torchvision lockstep.torch transformers.models.t5.modeling_t5
 transformers.models.byt5.tokenization_byt5 recbole.config recbole.data recbole.model.sequential_recommender.sasrec"""
 FORKS = multiprocessing.get_context("forkserver")
@@ -13,6 +15,7 @@ FORKS.set_forkserver_preload(IMPORTS.split())
 
 def _start(script, out, processes, ddp):
     os.setsid()
+    torch.set_anomaly_enabled(False)  # as it was before RecBole's import
     with open(f"{out}.log", "a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
@@ -22,10 +25,10 @@ def _start(script, out, processes, ddp):
 
         lockstep.torch.Run = plain_ddp.Run
     if processes:
-        import torch.distributed.run
+        from torch.distributed.run import main as torchrun
 
         flags = f"--standalone --local-addr=127.0.0.1 --nproc-per-node={processes} --start-method=fork --run-path"
-        torch.distributed.run.main([*flags.split(), script, f"--out={out}"])
+        torchrun([*flags.split(), script, f"--out={out}"])
     else:
         sys.argv = [script, f"--out={out}"]
         runpy.run_path(script, run_name="__main__")
