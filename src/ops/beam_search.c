@@ -177,7 +177,7 @@ static bool choose(search *s, ls_tensor *x, ls_dense head, choices *out)
     out->scores = fetch(tape, scores, rows * each);
     out->tokens = fetch(tape, tokens, rows * each);
     ls_first_error_keep(&tape->error, ls_wait(tape->device));
-    return tape->error.status == LS_OK;
+    return out->scores && out->tokens && tape->error.status == LS_OK;
 }
 
 static void store_answers(const search *s)

@@ -40,7 +40,7 @@ ls_status ls_answer_batch(ls_job *job, ls_answering *answering, ls_batch batch, 
     job->group->all_gather(
         job->group, (float *)batch.answers,
         ls_engine_cut_bounds(engine, ls_stage_cut(&engine->replica, job->model->stage_count - 1, &batch), words));
-    for (int64_t position = 0; status == LS_OK && position < batch.samples; position++)
+    for (int64_t position = 0; status == LS_OK && batch.answers && position < batch.samples; position++)
         status = deliver(job, answering, &batch, position);
     return ls_agree(job->group, status);
 }
