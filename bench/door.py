@@ -19,6 +19,7 @@ from typing import NamedTuple
 import torch
 import torchvision  # type: ignore[import-untyped]
 from lockstep.torch import Run
+from lockstep.torch._machine import keep_heap
 from support import table
 from torch import Tensor, distributed, nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
@@ -66,6 +67,7 @@ def with_lockstep(workload: Callable[[], Workload], grain: int, folder: str) -> 
 
 
 def with_ddp(workload: Callable[[], Workload], grain: int, folder: str) -> Iterator[None]:
+    keep_heap()  # as a Run does, so that the comparison is of the sums alone
     distributed.init_process_group("gloo")
     model, data, optimizer = workload()
     wrapped, parts = nn.parallel.DistributedDataParallel(model), BATCH // PROCESSES // grain

@@ -4,13 +4,13 @@ import os
 import signal
 import sys
 
-from lockstep._library import program
+from lockstep._library import program, program_environment
 
 
 def main() -> None:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(program(), ["lockstep", *sys.argv[1:]])
+    os.execve(program(), ["lockstep", *sys.argv[1:]], program_environment())
 
 
 if __name__ == "__main__":

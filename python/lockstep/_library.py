@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import sys
 from pathlib import Path
 
 from lockstep._errors import Error, InputError
@@ -20,6 +21,11 @@ def _find(folder: str, name: str) -> Path:
 
 def program() -> Path:
     return _find("bin", "lockstep")
+
+
+def program_environment() -> dict[str, str]:
+    """The program's `python3`, which runs W&B's client, is this one, even if its environment is not activated."""
+    return os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])}
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from fcntl import ioctl
 
 from lockstep._errors import Error
-from lockstep._library import error, program
+from lockstep._library import error, program, program_environment
 
 _FAILURE = "lockstep: "
 _PR_SET_PDEATHSIG = 1
@@ -86,6 +86,7 @@ def run(words: Sequence[str]) -> str:
             child = subprocess.Popen(
                 ["lockstep", *words],
                 executable=path,
+                env=program_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=stderr,
