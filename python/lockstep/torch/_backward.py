@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from lockstep._errors import Error, InputError
 from lockstep.torch._buffers import Buffers, Change
 from lockstep.torch._chance import Address, go_to
 from lockstep.torch._loader import Batch
+from lockstep.torch._optimizers import leaves_under
 from lockstep.torch._prepared import Prepared
 from lockstep.torch._scores import Count, add_up, as_number, by_name, describe, split_loss, split_state, weight_of
 from lockstep.torch._sums import Sums, Units
@@ -55,6 +56,7 @@ class Backward:
 
     def __post_init__(self) -> None:
         self.redone = False
+        self.reached: set[int] = set()  # the ids of the parameters that the self-check's grain uses
         self._device = self.workers.device
         self._mine = list(self.batch._grains)
         self._buffers = Buffers(self.prepared.buffers())
@@ -78,13 +80,13 @@ class Backward:
 
     def run(self, weights: list[float], units: Units, check: bool) -> dict[str, int | float]:
         parameters = self.prepared.parameters()
-        versions = [parameter._version for parameter in parameters.values()]
+        versions = self.prepared.versions()
         with self.sums.watching(parameters, self.prepared.sparse):
             if check and self._mine:
                 self._check(self._mine[0], parameters)
             whole = self._whole_loss() if self.task.whole else None
             reports = self._sum_grains(weights, units)
-        _refuse_moved(parameters, versions, [parameter._version for parameter in parameters.values()])
+        _refuse_moved(versions, versions.values(), [parameters[name]._version for name in versions])
         self._buffers.commit([report.change for report in reports], self.batch._sizes)
         if whole:
             self._buffers.commit([whole.change], [1])
@@ -203,6 +205,7 @@ class Backward:
             found[key] = found.get(key, "") + digest(gradient)
 
         forward = self._forward(grain)
+        self.reached |= leaves_under(forward.outputs)
         seeds = [torch.rand_like(t) if t.dim() and t.requires_grad else self._scale for t in forward.outputs]
         self.sums.differentiate(forward.outputs, seeds, note)
         rest = {"its result": forward.outputs, "its state": forward.state, "the buffers": self._buffers.take_change()}
@@ -217,8 +220,8 @@ def in_grain_order(parts: list[dict[int, Any]]) -> list[Any]:
     return [merged[grain] for grain in sorted(merged)]
 
 
-def _refuse_moved(parameters: dict[str, Tensor], before: list[int], after: list[int]) -> None:
-    for name, old, new in zip(parameters, before, after):
+def _refuse_moved(names: Iterable[str], before: Iterable[int], after: Iterable[int]) -> None:
+    for name, old, new in zip(names, before, after):
         if old != new:
             raise InputError(
                 f"the forward pass changes the parameter {name} (as max_norm or a momentum encoder does), so it would "

@@ -104,7 +104,7 @@ def evaluate(
 
     states: dict[int, Any] = {}
     results = {}
-    for share, loaded in zip(shares, Reader(loader).read(plan)):
+    for share, loaded in zip(shares, Reader(loader, once=True).read(plan)):
         for (stream, grain), data in zip(share, loaded):
             go_to((*address, grain.start), workers.device)
             weight = weight_of(count, fresh(data, workers.device)) if count else len(grain)

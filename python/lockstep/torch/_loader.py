@@ -37,7 +37,7 @@ class Batch:
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise InputError(
             "a batch is spread over the workers, so the loop cannot look into it; write `for batch in loader`, and "
-            "unpack it in the function that you give to run.backward, which gets each grain on the right device"
+            "unpack it in the function that you give to run.backward, or to run.evaluate for scores"
         )
 
     __iter__ = __getitem__ = keys = items = to = cuda = _refuse
@@ -158,7 +158,7 @@ class _Plan:
 class Reader:
     """Loads grains with the settings of the user's DataLoader."""
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
+    def __init__(self, loader: DataLoader[Any], once: bool = False) -> None:
         self._grains = _Grains(loader)
         self._plan = _Plan()
         self._loader = DataLoader(
@@ -173,15 +173,12 @@ class Reader:
             timeout=loader.timeout,
             multiprocessing_context=loader.multiprocessing_context,
             prefetch_factor=loader.prefetch_factor,
-            persistent_workers=loader.persistent_workers,
+            persistent_workers=loader.persistent_workers and not once,
         )
 
     def read(self, plan: Callable[[], Iterator[list[Job]]]) -> Iterator[list[Any]]:
         self._plan.make = plan
         return iter(self._loader)
-
-    def read_now(self, job: Job) -> Any:
-        return self._grains[[job]][0]
 
 
 @dataclass
@@ -258,7 +255,9 @@ class Loader:
         """The settings that belong to the experiment, and a fingerprint of the first, middle and last samples."""
         samples = len(self.dataset)  # type: ignore[arg-type]
         jobs: list[Job] = [((seed, "probe"), index, [index]) for index in (0, samples // 2, samples - 1)]
-        found = {digest([self._reader.read_now(job) for job in jobs]) for _ in range(2 if check else 1)}
+        # In a loading process, if there are any: they would share a file that the data set had opened in this one.
+        (loaded,) = Reader(self._source, once=True).read(lambda: iter([jobs * (1 + check)]))
+        found = {digest(loaded[:3]), digest(loaded[-3:])}
         if len(found) > 1:
             raise InputError(
                 "the data set or collate_fn is not repeatable: a sample loaded twice came out differently; draw from "

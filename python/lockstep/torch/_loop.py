@@ -65,7 +65,7 @@ class Loop:
             self._held = []  # the first launch logged those
             self._saved_step = self.step
             if not self._has_work(epochs):
-                self._say(f"loaded step {self.step}, where this run had finished; to train anew, use an empty folder")
+                self._say_loaded(epochs, bool(passes))
                 self._silent, self._stored, self._cut_short = True, None, bool(passes)
                 if self.folder:
                     self._journal.reopen(self.folder, stored.part("log", device))
@@ -81,6 +81,18 @@ class Loop:
         self._next_save = time.monotonic() + _SAVE_SECONDS
         self._timed = time.monotonic(), self.step
         return True
+
+    def _say_loaded(self, epochs: int | None, mid_epoch: bool) -> None:
+        anew = "to train anew, use an empty folder"
+        if (epochs is not None and self.epoch + mid_epoch > epochs) or self.step > (self._limit or self.step):
+            self._say(f"warning: loaded step {self.step}, which is past the end that the script asks for; {anew}")
+        else:
+            self._say(f"loaded step {self.step}, where this run had finished; {anew}")
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the top of a resumed epoch is running again, on the weights from its middle."""
+        return self.running and self._stored is not None
 
     def _has_work(self, epochs: int | None) -> bool:
         return (epochs is None or self.epoch < epochs) and (self._limit is None or self.step < self._limit)
@@ -101,6 +113,7 @@ class Loop:
                         self._passes, self._begun, self._stored = {}, {}, None
                 self._end()
         except GeneratorExit:  # a break, or an exception: only the exit will tell
+            self._cut_short = bool(self._passes)
             if not self.calls:
                 self.finish()
             elif self.folder:

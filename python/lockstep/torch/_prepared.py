@@ -1,6 +1,5 @@
 """The user's modules, optimisers and other state. Nothing is wrapped: we only know where they are."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from lockstep._errors import InputError
+from lockstep.torch import _optimizers
 from lockstep.torch._buffers import Buffer
 from lockstep.torch._storage import encode
 from lockstep.torch._trees import bit_sums, digest
@@ -74,10 +74,12 @@ class Prepared:
         elif not isinstance(thing, dict) and not (hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")):
             raise InputError(
                 f"run.prepare cannot save a {type(thing).__name__}; it takes one DataLoader, first, and then modules, "
-                "tensors, dicts, and objects with state_dict and load_state_dict"
+                "tensors, dicts, and objects with state_dict and load_state_dict. run.evaluate takes a plain DataLoader"
             )
         encode(_state_of(thing), name, {})
         self._things[name] = thing
+        for optimizer in self.optimizers():
+            _optimizers.follow_parameters(optimizer)
         tables: dict[int, bool] = {}
         for _, part in self._parts():
             for parameter in part.parameters(recurse=False):
@@ -118,6 +120,11 @@ class Prepared:
             first.setdefault(id(parameter), (name, parameter))
         return dict(first.values())
 
+    def versions(self) -> dict[str, int]:
+        """Without those of recurrent layers, whose flatten_parameters() rewrites them on a GPU with the same values."""
+        recurrent = {id(p) for _, part in self._parts() if isinstance(part, nn.RNNBase) for p in part.parameters()}
+        return {name: p._version for name, p in self.parameters().items() if id(p) not in recurrent}
+
     def buffers(self) -> list[Buffer]:
         """Those that are state. The others are constants and caches."""
         return [
@@ -146,7 +153,7 @@ class Prepared:
         known = {id(parameter) for parameter in self.parameters().values()}
         scheduled = {id(getattr(thing, "optimizer", None)) for thing in self._things.values()}
         for name, optimizer in self._all(Optimizer).items():
-            for parameter in (parameter for group in optimizer.param_groups for parameter in group["params"]):
+            for parameter in _optimizers.parameters_of(optimizer):
                 if id(parameter) not in known:
                     raise InputError(
                         f"the {name} updates a parameter of shape {tuple(parameter.shape)} that run.prepare does not "
@@ -166,12 +173,9 @@ class Prepared:
             if not isinstance(thing, nn.Module):
                 found[name] = type(thing).__name__
         for name, optimizer in self._all(Optimizer).items():
-            for key in ("lr", "weight_decay", "momentum", "betas", "eps"):
-                groups = [group.get(f"initial_{key}", group.get(key)) for group in optimizer.param_groups]
-                values = json.loads(json.dumps(groups, default=float))
-                if any(value is not None for value in values):
-                    label = key.replace("_", "-") if name == "optimizer" else f"{name}.{key}"
-                    found[label] = values if len(values) > 1 else values[0]
+            found.update(_optimizers.describe_optimizer(name, optimizer))
+        for name, scheduler in self._all(LRScheduler).items():
+            found.update(_optimizers.describe_scheduler(name, scheduler))
         return found
 
     def state(self) -> dict[str, Any]:
@@ -195,28 +199,17 @@ class Prepared:
             elif isinstance(thing, dict):
                 thing.clear()
                 thing.update(saved)
+            elif isinstance(thing, Optimizer):
+                _optimizers.restore_optimizer(thing, saved)
             else:
                 thing.load_state_dict(saved)
-        for optimizer in self.optimizers():  # files are row-major, but fused kernels expect channels_last to match
-            for parameter, moments in optimizer.state.items():
-                for key, moment in moments.items():
-                    if isinstance(moment, Tensor) and moment.shape == parameter.shape and not parameter.is_contiguous():
-                        moments[key] = _laid_out_like(parameter, moment)
         frozen, evaluating = set(state["frozen"]), set(state["evaluating"])
         for name, parameter in self.parameters().items():
             parameter.requires_grad_(name not in frozen)
             gradient = state["gradients"].get(name)
-            parameter.grad = None if gradient is None else _laid_out_like(parameter, gradient)
+            parameter.grad = None if gradient is None else _optimizers.laid_out_like(parameter, gradient)
         for path, part in self._parts():
             part.training = path not in evaluating
-
-
-def _laid_out_like(parameter: Tensor, tensor: Tensor) -> Tensor:
-    return (
-        tensor.to(parameter.device)
-        if tensor.is_sparse
-        else torch.empty_like(parameter, dtype=tensor.dtype).copy_(tensor)
-    )
 
 
 def _state_of(thing: Any) -> Any:

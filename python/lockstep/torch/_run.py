@@ -21,6 +21,7 @@ from lockstep.torch._folder import Folder
 from lockstep.torch._journal import Journal, Tracker
 from lockstep.torch._loader import Batch, Loader
 from lockstep.torch._loop import Loop
+from lockstep.torch._optimizers import Guard
 from lockstep.torch._prepared import Prepared
 from lockstep.torch._record import compare_records, make_record
 from lockstep.torch._scores import Count, as_number, describe, is_scalar
@@ -84,6 +85,7 @@ class Run:
         self._loop = Loop(self._workers, self._prepared, journal, seed, save_every, self._say)
         self._loaders: list[Loader] = []
         self._first_step = 0
+        self._guard = Guard([], [])
         seed_everything(seed)
 
     @property
@@ -128,7 +130,8 @@ class Run:
             if has_work:
                 self._announce(record)
                 self._first_step = self.step + 1
-                with register_optimizer_step_pre_hook(self._check_optimizer):
+                self._guard = Guard(self._prepared.optimizers(), self._prepared.parameters().values())
+                with register_optimizer_step_pre_hook(self._guard):
                     yield from self._loop.epochs(count)
         finally:
             if self._loop.folder:
@@ -182,6 +185,7 @@ class Run:
         work = Backward(task, batch, self._prepared, self._workers, self._sums, address, self.step, states)
         weights = self._meet(work.own_weights())
         self.metrics = work.run(weights, loop.units[call], self._check and self.step == self._first_step)
+        self._guard.reached |= work.reached
         loop.line |= {f"{name}_{call + 1}" if name in loop.line else name: v for name, v in self.metrics.items()}
         for optimizer in self._prepared.optimizers()[:1]:
             if optimizer.param_groups[0].get("lr") is not None:
@@ -215,8 +219,9 @@ class Run:
             self._loop.log(scores)
         return result
 
-    def log(self, **values: float | str | Tensor) -> None:
+    def log(self, line: Mapping[str, float | str | Tensor] | None = None, /, **values: float | str | Tensor) -> None:
         """Adds a line to metrics.jsonl and the trackers. Times would make two runs' logs differ."""
+        values = {**(line or {}), **values}
         for name, value in values.items():
             if name == "step" or not (is_scalar(value) or isinstance(value, str)):
                 raise InputError(
@@ -231,7 +236,8 @@ class Run:
 
     def save(self, value: object, path: str | os.PathLike[str]) -> None:
         """`torch.save`, on one worker. When it returns, the whole file is there for all."""
-        self._workers.from_main("run.save", lambda: stage(Path(path), lambda to: _torch_save(value, to))())
+        if not self._loop.replaying:
+            self._workers.from_main("run.save", lambda: stage(Path(path), lambda to: _torch_save(value, to))())
 
     @contextlib.contextmanager
     def main_first(self) -> Iterator[None]:
@@ -271,13 +277,6 @@ class Run:
         if self._loop.folder:
             placement = {"step": self.step, "workers": self.workers, "device": self.device.type}
             self._loop.folder.append("timing.jsonl", placement | record["environment"])
-
-    def _check_optimizer(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        prepared = self._prepared.optimizers()
-        if not any(optimizer is known or optimizer in vars(known).values() for known in prepared):
-            known = {id(parameter) for parameter in self._prepared.parameters().values()}
-            if any(id(parameter) in known for group in optimizer.param_groups for parameter in group["params"]):
-                raise InputError(f"a resume would lose this {type(optimizer).__name__}'s state; give it to run.prepare")
 
     def _meet(self, weights: dict[int, float]) -> list[float]:
         """The grains' weights. On the way, the workers pass on any signal and compare their models."""

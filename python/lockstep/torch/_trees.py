@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 
 from lockstep._errors import InputError
 
@@ -19,6 +20,9 @@ def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
         for key in tree:
             result[key] = mapped(change, tree[key])
         return result
+    if isinstance(tree, PackedSequence):  # whose batch_sizes must stay on the host
+        data, sizes, *orders = tree
+        return PackedSequence(change(data), sizes, *map(change, orders))
     if isinstance(tree, tuple) and hasattr(tree, "_fields"):
         return type(tree)(*[mapped(change, item) for item in tree])
     if type(tree) in (tuple, list):
@@ -50,8 +54,13 @@ def on_host(tree: Any) -> Any:
     return fresh(tree, torch.device("cpu"))
 
 
+def _flat(tensor: Tensor) -> Tensor:
+    """With a stride of 1, which reshape does not give to a single value."""
+    return tensor.contiguous().as_strided([tensor.numel()], [1])
+
+
 def raw_bytes(tensor: Tensor) -> memoryview:
-    return tensor.detach().to_dense().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+    return _flat(tensor.detach().to_dense().cpu()).view(torch.uint8).numpy().data
 
 
 def digest(tree: Any) -> str:
@@ -77,7 +86,7 @@ def bit_sums(tensors: Sequence[Tensor]) -> list[int]:
 
 def _words(tensor: Tensor) -> Tensor:
     size = tensor.element_size()
-    return (tensor if size <= 4 else tensor.reshape(-1)).view({1: torch.uint8, 2: torch.int16}.get(size, torch.int32))
+    return (tensor if size <= 4 else _flat(tensor)).view({1: torch.uint8, 2: torch.int16}.get(size, torch.int32))
 
 
 def join_rows(parts: Sequence[Tensor], name: str) -> Tensor:
