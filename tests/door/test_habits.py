@@ -123,6 +123,18 @@ class Habits(forks.Case):
             loops.plain(self.folder, **length)
             self.assertEqual(self.said.getvalue().count("warning: loaded step 8, which is past the end"), warnings)
 
+    def test_a_finished_run_remembers_the_end_of_an_epoch_that_was_cut_short(self):
+        def script(steps):
+            run, model, best = Run(self.folder, grain=2), loops.perceptron(), {"steps": []}
+            loader = run.prepare(DataLoader(loops.table(), batch_size=8), model, best=best)
+            for _ in run.epochs(steps=steps):
+                for batch in loader:
+                    run.backward(loops.cross_entropy_of(model), batch)
+                best["steps"].append(run.step)
+            return best["steps"]
+
+        self.assertEqual([script(6), script(6), script(9)], [[4, 6], [4, 6], [4, 8, 9]])
+
     def test_only_the_loading_processes_open_the_data(self):
         model, loader = loops.perceptron(), DataLoader(OpenedOnFirstUse(), batch_size=4, num_workers=1)
         self.assertEqual(forks.results(lambda: first_step(model, loops.cross_entropy_of(model), loader)), [1])

@@ -82,7 +82,9 @@ class Buffers:
             buffer = self._buffers[number]
             buffer.owner._buffers[buffer.key] = self._homes[number]
         if numbers:  # through .data, which a graph that is still alive does not count as a change
-            torch._foreach_copy_([self._homes[number].data for number in numbers], list(values))
+            homes = [self._homes[number].data for number in numbers]
+            # On a GPU, older PyTorch would copy values of one type into homes of several as if all were the first's.
+            torch._foreach_copy_(homes, [value.to(home.dtype) for home, value in zip(homes, values)])
 
     def _split(self, numbers: list[int], flat: Tensor) -> dict[int, Tensor]:
         parts = torch.split(flat, [self._before[number].numel() for number in numbers])

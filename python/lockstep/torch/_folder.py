@@ -123,14 +123,17 @@ class Folder:
     def write_model(self, weights: dict[str, Tensor]) -> None:
         stage(self.path / "model.safetensors", lambda to: write_tensors(to, weights, {"format": "pt"}))()
 
-    def stage_checkpoint(self, step: int, state: dict[str, Any]) -> Callable[[], None]:
+    def stage_checkpoint(self, step: int, state: dict[str, Any]) -> Callable[[dict[str, Any]], None]:
+        """Calling the result puts it in place, with any further parts."""
         with self._log.open("a") as log:
             os.fsync(log.fileno())
             state = state | {"log": log.tell()}
         path = self.path / f"checkpoints/step-{step:08d}.safetensors"
         put_in_place = stage(path, lambda to: write_state(to, state))
 
-        def publish() -> None:
+        def publish(further: dict[str, Any]) -> None:
+            if further:
+                stage(path, lambda to: write_state(to, further, beside=Stored(to)))
             put_in_place()
             kept = [other for other in self._checkpoints() if other <= path][-self._keep :]  # later ones were unusable
             for other in self.path.glob("checkpoints/step-*.safetensors*"):

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from lockstep._errors import InputError
 from lockstep.torch._chance import Address, go_to
@@ -59,11 +60,14 @@ class Loop:
         self.started, self._limit, self._stored = True, steps, stored
         if stored:
             device = self._workers.device
-            self._prepared.restore(stored.part("prepared", device))
             self.step, self.epoch, self.units, passes = stored.part("loop", device)
             self._passes = {loader: [Pass(**fields) for fields in its] for loader, its in passes.items()}
             self._held = []  # the first launch logged those
             self._saved_step = self.step
+            state = stored.part("prepared", device)
+            if not self._has_work(epochs):
+                state["things"] |= stored.part("ended", device) or {}
+            self._prepared.restore(state)
             if not self._has_work(epochs):
                 self._say_loaded(epochs, bool(passes))
                 self._silent, self._stored, self._cut_short = True, None, bool(passes)
@@ -125,7 +129,7 @@ class Loop:
     def _end(self) -> None:
         if self.folder:
             self.finish()
-            (self._last_checkpoint or self._stage())()
+            (self._last_checkpoint or self._save)()
             self._say(f"finished at step {self.step}; the weights are in {self.folder.path / 'model.safetensors'}")
         self._leave_if(max(self._workers.gather("the end of the run", self.signal)))
 
@@ -177,15 +181,14 @@ class Loop:
             )
         self._commit()
         if self._limit is not None and self.step >= self._limit:
-            # Taken now, so that a longer run can go on from it, but in place only once this epoch's code has run.
             if self.folder and not self._cut_short:
-                self._last_checkpoint = self._stage()
+                self._last_checkpoint = self._stage_last()
             self._cut_short = True
             return False
         if self._between_steps and self.folder and (self.agreed_signal or self._is_time_to_save()):
             began = time.monotonic()
             self.folder.write_model(self._prepared.weights())
-            self._stage()()
+            self._save()
             self._next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE)
         if self._between_steps and self.agreed_signal:
             self._workers.gather("a stop", None)  # a launcher ends the others as soon as one of us has left
@@ -204,7 +207,21 @@ class Loop:
             return self.step // self._save_every > self._saved_step // self._save_every
         return time.monotonic() >= self._next_save
 
-    def _stage(self) -> Callable[[], None]:
+    def _save(self) -> None:
+        self._stage()({})
+
+    def _stage_last(self) -> Callable[[], None]:
+        """A longer run goes on from here, in mid-epoch. A finished one also loads what the rest of the epoch changed."""
+        publish = self._stage()
+        before = {name: digest(state) for name, state in self._prepared.results().items()}
+
+        def add_the_rest() -> None:
+            ended = {name: state for name, state in self._prepared.results().items() if digest(state) != before[name]}
+            publish({"ended": ended} if ended else {})
+
+        return add_the_rest
+
+    def _stage(self) -> Callable[[dict[str, Any]], None]:
         assert self.folder
         self._saved_step = self.step
         (since, first), self._timed = self._timed, (time.monotonic(), self.step)

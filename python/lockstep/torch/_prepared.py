@@ -178,11 +178,19 @@ class Prepared:
             found.update(_optimizers.describe_scheduler(name, scheduler))
         return found
 
+    def results(self) -> dict[str, Any]:
+        """The state that code after the loop may use."""
+        return {n: _state_of(t) for n, t in self._things.items() if not isinstance(t, Optimizer | LRScheduler)}
+
     def state(self) -> dict[str, Any]:
+        """Weights and gradients are on the host, so that a resume needs no room for a second copy on the GPU."""
+        things = {name: _state_of(thing) for name, thing in self._things.items()}
+        for name in self._all(nn.Module):
+            things[name] = {key: v.cpu() if isinstance(v, Tensor) else v for key, v in things[name].items()}
         return {
-            "things": {name: _state_of(thing) for name, thing in self._things.items()},
+            "things": things,
             # A loop may add up several batches, and to an optimiser a zero is not the same as None.
-            "gradients": {name: p.grad for name, p in self.parameters().items() if p.grad is not None},
+            "gradients": {name: p.grad.cpu() for name, p in self.parameters().items() if p.grad is not None},
             "frozen": [name for name, parameter in self.parameters().items() if not parameter.requires_grad],
             "evaluating": sorted({path for path, part in self._parts() if not part.training}),
         }

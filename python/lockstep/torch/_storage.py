@@ -111,9 +111,10 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
     safetensors.torch.save_file(apart, path, metadata)
 
 
-def write_state(path: Path, state: Any) -> None:
-    found: dict[str, Tensor] = {}
-    text = json.dumps({"dict": [[key, encode(value, key, found)] for key, value in state.items()]})
+def write_state(path: Path, state: Mapping[str, Any], beside: "Stored | None" = None) -> None:
+    found, parts = (dict(beside._tensors), dict(beside._parts)) if beside else ({}, {})
+    parts |= {key: encode(value, key, found) for key, value in state.items()}
+    text = json.dumps({"dict": list(parts.items())})
     tensors = {name: tensor.cpu() for name, tensor in found.items()}
     write_tensors(path, tensors, {_KEY: _checksum(text, tensors) + text})
 
@@ -133,5 +134,5 @@ class Stored:
         self._parts = dict(json.loads(note[8:])["dict"])
 
     def part(self, name: str, device: torch.device) -> Any:
-        """A new copy each time."""
-        return _decode(self._parts[name], self._tensors, device)
+        """A new copy each time, or None."""
+        return _decode(self._parts.get(name), self._tensors, device)

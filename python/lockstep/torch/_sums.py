@@ -121,6 +121,7 @@ class Sums:
         try:
             with torch.autocast(self._device.type, enabled=False):
                 torch.autograd.backward([output for output, _ in pairs], [seed for _, seed in pairs])
+            self._flush()  # a CUDA graph writes the next grain's gradients over these
         finally:
             self._receive = None
 
