@@ -96,6 +96,7 @@ class Misuse(forks.Case):
     def test_what_is_prepared(self):
         scheduled = torch.optim.SGD(self.model.parameters())
         torch.optim.lr_scheduler.StepLR(scheduled, 1)
+        waiting = torch.optim.lr_scheduler.ReduceLROnPlateau(torch.optim.SGD(self.model.parameters()))
         things = {
             "is a DataParallel; pass the module itself": [nn.DataParallel(nn.Linear(1, 1))],
             "model2.0 is a SyncBatchNorm; use plain BatchNorm": [nn.Sequential(nn.SyncBatchNorm(2))],
@@ -106,6 +107,7 @@ class Misuse(forks.Case):
             "cannot hold state/seen, a set": [{"seen": set()}],
             r"shape \(7,\) that run.prepare does not know": [torch.optim.SGD([nn.Parameter(torch.ones(7))])],
             "has a scheduler.*give it to run.prepare": [scheduled],
+            "has a scheduler, which a resume would reset": [waiting.optimizer],
         }
         self.check({advice: lambda these=these: step(self.model, prepared=these) for advice, these in things.items()})
 

@@ -211,7 +211,7 @@ class Loop:
         self._stage()({})
 
     def _stage_last(self) -> Callable[[], None]:
-        """A longer run goes on from here, in mid-epoch. A finished one also loads what the rest of the epoch changed."""
+        """A longer run goes on from here. A finished one also loads what the rest of this epoch's code changed."""
         publish = self._stage()
         before = {name: digest(state) for name, state in self._prepared.results().items()}
 

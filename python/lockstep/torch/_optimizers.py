@@ -1,5 +1,6 @@
 """What would go wrong with an optimiser, unseen, on other workers, on a GPU or after a resume."""
 
+import gc
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from lockstep._errors import InputError
 
@@ -16,6 +17,13 @@ _SCHEDULE = ("T_max", "T_0", "total_steps", "total_iters", "step_size", "milesto
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def has_scheduler(optimizer: Optimizer) -> bool:
+    """ReduceLROnPlateau is the only one that leaves no mark on its optimiser."""
+    return hasattr(optimizer.step, "_wrapped_by_lr_sched") or any(
+        type(thing) is ReduceLROnPlateau and thing.optimizer is optimizer for thing in gc.get_objects()
+    )
 
 
 def describe_optimizer(name: str, optimizer: Optimizer) -> Iterator[tuple[str, Any]]:

@@ -159,7 +159,7 @@ class Prepared:
                         f"the {name} updates a parameter of shape {tuple(parameter.shape)} that run.prepare does not "
                         "know; give it that parameter's module too, or the parameter itself"
                     )
-            if hasattr(optimizer.step, "_wrapped_by_lr_sched") and id(optimizer) not in scheduled:
+            if id(optimizer) not in scheduled and _optimizers.has_scheduler(optimizer):
                 raise InputError(f"the {name} has a scheduler, which a resume would reset; give it to run.prepare too")
 
     def describe(self) -> dict[str, Any]:
