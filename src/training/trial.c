@@ -29,25 +29,28 @@ static ls_status prepare_keeping(ls_engine *engine, const ls_tape *tape, int64_t
     return engine->kept[stage] ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
-/* Fills a grain with the split's largest sample, and notes that grain's size. */
+/* Fills a grain with the largest sample, and notes that grain's size. A run's validation is followed by its test. */
 static ls_status take_largest(ls_engine *engine, const ls_sampler *sampler, int stage, ls_batch *batch, int64_t items)
 {
-    ls_sample sample = {batch->split, .step = batch->step, .seed = batch->seed, .stage = stage};
-    int64_t *indices = ls_arena_take(&engine->arena, items * (int64_t)sizeof *indices), largest = 0, its_index = 0;
+    const ls_split last = engine->spec.training && batch->split == LS_VALID ? LS_TEST : batch->split;
+    ls_sample sample = {batch->split, .step = batch->step, .seed = batch->seed, .stage = stage}, largest = sample;
+    int64_t *indices = ls_arena_take(&engine->arena, items * (int64_t)sizeof *indices), most = 0;
     if (!indices)
         return LS_OUT_OF_MEMORY();
-    for (; sample.index < sampler->data->samples[batch->split]; sample.index++) {
-        const int64_t size = engine->spec.model->stages[stage].size(engine->spec.self, &sample);
-        if (size < 1 || size > INT32_MAX)
-            return LS_FAIL(LS_BAD_INPUT, "stage %d gives sample %ld a size of %ld; it must be from 1 to 2^31 - 1",
-                           stage, sample.index, size);
-        its_index = size > largest ? sample.index : its_index;
-        largest = ls_max(largest, size);
-    }
+    for (; sample.split <= last; sample.split++)
+        for (sample.index = 0; sample.index < sampler->data->samples[sample.split]; sample.index++) {
+            const int64_t size = engine->spec.model->stages[stage].size(engine->spec.self, &sample);
+            if (size < 1 || size > INT32_MAX)
+                return LS_FAIL(LS_BAD_INPUT, "stage %d gives sample %ld a size of %ld; it must be from 1 to 2^31 - 1",
+                               stage, sample.index, size);
+            largest = size > most ? sample : largest;
+            most = ls_max(most, size);
+        }
     for (int64_t i = 0; i < items; i++)
-        indices[i] = its_index;
+        indices[i] = largest.index;
+    batch->split = largest.split;
     batch->indices = indices;
-    engine->largest_grain[stage] = largest * items;
+    engine->largest_grain[stage] = most * items;
     return LS_OK;
 }
 

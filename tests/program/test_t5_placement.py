@@ -98,6 +98,10 @@ class Memory(T5Test):
         self.assert_same_run(roomy, self.train("tight", *self.flags, "--memory", "56M"))
         self.assertIn("activations are recomputed", self.last.stderr)
 
+    def test_a_test_input_that_will_not_fit_is_found_before_training(self):
+        test = write_pairs(self.folder / "test.jsonl", [(prose(5000), "long")])
+        self.refused(self.training("run", *self.flags, "--memory", "56M", "--test-data", test), "MiB")
+
     def test_that_saves_memory(self):
         kept, recomputed = (
             self.result(*self.training(choice, *self.flags, "--recompute", choice))["peak_mib"]
