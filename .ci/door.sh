@@ -4,7 +4,7 @@ door() {
     local peers
     peers=$(scripts/python-environment)
     cd tests/door
-    LOCKSTEP_BUILD=$top/gcc PYTHONPATH=../../python:../program "$peers/bin/python" -m unittest -v
+    LOCKSTEP_BUILD=$top-gcc PYTHONPATH=../../python:../program "$peers/bin/python" -m unittest -v
 }
 
 # both_doors SOURCE    Installs into a new environment outside the checkout, and goes there. Sets `package`.
@@ -38,11 +38,11 @@ END
 
 # It is built in the folder of cuda_12, where the kernels are already compiled.
 wheel() {
-    local toolkit folder=$top/cuda12 module
+    local toolkit folder=$top-cuda12 module
     toolkit=$(scripts/environment cuda12)
     scripts/packages install wheel
     rm -rf "$top/dist"
-    CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ GPU_ARCHITECTURES=60,70 CMAKE_ARGS=-DLOCKSTEP_MPI=ON \
+    CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ GPU_ARCHITECTURES=$architectures_12 CMAKE_ARGS=-DLOCKSTEP_MPI=ON \
         scripts/wheel "$folder" "$top/dist"
     both_doors "$(echo "$top"/dist/*manylinux*.whl)"
     env/bin/lockstep devices | grep 'mpi  *ready'
@@ -53,9 +53,9 @@ wheel() {
             if grep -v -E "$place|vdso|ld-linux|lib(c|m|z|expat|atomic|stdc\+\+|gcc_s)\.so" libraries; then false; fi
     done
     cd "$top/.."
-    inspect "$package/lib/liblockstep.so" 60 70
+    inspect "$package/lib/liblockstep.so" ${architectures_12//,/ }
 }
 
 git_url() {
-    CMAKE_ARGS=-DLOCKSTEP_CUDA=OFF both_doors "git+file://$PWD"
+    SKBUILD_BUILD_DIR=build CCACHE_BASEDIR=${TMPDIR:-/tmp} CMAKE_ARGS=-DLOCKSTEP_CUDA=OFF both_doors "git+file://$PWD"
 }

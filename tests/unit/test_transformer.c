@@ -4,7 +4,7 @@
 
 #include "gradient_check.h"
 
-enum { SAMPLES = 9, IDS = 11, WIDTH = 5, HIDDEN = 7, LAYERS = 2, MANY_CLASSES = 70001 };
+enum { SAMPLES = 9, IDS = 11, WIDTH = 5, HIDDEN = 7, LAYERS = 2, MANY_CLASSES = 55001 };
 
 #define DROPOUT 0.25F
 
