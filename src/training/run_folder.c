@@ -12,13 +12,12 @@
 #include "base/settings.h"
 
 const ls_data_note ls_data_notes[] = {
-    {"data", LS_SOURCE_FILE}, {"valid-data", "valid-" LS_SOURCE_FILE}, {"test-data", "test-" LS_SOURCE_FILE}, {0}};
+    {"data", LS_SOURCE_FILE}, {"valid-data", LS_VALID_SOURCE_FILE}, {"test-data", LS_TEST_SOURCE_FILE}, {0}};
 
 /* The record comes last, so that a folder whose clearing was cut short still says what it held. */
-static const char *const our_files[] = {LS_MODEL_FILE,     LS_METRICS_FILE,         LS_TIMING_FILE,
-                                        LS_SOURCE_FILE,    "valid-" LS_SOURCE_FILE, "test-" LS_SOURCE_FILE,
-                                        LS_ASSETS_FILE,    LS_ATTACHMENT_FILE,      LS_MODEL_NAME_FILE,
-                                        LS_PUBLISHED_FILE, LS_TRACKING_FILE,        LS_RECORD_FILE};
+static const char *const our_files[] = {LS_MODEL_FILE,        LS_METRICS_FILE,     LS_TIMING_FILE,   LS_SOURCE_FILE,
+                                        LS_VALID_SOURCE_FILE, LS_TEST_SOURCE_FILE, LS_ASSETS_FILE,   LS_ATTACHMENT_FILE,
+                                        LS_MODEL_NAME_FILE,   LS_PUBLISHED_FILE,   LS_TRACKING_FILE, LS_RECORD_FILE};
 
 static bool names_predictions(const char *name)
 {

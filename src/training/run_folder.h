@@ -12,6 +12,8 @@
 #define LS_ATTACHMENT_FILE "attachment.bin"
 #define LS_ASSETS_FILE "assets.json"
 #define LS_SOURCE_FILE "data-path.txt"
+#define LS_VALID_SOURCE_FILE "valid-data-path.txt"
+#define LS_TEST_SOURCE_FILE "test-data-path.txt"
 #define LS_MODEL_NAME_FILE "model-name.txt"
 #define LS_PUBLISHED_FILE "published.json"
 #define LS_TEST_PREDICTIONS_FILE "predictions_predict.json"

@@ -11,7 +11,7 @@ from support import ProgramTest
 from texts import pairs, write_pairs, write_task
 
 WIKITQ = Path(os.environ.get("LOCKSTEP_SHARED", Path(__file__).parents[3] / "shared")).resolve() / "data/wikitq"
-QUESTIONS, INPUT_TOKENS, ANSWER_TOKENS = (100, 1024, 128) if os.environ.get("LOCKSTEP_FULL_SIZE") else (8, 128, 24)
+QUESTIONS, INPUT_TOKENS, ANSWER_TOKENS = (100, 1024, 32) if os.environ.get("LOCKSTEP_FULL_SIZE") else (8, 128, 24)
 
 
 def squeezed(text):

@@ -1,5 +1,8 @@
 """The placement matrix for t5."""
 
+import shutil
+from pathlib import Path
+
 import test_placement
 from models import write_t5
 from simulated import OVER_NCCL, SLOW_BUILD, CardTest, full_speed_only, machine
@@ -72,6 +75,30 @@ class Placements(T5Test):
         self.assertAlmostEqual(short["loss"], full["loss"], places=5)
         self.assertAlmostEqual(short["grad_norm"] / full["grad_norm"], 1, places=5)
         self.assertAlmostEqual(validation["valid_loss"], full["loss"], places=5)
+
+
+class StoredRuns(T5Test):
+    flags = "--model model --optimizer adafactor --steps 8 --eval-every 3 --max-eval-samples 2 --beams 2".split()
+
+    def setUp(self):
+        super().setUp()
+        write_t5(self.model, flan=True, d_model=4, d_kv=2, d_ff=3, num_layers=1)
+
+    def test_one_of_each_format_opens_and_resumes(self):
+        """Each was made with these flags and --stop-after 4, which is just past the first validation."""
+        direct = log(self.train("direct", *self.flags))
+        shutil.rmtree(self.model)
+        runs = list((Path(__file__).parent / "stored").glob("t5-format-*"))
+        self.assertTrue(runs)
+        for stored in runs:
+            run = shutil.copytree(stored, self.folder / stored.name)
+            self.assertIn("answers", self.result("predict", run, "--prompt", "old cat"))
+            scores = self.result("eval", run, "--data", self.task, "--split", "valid")["metrics"]
+            self.assertAlmostEqual(scores["valid_loss"], direct[3]["valid_loss"], places=4)
+            for resumed, unbroken in zip(log(self.train(run, *self.flags)), direct, strict=True):
+                name = next(key for key in unbroken if key.endswith("loss"))
+                self.assertAlmostEqual(resumed[name], unbroken[name], places=4)
+            self.assertIn("Resuming after step 4", self.last.stderr)
 
 
 class Memory(T5Test):
