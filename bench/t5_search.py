@@ -9,7 +9,7 @@ from pathlib import Path
 from support import OURS, SHARED, Figures, medians, side_by_side, table
 
 MODEL, WIKITQ = "google-t5/t5-small", SHARED / "data/wikitq"
-QUESTIONS, BATCH, BEAMS, INPUT_TOKENS, ANSWER_TOKENS = 32, 16, 4, 1024, 128
+QUESTIONS, BATCH, BEAMS, INPUT_TOKENS, ANSWER_TOKENS = 16, 16, 4, 1024, 32
 THEIRS = "generate, 2 threads"
 
 
