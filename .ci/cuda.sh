@@ -1,8 +1,5 @@
 # The checks that need nvcc but no GPU. .ci/run reads this file.
 
-architectures_13=86 architectures_12=60
-[ -z "$all" ] || architectures_13=75,80,86,90,100,120 architectures_12=60,70
-
 nvcc_13() {
     local nvcc
     for nvcc in nvcc /usr/local/cuda/bin/nvcc; do
@@ -34,9 +31,8 @@ starts_without_a_gpu() {
 cuda_13() {
     local nvcc elsewhere=$top/elsewhere
     nvcc=$(nvcc_13)
-    CUDACXX=$nvcc make gpu-bundle BUILD="$top-cuda13" GPU_ARCHITECTURES="$([ -n "$all" ] || echo $architectures_13)" \
-        CMAKE_FLAGS=-DLOCKSTEP_MPI=OFF
-    inspect "$top-cuda13/lockstep" ${architectures_13//,/ }
+    CUDACXX=$nvcc make gpu-bundle BUILD="$top-cuda13" GPU_ARCHITECTURES= CMAKE_FLAGS=-DLOCKSTEP_MPI=OFF
+    inspect "$top-cuda13/lockstep" 75 80 86 90 100 120
     starts_without_a_gpu "$top-cuda13/lockstep"
     rm -rf "$elsewhere"
     mkdir "$elsewhere"
@@ -56,9 +52,9 @@ cuda_12() {
     rm -f "$folder/CMakeCache.txt"
     CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=false cmake -S . -B "$folder" --log-level=WARNING -DLOCKSTEP_MPI=OFF
     grep 'GPU architectures: none.*CUDAHOSTCXX' "$folder/summary.txt"
-    CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ make BUILD="$folder" GPU_ARCHITECTURES=$architectures_12
-    grep -q "GPU architectures: ${architectures_12//,/, }.*CUDA 12" "$folder/summary.txt"
-    inspect "$folder/lockstep" ${architectures_12//,/ }
+    CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ make BUILD="$folder" GPU_ARCHITECTURES=60,70
+    grep -q 'GPU architectures: 60, 70.*CUDA 12' "$folder/summary.txt"
+    inspect "$folder/lockstep" 60 70
     starts_without_a_gpu "$folder/lockstep"
 }
 

@@ -42,7 +42,7 @@ wheel() {
     toolkit=$(scripts/environment cuda12)
     scripts/packages install wheel
     rm -rf "$top/dist"
-    CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ GPU_ARCHITECTURES=$architectures_12 CMAKE_ARGS=-DLOCKSTEP_MPI=ON \
+    CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ GPU_ARCHITECTURES=60,70 CMAKE_ARGS=-DLOCKSTEP_MPI=ON \
         scripts/wheel "$folder" "$top/dist"
     both_doors "$(echo "$top"/dist/*manylinux*.whl)"
     env/bin/lockstep devices | grep 'mpi  *ready'
@@ -53,7 +53,7 @@ wheel() {
             if grep -v -E "$place|vdso|ld-linux|lib(c|m|z|expat|atomic|stdc\+\+|gcc_s)\.so" libraries; then false; fi
     done
     cd "$top/.."
-    inspect "$package/lib/liblockstep.so" ${architectures_12//,/ }
+    inspect "$package/lib/liblockstep.so" 60 70
 }
 
 git_url() {
