@@ -23,7 +23,7 @@ class Watch:
     def __init__(self, store: Store, place: Place) -> None:
         self._store = PrefixStore(f"lockstep/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
         self._place = place
-        self._signed_off = False
+        self._signed_off = self._ending = False
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._poll, daemon=True)
         self._thread.start()
@@ -37,7 +37,7 @@ class Watch:
                     self._hear(self._store.get("news").decode())
 
     def _hear(self, news: str) -> None:
-        failed = news != _GOODBYE
+        failed = self._ending = news != _GOODBYE
         if failed:
             sys.stdout.flush()
             print(f"lockstep: worker {self._place.rank} stops, since {news}", end="", file=sys.stderr, flush=True)
@@ -46,6 +46,8 @@ class Watch:
             os._exit(1)  # a collective that is under way would block an orderly exit
 
     def _fail(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if self._ending:  # this is only a collective that the others have left; the thread ends the process
+            self._thread.join()
         self._earlier_hook(kind, error, trace)
         sys.stdout.flush()
         sys.stderr.flush()
