@@ -48,7 +48,7 @@ def steps(build: Path, scratch: Path, peak: float) -> None:
     data = write_long_pairs(scratch / "long.jsonl")
     sizes = f"--batch {BATCH} --input-max-length {INPUT} --generation-max-length {TARGET}"
     flags = f"--model {SMALL} --data {data} {sizes} --optimizer adafactor {UNSCORED} --stop-after 6 {TWO_WORKERS}"
-    found = beside_pytorch("t5", lambda _: training(build, scratch / "t5", flags), ROUNDS)
+    found = beside_pytorch("t5", lambda number: training(build, scratch / f"t5-{number}", flags), ROUNDS)
     step_table("T5", found, lambda _: step_flops(), peak, places=2)
     seconds, memory = medians(found, "step_seconds"), medians(found, "peak_mib")
     peers = [name for name in found if name != OURS]
@@ -97,7 +97,7 @@ def accuracy(build: Path, scratch: Path) -> None:
         return f"{name} | {run['metrics']['valid_accuracy']:.1%}"
 
     rows = [
-        row("untrained", training(build, scratch / "t5", f"{FINE_TUNE} --score-only")),
+        row("untrained", training(build, scratch / "t5-untrained", f"{FINE_TUNE} --score-only")),
         row("lockstep", training(build, scratch / "t5", FINE_TUNE)),
         row("Trainer", trainer(scratch / "trainer", FINE_TUNE)),
     ]
