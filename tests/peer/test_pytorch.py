@@ -5,6 +5,7 @@ import math
 
 import torch
 import torch.nn.functional as F
+from gradients import gradient_errors, gradients_of
 from safetensors.torch import load_file, save_file
 from support import ProgramTest, checkpoints, log
 from torch import nn
@@ -84,11 +85,7 @@ class AgainstPyTorch(ProgramTest):
                 loss = cross_entropy(logits, targets)
             loss.backward()
             ours = load_file(checkpoints(run)[-1])
-            whole = math.hypot(*(p.grad.norm() for p in model.parameters()))
-            errors = {
-                name: float((ours[f"first_moment/{name}"] - p.grad).norm() / max(p.grad.norm(), 1e-3 * whole))
-                for name, p in model.named_parameters()
-            }
+            errors, whole = gradient_errors(ours, gradients_of(model))
             print(f"hidden {hidden}: the worst tensor's error is {max(errors.values()):.1e}")
             self.assertLess(max(errors.values()), 1e-4, errors)
             self.assertAlmostEqual(log(run)[2]["grad_norm"] / whole, 1, places=5)

@@ -2,13 +2,13 @@
 
 import importlib.util
 import itertools
-import math
 import unittest
 from pathlib import Path
 from unittest import mock
 
 import torch
 from draws import Step
+from gradients import gradient_errors
 from safetensors.torch import load_file, save_file
 from shop import ShopTest
 from support import checkpoints, log
@@ -55,11 +55,7 @@ class Checks:
                 run = self.train(name, *flags, "--stop-after", step)
                 ours, line = load_file(checkpoints(run)[-1]), log(run)[step - 1]
                 theirs = {key: p.grad for key, p in twin.model.named_parameters() if p.grad is not None}
-                whole = math.hypot(*(gradient.norm() for gradient in theirs.values()))
-                errors = {
-                    key: float((ours[f"first_moment/{key}"] - gradient).norm() / max(gradient.norm(), 1e-3 * whole))
-                    for key, gradient in theirs.items()
-                }
+                errors, whole = gradient_errors(ours, theirs)
                 self.assertLess(max(errors.values()), 1e-4, (step, errors))
                 self.assertAlmostEqual(line["grad_norm"] / whole, 1, places=5)
                 self.assertAlmostEqual(line["loss"] / loss.item(), 1, places=5)

@@ -1,12 +1,12 @@
 """t5 against transformers: small random models in float64, and the published ones."""
 
 import json
-import math
 import random
 
 import numpy as np
 import torch
 import transformers
+from gradients import gradient_errors, gradients_of
 from safetensors.torch import load_file, save_file
 from support import WORDS, ProgramTest, checkpoints, log
 from transformers.optimization import Adafactor
@@ -67,11 +67,7 @@ class T5(ProgramTest):
         loss = model(**batch_of(transformers.ByT5Tokenizer(extra_ids=0), pairs)).loss
         loss.backward()
         ours = load_file(checkpoints(run)[-1])
-        whole = math.hypot(*(p.grad.norm() for p in model.parameters()))
-        errors = {
-            name: float((ours[f"first_moment/{name}"] - p.grad).norm() / max(p.grad.norm(), 1e-3 * whole))
-            for name, p in model.named_parameters()
-        }
+        errors, whole = gradient_errors(ours, gradients_of(model))
         print(f"{folder.name}: the worst tensor's error is {max(errors.values()):.1e}")
         self.assertLess(max(errors.values()), 1e-4, errors)
         self.assertAlmostEqual(log(run)[0]["loss"] / loss.item(), 1, places=5)
