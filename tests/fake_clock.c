@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "training/engine.h"
-#include "training/planner/search.h"
+#include "engine/engine.h"
+#include "planner/search.h"
 
 enum { MOST_RANKS = 64, STEPS_IN_A_WHIM = 2 };
 

@@ -8,7 +8,7 @@
 #include "collectives/group.h"
 #include "collectives/watchdog.h"
 #include "data/cell.h"
-#include "training/run_folder.h"
+#include "runs/run_folder.h"
 
 typedef struct call {
     const char *program;

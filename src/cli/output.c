@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
-#include "training/run_folder.h"
+#include "runs/run_folder.h"
 
 typedef struct text {
     char *bytes;

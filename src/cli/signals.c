@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "cli/cli.h"
-#include "training/engine.h"
+#include "engine/engine.h"
 
 /* While the data loads there is nothing to save, and Ctrl-C must still be in time to prevent an --overwrite. */
 static void on_signal(int number)

@@ -1,4 +1,4 @@
-/* Where a search leaves its answers, for training/answers.c to gather. */
+/* Where a search leaves its answers, for job/answers.c to gather. */
 #pragma once
 
 #include "ops/replica.h"

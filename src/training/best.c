@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "training/run_folder.h"
+#include "job/weights.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
-#include "training/weights.h"
 
 ls_status ls_best_open(ls_trainer *t)
 {

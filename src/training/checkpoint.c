@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "training/run_folder.h"
+#include "job/weights.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
-#include "training/weights.h"
 
 enum { FIXED_ARRAYS = 5 };
 /* A large model or a slow disk spaces the checkpoints out. The speed is a guess for the first. */

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/shell.h"
-#include "training/result.h"
-#include "training/run_folder.h"
+#include "job/result.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
 
 enum { SECONDS_BETWEEN_LINES = 10, BAR_WIDTH = 16 };

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/shell.h"
-#include "training/record.h"
-#include "training/result.h"
-#include "training/run_folder.h"
+#include "job/result.h"
+#include "job/weights.h"
+#include "runs/record.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
-#include "training/weights.h"
 
 void ls_print_init_from(const ls_trainer *t, FILE *out)
 {

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "training/record.h"
-#include "training/result.h"
-#include "training/run_folder.h"
-#include "training/schedule.h"
+#include "engine/schedule.h"
+#include "job/result.h"
+#include "job/weights.h"
+#include "runs/record.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
-#include "training/weights.h"
 
 /* runs/RECIPE-DATASET, where a file with a name that says nothing takes its folder's. */
 static ls_path default_folder(const ls_settings *settings)

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "training/result.h"
-#include "training/run_folder.h"
+#include "job/result.h"
+#include "job/weights.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
-#include "training/weights.h"
 
 /* What depends on a clock or a signal, and so has to be agreed. */
 typedef struct wishes {

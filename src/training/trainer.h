@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/files.h"
+#include "engine/mirror.h"
+#include "engine/optimiser.h"
+#include "job/evaluate.h"
 #include "lockstep/run.h"
+#include "planner/steering.h"
 #include "tracking/tracking.h"
-#include "training/evaluate.h"
-#include "training/mirror.h"
-#include "training/optimiser.h"
-#include "training/planner/steering.h"
 
 /* How far a run has come. A checkpoint holds it as it was after a step's update and before that step's evaluation, so
  * its bytes do not depend on why it was saved, and a run that ends there can still be extended. */

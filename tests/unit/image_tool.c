@@ -9,11 +9,11 @@
 #include <string.h>
 
 #include "data/npy.h"
+#include "job/job.h"
 #include "jpeg_writer.h"
 #include "lockstep/run.h"
 #include "recipes/contrastive/augment.h"
 #include "recipes/contrastive/loading/loading.h"
-#include "training/job.h"
 
 static int32_t number(const char *text)
 {

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "job/job.h"
 #include "recipes/recommend/settings.h"
 #include "support.h"
-#include "training/job.h"
 
 #define HEADER "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
 

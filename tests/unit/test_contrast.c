@@ -4,7 +4,7 @@
 
 #include "data/safetensors.h"
 #include "gradient_check.h"
-#include "training/run_folder.h"
+#include "runs/run_folder.h"
 #include "twins.h"
 
 enum { GRAIN = 4, QUEUE = 37 };

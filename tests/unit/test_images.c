@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "job/job.h"
 #include "jpeg_writer.h"
 #include "recipes/contrastive/augment.h"
 #include "support.h"
-#include "training/job.h"
 
 enum { FILES = 12, MOST_FLOATS = 40 * 40 * IMAGE_CHANNELS };
 

@@ -4,8 +4,8 @@
 
 #include "data/safetensors.h"
 #include "gradient_check.h"
-#include "training/run_folder.h"
-#include "training/weights.h"
+#include "job/weights.h"
+#include "runs/run_folder.h"
 
 enum { USERS = 11, ITEMS = 13, TAGS = 7, WIDTH = 4 };
 enum { PAIR_STEPS = 3, TAG_STEPS = 2, EPOCH = PAIR_STEPS + TAG_STEPS };

@@ -1,6 +1,6 @@
 /* Reading a machine's limits, and placing work within them. */
+#include "engine/placement.h"
 #include "support.h"
-#include "training/placement.h"
 
 #define GIB (1024 * LS_MIB)
 

@@ -5,9 +5,9 @@
 
 #include "data/lines.h"
 #include "data/numbers.h"
+#include "job/job.h"
 #include "recipes/lamp/examples.h"
 #include "support.h"
-#include "training/job.h"
 
 static const ls_recipe recipe = {"test", .more_settings = lamp_data_settings};
 

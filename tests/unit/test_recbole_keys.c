@@ -4,8 +4,8 @@
 
 #include "base/structure.h"
 #include "recipes/recommend/settings.h"
+#include "runs/record.h"
 #include "support.h"
-#include "training/record.h"
 
 static const ls_setting own[] = {{"layers", LS_STRUCTURE, .fallback = "[64]"}, {0}};
 static const ls_recipe recipe = {"test", .settings = own, .more_settings = rec_settings};

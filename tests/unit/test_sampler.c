@@ -1,8 +1,8 @@
 /* Which samples form each batch. */
 #include <string.h>
 
+#include "engine/sampler.h"
 #include "support.h"
-#include "training/sampler.h"
 
 enum { SAMPLES = 43, BATCH = 10, HELD_OUT = 13 };
 

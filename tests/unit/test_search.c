@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "planner/words.h"
 #include "support.h"
-#include "training/planner/words.h"
 
 typedef struct machine {
     int cards, cores, free_cores; /* other jobs have the rest of the cores */

@@ -1,8 +1,8 @@
 /* Grains follow speed. */
 #include <math.h>
 
+#include "engine/shares.h"
 #include "support.h"
-#include "training/shares.h"
 
 enum { MOST = 6 };
 

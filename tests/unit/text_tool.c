@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/settings.h"
+#include "job/job.h"
 #include "lockstep/run.h"
 #include "recipes/t5/t5.h"
-#include "training/job.h"
 
 enum { SENTINELS = 100, MOST_ADDED = 16 };
 

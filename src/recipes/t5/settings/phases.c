@@ -4,7 +4,7 @@
 
 #include "collectives/group.h"
 #include "recipes/t5/settings/parts.h"
-#include "training/run_folder.h"
+#include "runs/run_folder.h"
 
 static bool names_phases(const ls_settings *settings)
 {

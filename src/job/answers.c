@@ -1,0 +1,76 @@
+#include "job/answers.h"
+
+#include <stdlib.h>
+
+#include "ops/answers.h"
+
+static ls_status deliver(const ls_job *job, ls_answering *answering, const ls_batch *batch, int64_t position)
+{
+    const ls_answers_spec *spec = &job->model->answers;
+    const ls_sample sample = {batch->split, batch->indices[position], .position = position, .seed = batch->seed};
+    ls_answer answers[LS_MOST_BEAMS];
+    int64_t count = 0;
+    for (const ls_stored_answer *a; count < spec->shown && (a = ls_answer_at(spec, batch, position, count))->count;)
+        answers[count++] = (ls_answer){a->tokens, a->count, a->score};
+    if (job->model->asked && !count)
+        return LS_FAIL(LS_FAILED, "question %ld has no answer: the model's scores are NaN or infinite",
+                       sample.index + 1);
+    if (job->model->asked)
+        return answering->out ? spec->print(job->self, job->settings, &sample, answers, count, answering->out) : LS_OK;
+    bool right = false;
+    if (answering->out)
+        fputs(sample.index ? ",\n" : "\n", answering->out);
+    LS_TRY(spec->judge(job->self, &sample, count ? *answers : (ls_answer){0}, &right, answering->out));
+    answering->right += right;
+    return LS_OK;
+}
+
+ls_status ls_answer_batch(ls_job *job, ls_answering *answering, ls_batch batch, ls_outcome *outcome)
+{
+    ls_engine *engine = &job->engine;
+    const int64_t words = job->model->answers.shown * ls_answer_words(&job->model->answers);
+    ls_arena_reset(&answering->arena);
+    batch.answers = ls_arena_zeroed(&answering->arena, batch.samples * words * (int64_t)sizeof *batch.answers);
+    LS_TRY(ls_agree(job->group, batch.answers ? LS_OK : LS_OUT_OF_MEMORY()));
+    LS_TRY(ls_engine_start_searching(engine));
+    ls_status status = ls_engine_forward(engine, &batch, (ls_carried){0}, outcome);
+    engine->searching = !job->training;
+    if (status != LS_OK || outcome->stopped_by)
+        return status;
+    job->group->all_gather(
+        job->group, (float *)batch.answers,
+        ls_engine_cut_bounds(engine, ls_stage_cut(&engine->replica, job->model->stage_count - 1, &batch), words));
+    for (int64_t position = 0; status == LS_OK && batch.answers && position < batch.samples; position++)
+        status = deliver(job, answering, &batch, position);
+    return ls_agree(job->group, status);
+}
+
+ls_status ls_answering_open(ls_answering *answering, const ls_job *job, const char *records)
+{
+    *answering = (ls_answering){.path = job->model->answers.judge && job->group->rank == 0 ? records : NULL};
+    answering->out = answering->path ? open_memstream(&answering->text, &answering->size) : NULL;
+    const ls_status status = answering->path && !answering->out ? LS_OUT_OF_MEMORY() : LS_OK;
+    return job->model->answers.judge ? ls_agree(job->group, status) : LS_OK;
+}
+
+static void write_array(FILE *file, const void *text)
+{
+    fprintf(file, "[%s\n]\n", (const char *)text);
+}
+
+ls_status ls_answering_save(ls_answering *answering, const ls_job *job)
+{
+    const ls_status status = !answering->path ? LS_OK
+                             : fflush(answering->out) == 0
+                                 ? ls_write_atomically(answering->path, write_array, answering->text)
+                                 : LS_OUT_OF_MEMORY();
+    return job->model->answers.judge ? ls_agree(job->group, status) : LS_OK;
+}
+
+void ls_answering_close(ls_answering *answering)
+{
+    if (answering->path && answering->out)
+        fclose(answering->out);
+    free(answering->text);
+    ls_arena_free(&answering->arena);
+}
