@@ -35,6 +35,10 @@ LS_API ls_status ls_predict(const char *run, const ls_settings *settings, FILE *
 /* Describes to `out` how two runs differ. */
 LS_API ls_status ls_diff(const char *run_a, const char *run_b, FILE *out, bool *identical);
 
+/* Trains again from one of the run's checkpoints, and compares each line with its log. It describes what it finds to
+ * `out`, and writes no file. */
+LS_API ls_status ls_verify(const char *run, const ls_settings *settings, FILE *out, bool *confirmed);
+
 /* Asks ls_train to save and return; safe in a signal handler. The result reports `signal` as "signal". */
 LS_API void ls_request_stop(int signal);
 

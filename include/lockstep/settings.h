@@ -27,7 +27,7 @@ typedef enum ls_setting_kind {
     LS_UPSTREAM,   /* another tool's key, for `translate`: not recorded, and --help only names it */
 } ls_setting_kind;
 
-enum { LS_FOR_TRAIN = 1, LS_FOR_EVAL = 2, LS_FOR_PREDICT = 4 };
+enum { LS_FOR_TRAIN = 1, LS_FOR_EVAL = 2, LS_FOR_PREDICT = 4, LS_FOR_VERIFY = 8 };
 
 /* A row of a recipe's table, which ends with {0}. A row named after a common setting, such as "batch", replaces that
  * setting's `fallback`, `tiny` and `help`, and adds to its spellings. One named after an LS_UPSTREAM row takes its

@@ -20,9 +20,6 @@ ls_status ls_peek_config_model(const char **model, int count, char *const *words
 bool ls_is_flag_file(const char *path, const char *text);
 ls_status ls_read_flag_file(json_t *pairs, const char *path, char *text);
 
-/* signals.c */
-ls_status ls_train_until_signal(ls_result **out, const ls_settings *settings);
-
 /* output.c: `predict --out`. A file is replaced only by a whole answer. */
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings);
 /* Refuses a file for --predictions that cannot be written, or that is an input. */

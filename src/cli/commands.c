@@ -5,13 +5,15 @@
 
 #include "base/files.h"
 #include "cli/cli.h"
+#include "cli/report.h"
+#include "cli/train.h"
 #include "collectives/group.h"
 #include "collectives/watchdog.h"
 #include "data/cell.h"
 #include "runs/run_folder.h"
 
 typedef struct call {
-    const char *program;
+    const char *program, *command;
     const ls_recipe *const *recipes;
     int count; /* of the words after the command's name */
     char **words;
@@ -86,12 +88,7 @@ static ls_status read_training(call *c)
 static ls_status train(call *c)
 {
     LS_TRY(agree(read_training(c)));
-    LS_TRY(ls_train_until_signal(&c->result, c->settings));
-    const int signal = (int)ls_result_number(c->result, "signal");
-    c->exit_code = signal ? 128 + signal : 0;
-    if (ls_switch(c->settings, "json") && ls_group_leads())
-        puts(ls_result_json(c->result));
-    return LS_OK;
+    return ls_train_command(c->settings, &c->exit_code);
 }
 
 static ls_status plan(call *c)
@@ -107,8 +104,7 @@ static ls_status read_run(call *c, unsigned command, const char **run)
     if (!*run && c->count && ls_exists(ls_path_join(c->words[c->count - 1], LS_RECORD_FILE).text))
         *run = c->words[--c->count];
     if (!*run)
-        return LS_FAIL(LS_BAD_INPUT, "name a run's folder first, as in `%s %s RUN`", c->program,
-                       command == LS_FOR_EVAL ? "eval" : "predict");
+        return LS_FAIL(LS_BAD_INPUT, "name a run's folder first, as in `%s %s RUN`", c->program, c->command);
     LS_TRY(ls_settings_of_run(&c->settings, *run, c->recipes));
     return ls_read_flags(c->settings, command, c->count, c->words, c->configs);
 }
@@ -147,6 +143,21 @@ static ls_status diff(call *c)
     return LS_OK;
 }
 
+static ls_status verify(call *c)
+{
+    const char *run;
+    bool confirmed;
+    LS_TRY(agree(read_run(c, LS_FOR_VERIFY, &run)));
+    LS_TRY(ls_verify(run, c->settings, stdout, &confirmed));
+    c->exit_code = !confirmed;
+    return LS_OK;
+}
+
+static ls_status report(call *c)
+{
+    return ls_report_command(c->count, c->words);
+}
+
 static ls_status devices(call *c)
 {
     if (c->count > 1 || (c->count && !is_word(c->words[0], "--json|-json")))
@@ -169,6 +180,12 @@ static const command commands[] = {
     {"predict", "RUN [--prompt TEXT | --user ID | --data PATH] [--top-k K] [--out FILE]", "Use a run's weights.",
      LS_FOR_PREDICT, predict},
     {"diff", "RUN RUN", "Exit 0 if two runs are identical; else say how they differ, and exit 1.", 0, diff},
+    {"verify", "RUN [--from STEP] [--to STEP] [--data PATH]",
+     "Recompute the steps since a checkpoint. Exit 0 if the log has the same; else name the first that differs, and "
+     "exit 1.",
+     LS_FOR_VERIFY, verify},
+    {"report", "RUN... [--out FILE]", "Write one HTML page with the runs' curves, differences and use of time.", 0,
+     report},
     {"devices", "[--json]", "List what this process can compute on.", 0, devices},
 };
 
@@ -213,7 +230,7 @@ static ls_status dispatch(call *c)
         c->exit_code = asks_for_help ? 0 : LS_BAD_INPUT;
         return explain(c, NULL);
     }
-    const char *name = *c->words++;
+    const char *name = c->command = *c->words++;
     c->count--;
     if (is_word(name, "--version|-version|version"))
         return puts("lockstep " LS_VERSION) >= 0 ? LS_OK : LS_FAILED;
@@ -221,8 +238,10 @@ static ls_status dispatch(call *c)
     while (chosen < commands + LS_COUNT(commands) && strcmp(chosen->name, name) != 0)
         chosen++;
     if (chosen == commands + LS_COUNT(commands))
-        return LS_FAIL(LS_BAD_INPUT,
-                       "unknown command \"%s\"; the commands are train, plan, eval, predict, diff and devices", name);
+        return LS_FAIL(
+            LS_BAD_INPUT,
+            "unknown command \"%s\"; the commands are train, plan, eval, predict, diff, verify, report and devices",
+            name);
     for (int i = 0; i < c->count; i++)
         if (strcmp(c->words[i], "--help") == 0 ||
             (strcmp(c->words[i], "-h") == 0 && !(i && ls_is_flag(c->words[i - 1]))))
@@ -238,7 +257,7 @@ static void end_stuck_process(void)
 int ls_main(int argc, char **argv, const ls_recipe *const *recipes)
 {
     ls_when_stuck = end_stuck_process;
-    call c = {argv[0], recipes, .count = argc - 1, .words = argv + 1, .configs = json_object()};
+    call c = {argv[0], .recipes = recipes, .count = argc - 1, .words = argv + 1, .configs = json_object()};
     ls_status status = dispatch(&c);
     if (status == LS_OK && fflush(stdout) != 0)
         status = LS_FAIL(LS_FAILED, "cannot write to stdout: %s", strerror(errno));

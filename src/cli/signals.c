@@ -1,7 +1,7 @@
 /* Signals while training. */
 #include <signal.h>
 
-#include "cli/cli.h"
+#include "cli/train.h"
 #include "engine/engine.h"
 
 /* While the data loads there is nothing to save, and Ctrl-C must still be in time to prevent an --overwrite. */

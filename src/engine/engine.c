@@ -8,7 +8,7 @@
 #include "ops/statistics.h"
 
 atomic_int ls_stop_signal;
-atomic_bool ls_run_under_way;
+atomic_bool ls_run_diverged, ls_run_under_way;
 
 void ls_request_stop(int signal)
 {

@@ -14,6 +14,8 @@
 extern atomic_int ls_stop_signal;
 /* Whether a run has been opened, so that there is something to save. */
 extern atomic_bool ls_run_under_way;
+/* A run of this process has met a NaN or an infinity, as it would again. */
+extern atomic_bool ls_run_diverged;
 
 typedef struct ls_worker {
     _Alignas(64) atomic_int_fast64_t taken; /* of its micro-batches, by any worker */

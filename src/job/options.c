@@ -4,7 +4,7 @@
 #include "base/settings.h"
 #include "lockstep/run.h"
 
-#define ALL (LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_PREDICT)
+#define ALL (LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_PREDICT | LS_FOR_VERIFY)
 #define MOST 2147483647.0
 
 // clang-format off
@@ -65,16 +65,16 @@ static const ls_setting common[] = {
      .help = "the most samples that a worker holds at once, rounded down to whole grains"},
     {"memory", LS_BYTES, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 0x1p53,
      .help = "what each process may use, or on GPUs each card; auto is the machine's or cgroup's limit, or what is free"},
-    {"gradient-caching", LS_CHOICE, LS_PLACEMENT, .fallback = "auto", .choices = "auto|on|off",
+    {"gradient-caching", LS_CHOICE, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_VERIFY, .fallback = "auto", .choices = "auto|on|off",
      .help = "for a loss over the whole batch: encode twice in place of keeping activations; auto is when they do not fit"},
-    {"recompute", LS_CHOICE, LS_PLACEMENT, .fallback = "auto", .choices = "auto|on|off",
+    {"recompute", LS_CHOICE, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_VERIFY, .fallback = "auto", .choices = "auto|on|off",
      .help = "for t5: run each sublayer twice in place of keeping its activations; auto is when they do not fit"},
     {"isa", LS_CHOICE, LS_PLACEMENT, ALL, "auto", .choices = "auto|portable|avx2|avx512|neon",
      .help = "the CPU's instruction set"},
-    {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL, "600", .min = 0.001, .max = 1e9,
+    {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_VERIFY, "600", .min = 0.001, .max = 1e9,
      .help = "how long to wait for an exchange between GPUs before giving up"},
 
-    {"data", LS_PATH, LS_RUN, ALL, .help = "the data; eval remembers the run's own"},
+    {"data", LS_PATH, LS_RUN, ALL, .help = "the data; eval and verify remember the run's own"},
     {"out", LS_PATH, LS_RUN, LS_FOR_TRAIN | LS_FOR_PREDICT,
      .help = "train: the run's folder, by default runs/RECIPE-DATASET; predict: a file in place of stdout"},
     {"model", LS_TEXT, LS_RUN, .aliases = "m", .help = "names the recipe, in place of RECIPE"},
@@ -85,6 +85,8 @@ static const ls_setting common[] = {
     {"keep", LS_INTEGER, LS_RUN, .fallback = "2", .min = 1, .max = MOST, .help = "checkpoints to keep"},
     {"stop-after", LS_INTEGER, LS_RUN, .min = 0, .max = MOST, .help = "checkpoint and pause after this step"},
     {"max-time", LS_SECONDS, LS_RUN, .min = 0, .max = 1e9, .help = "checkpoint and pause after this long"},
+    {"max-restarts", LS_INTEGER, LS_RUN, .fallback = "0", .min = 0, .max = 1000000,
+     .help = "after a crash, resume on the devices that still work, this many times at most; never after a NaN"},
     {"log-every", LS_INTEGER, LS_RUN, .fallback = "auto", .min = 1, .max = MOST,
      .help = "steps between progress lines; auto is every ten seconds"},
     {"log-first-step", LS_SWITCH, LS_RUN, .help = "step 1 has a line too"},
@@ -102,6 +104,9 @@ static const ls_setting common[] = {
      .help = "by default valid, or test for other data than the run's own; or else the one that there is"},
     {"weights", LS_CHOICE, LS_RUN, LS_FOR_EVAL | LS_FOR_PREDICT, "best", .choices = "best|last",
      .help = "those of model.safetensors, as --final-weights chose them, or of the newest checkpoint"},
+    {"from", LS_INTEGER, LS_RUN, LS_FOR_VERIFY, .min = 0, .max = MOST,
+     .help = "the checkpoint to start from, or 0 for the first weights; by default the oldest that is kept"},
+    {"to", LS_INTEGER, LS_RUN, LS_FOR_VERIFY, .min = 1, .max = MOST, .help = "the last step to confirm; by default the log's last"},
     {"json", LS_SWITCH, LS_RUN, ALL, .help = "end stdout with the result as one JSON object"},
     {"quiet", LS_SWITCH, LS_RUN, ALL, .help = "print only errors and results"},
     {0},
