@@ -34,6 +34,8 @@ LS_API ls_status ls_predict(const char *run, const ls_settings *settings, FILE *
 
 /* Describes to `out` how two runs differ. */
 LS_API ls_status ls_diff(const char *run_a, const char *run_b, FILE *out, bool *identical);
+/* Writes to `out` one HTML page about `count` runs. If a run cannot be read, it writes nothing. */
+LS_API ls_status ls_report(const char *const *runs, int count, FILE *out);
 
 /* Trains again from one of the run's checkpoints, and compares each line with its log. It describes what it finds to
  * `out`, and writes no file. */

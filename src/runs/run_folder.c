@@ -75,6 +75,7 @@ ls_status ls_run_claim(const char *run, int *lock)
     if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return LS_FAIL(LS_BAD_INPUT, "%s is in use by another lockstep run; stop that one, or choose another --out",
                        run);
+    fcntl(*lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}); /* this kind, a reader can see without taking it */
     return ls_make_folders(ls_path_join(run, LS_CHECKPOINT_FOLDER).text);
 }
 

@@ -27,7 +27,8 @@ typedef struct ls_progress {
     int64_t timed_steps, timed_samples; /* since the first, which is the warm-up */
     double timed_seconds, first_seconds;
     int64_t first_samples;
-    ls_timing line; /* of the steps since the last one */
+    ls_timing line;            /* of the steps since the last one */
+    double validating, saving; /* seconds that those have held up the steps since then */
     FILE *timing;
 } ls_progress;
 
