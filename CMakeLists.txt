@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.18)
-project(lockstep VERSION 0.1.0 LANGUAGES C)
+project(lockstep VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Data-parallel training with the same result on any number of workers")
 
 option(LOCKSTEP_MPI "Build the MPI module if MPI is installed" ON)
 option(LOCKSTEP_CUDA "Build the CUDA back end if nvcc is installed" ON)
 set(KERNEL_FLAGS "" CACHE STRING "Further compiler flags for the CPU kernels alone")
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" OFF)
+option(LOCKSTEP_FUZZ "Build the fuzzer; needs clang and -fsanitize=address" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -21,9 +23,10 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 # Tables and callbacks leave out fields and parameters that they do not need. Messages may be cut to fit.
 set(host_flags -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Werror -Wno-unused-parameter
                -Wno-missing-field-initializers $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
-# The promise rests on these, so they come after any flags of the user's. gcc 12's vectoriser fuses multiplies and adds
-# in spite of -ffp-contract=off.
-list(APPEND host_flags -fno-fast-math -ffp-contract=off -fno-tree-vectorize -fno-math-errno)
+# The promise rests on these, so they come after any flags of the user's, and go with the library to users' recipes.
+# gcc 12's vectoriser fuses multiplies and adds in spite of -ffp-contract=off.
+set(exact_flags -fno-fast-math -ffp-contract=off -fno-tree-vectorize)
+list(APPEND host_flags ${exact_flags} -fno-math-errno)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_flags}>")
 
 find_package(Threads REQUIRED)
@@ -31,11 +34,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson>=2.13 yaml-0.1 libxxhash>=0.8 expat
                   zlib libpng>=1.6 libjpeg)
 
-# An RPATH, unlike a RUNPATH, also guides a dlopen that a sanitizer has intercepted.
-add_link_options(LINKER:--disable-new-dtags)
-set(CMAKE_BUILD_RPATH "$ORIGIN")
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+include(cmake/layout.cmake)
 
 add_library(internals INTERFACE)
 target_include_directories(internals INTERFACE include src)
@@ -66,9 +65,14 @@ target_link_libraries(engine PUBLIC internals)
 include(cmake/cuda.cmake)
 
 add_library(library SHARED)
-set_target_properties(library PROPERTIES OUTPUT_NAME lockstep VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(library PROPERTIES OUTPUT_NAME lockstep EXPORT_NAME lockstep VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_libraries(library PRIVATE engine kernels cards)
-target_include_directories(library INTERFACE include)
+target_include_directories(library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(library INTERFACE c_std_11)
+target_compile_options(library INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${exact_flags}>")
+export_only(library ls_*)
+set_final_rpath(library "$ORIGIN/lockstep" "$ORIGIN") # the modules, once installed and in the build folder
 
 add_executable(lockstep src/cli/main.c)
 target_link_libraries(lockstep PRIVATE engine kernels cards)
@@ -76,29 +80,12 @@ target_link_libraries(lockstep PRIVATE engine kernels cards)
 add_executable(spirals examples/spirals.c)
 target_link_libraries(spirals PRIVATE library)
 
-install(TARGETS lockstep library RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-configure_file(scripts/lockstep-convert-pt lockstep-convert-pt COPYONLY)
-install(PROGRAMS scripts/lockstep-convert-pt DESTINATION bin)
-install(DIRECTORY include/ DESTINATION include)
-
-include(cmake/tracking.cmake)
+include(cmake/embed.cmake)
 include(cmake/text.cmake)
 include(cmake/download.cmake)
-include(cmake/python.cmake)
+include(cmake/mpi.cmake)
+include(cmake/install.cmake)
 
-set(mpi_summary "none (LOCKSTEP_MPI is off)")
-if(LOCKSTEP_MPI)
-    find_package(MPI QUIET COMPONENTS C)
-    set(mpi_summary "none (not found; install libopenmpi-dev and run make again to train under mpirun)")
-endif()
-if(LOCKSTEP_MPI AND MPI_C_FOUND)
-    add_library(lockstep-mpi MODULE src/collectives/mpi_module.c)
-    target_include_directories(lockstep-mpi PRIVATE include src)
-    target_link_libraries(lockstep-mpi PRIVATE MPI::MPI_C)
-    add_dependencies(lockstep lockstep-mpi)
-    install(TARGETS lockstep-mpi LIBRARY DESTINATION lib)
-    set(mpi_summary "version ${MPI_C_VERSION}, from ${MPI_C_COMPILER}")
-endif()
 file(WRITE ${PROJECT_BINARY_DIR}/summary.txt
      "GPU architectures: ${cuda_summary}\nMPI: ${mpi_summary}\nSentencePiece: ${pieces_summary}\n")
 
@@ -106,4 +93,7 @@ if(LOCKSTEP_TESTS)
     enable_testing()
     add_subdirectory(tests)
     add_subdirectory(bench)
+endif()
+if(LOCKSTEP_FUZZ)
+    add_subdirectory(tests/fuzz)
 endif()

@@ -48,7 +48,7 @@ wheel() {
     env/bin/lockstep devices | grep 'mpi  *ready'
     # Apart from MPI and curl, the host gives only what manylinux lets a wheel count on.
     for module in "$folder"/liblockstep*.so; do
-        ldd "$package/lib/${module##*/}" >libraries
+        ldd "$(find "$package/lib" -name "${module##*/}")" >libraries
         grep -q -E 'lib(mpi|curl)' libraries ||
             if grep -v -E "$place|vdso|ld-linux|lib(c|m|z|expat|atomic|stdc\+\+|gcc_s)\.so" libraries; then false; fi
     done

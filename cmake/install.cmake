@@ -1,0 +1,45 @@
+# What is installed; docs/install.md lists it.
+
+# The program in the build folder stands alone. The installed one uses the library, so that the kernels are there once.
+add_executable(installed-program src/cli/main.c)
+target_link_libraries(installed-program PRIVATE library)
+set_target_properties(installed-program PROPERTIES OUTPUT_NAME lockstep RUNTIME_OUTPUT_DIRECTORY to-install)
+set_final_rpath(installed-program "$ORIGIN/${lib_from_bin}")
+add_custom_target(installable DEPENDS installed-program)
+
+install(TARGETS installed-program)
+install(TARGETS library EXPORT lockstep)
+install(DIRECTORY include/ TYPE INCLUDE)
+foreach(script lockstep-convert-bin lockstep-convert-pt)
+    configure_file(scripts/${script} ${script} COPYONLY)
+    install(PROGRAMS scripts/${script} TYPE BIN)
+endforeach()
+
+# Under pip, all of that goes into the Python package's folder, where no other tool would look.
+if(SKBUILD)
+    # A wheel cannot hold links.
+    set_property(TARGET library PROPERTY VERSION)
+    set_property(TARGET library PROPERTY SOVERSION)
+    set_target_properties(lockstep spirals PROPERTIES EXCLUDE_FROM_ALL ON)
+    return()
+endif()
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
+write_basic_package_version_file(to-install/lockstep-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-config.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/to-install/lockstep-config-version.cmake DESTINATION ${package_folder})
+
+file(RELATIVE_PATH prefix_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+string(REGEX REPLACE "/$" "" prefix_from_pc ${prefix_from_pc})
+file(RELATIVE_PATH lib_from_prefix ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH include_from_prefix ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(JOIN exact_flags " " pc_flags)
+if(NOT CMAKE_INSTALL_PREFIX STREQUAL "/usr")
+    set(pc_rpath " -Wl,-rpath,\${libdir}") # the loader does not look in a user's prefix
+endif()
+configure_file(cmake/lockstep.pc.in to-install/lockstep.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/to-install/lockstep.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,11 @@
+# Each MPI has its own ABI, so it lies in a module that is loaded only under a launcher.
+set(mpi_summary "none (LOCKSTEP_MPI is off)")
+if(LOCKSTEP_MPI)
+    find_package(MPI QUIET COMPONENTS C)
+    set(mpi_summary "none (not found; install libopenmpi-dev and run make again to train under mpirun)")
+endif()
+if(LOCKSTEP_MPI AND MPI_C_FOUND)
+    add_module(lockstep-mpi ls_transport_open src/collectives/mpi_module.c)
+    target_link_libraries(lockstep-mpi PRIVATE MPI::MPI_C)
+    set(mpi_summary "version ${MPI_C_VERSION}, from ${MPI_C_COMPILER}")
+endif()
