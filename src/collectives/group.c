@@ -3,6 +3,11 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A rank that is slow to start cannot yet be told from a lost one, so the start gets this many times the patience. */
+enum { START_FACTOR = 10, USUAL_PATIENCE = 60 };
 
 // clang-format off
 static void reduce_alone(const ls_transport *group, int64_t *values, int count, ls_reduction how) {}
@@ -15,7 +20,11 @@ static bool alarm_alone(const ls_transport *group, ls_alarm action) { return fal
 static const ls_transport alone = {
     0, 1, 1, 0, reduce_alone, broadcast_alone, reduce_scatter_alone, all_gather_alone, alarm_alone};
 static _Thread_local bool follows;
-static ls_transport joined; /* a process joins MPI once in its life */
+static ls_connection joined; /* a process joins MPI once in its life */
+static bool failed_to_join;
+static ls_heartbeat *heartbeat;
+static ls_watchdog *watchdog;
+static _Atomic double patience = USUAL_PATIENCE;
 
 const ls_transport *ls_group_alone(void)
 {
@@ -59,34 +68,113 @@ static ls_status check_launcher(int size)
     return LS_OK;
 }
 
+void ls_group_heed(const ls_settings *settings)
+{
+    if (!settings || !ls_settings_entry(settings, "rank-timeout"))
+        return;
+    patience = ls_real(settings, "rank-timeout");
+    ls_heartbeat_allow(heartbeat, patience);
+}
+
+ls_process_name ls_name_process(int process)
+{
+    return ls_name_greeter(joined.greetings, process);
+}
+
+static int count_with_version(const char *version)
+{
+    int count = 0;
+    for (int rank = 0; rank < joined.transport.size; rank++)
+        count += strcmp(joined.greetings[rank].version, version) == 0;
+    return count;
+}
+
+static ls_status name_odd_version(void)
+{
+    int usual = 0, odd = 0;
+    for (int rank = 0, most = 0; rank < joined.transport.size; rank++) {
+        const int count = count_with_version(joined.greetings[rank].version);
+        usual = count > most ? rank : usual;
+        most = (int)ls_max(most, count);
+    }
+    while (strcmp(joined.greetings[odd].version, joined.greetings[usual].version) == 0)
+        odd++;
+    return LS_FAIL(LS_BAD_INPUT, "%s runs %s, but %s runs %s; install one build on all hosts",
+                   ls_name_process(odd).text, joined.greetings[odd].version, ls_name_process(usual).text,
+                   joined.greetings[usual].version);
+}
+
+static ls_status join(void)
+{
+    ls_greeting own = {0};
+    gethostname(own.host, sizeof own.host - 1);
+    snprintf(own.version, sizeof own.version, "lockstep " LS_VERSION " (MPI module %d)", LS_TRANSPORT_VERSION);
+    const long rank = variable(getenv("PMIX_RANK") ? "PMIX_RANK" : "PMI_RANK");
+    ls_transport_opener *open_transport = load_module();
+    if (!open_transport)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "an MPI launcher started rank %ld on %s, but its MPI module does not load (%s). Install "
+                       "libopenmpi-dev and run `make` again, or use --workers with no launcher",
+                       rank, own.host, dlerror());
+    char late[512];
+    snprintf(late, sizeof late,
+             "rank %ld on %s has waited %g s for the others to start. One that does not say this too is stopped or "
+             "cut off; if all say it, a firewall or the choice of network interface keeps them apart",
+             rank, own.host, START_FACTOR * patience);
+    watchdog = ls_watchdog_new("MPI");
+    ls_watchdog_set(watchdog, START_FACTOR * patience, late);
+    const bool opened = watchdog && open_transport(&joined, LS_TRANSPORT_VERSION, &own);
+    ls_watchdog_rest(watchdog);
+    if (!opened)
+        return LS_FAIL(LS_FAILED,
+                       "rank %ld on %s cannot start MPI: memory ran out, or its liblockstep-mpi.so is from another "
+                       "build than the program",
+                       rank, own.host);
+    if (joined.post.send)
+        return ls_heartbeat_start(&heartbeat, &joined, watchdog, patience);
+    if (joined.transport.reduce && joined.transport.rank == 0)
+        fprintf(stderr,
+                "Notice: this MPI lacks MPI_THREAD_MULTIPLE, so a stopped or cut-off rank will go unnoticed.\n");
+    return LS_OK;
+}
+
 ls_status ls_group_join(const ls_transport **out)
 {
     const bool launched = variable("OMPI_COMM_WORLD_SIZE") > 1 || variable("PMI_SIZE") > 1 ||
                           (getenv("PMIX_RANK") && !getenv("OMPI_COMM_WORLD_SIZE"));
-    if (launched && !joined.size) {
-        ls_transport_opener *open_transport = load_module();
-        if (!open_transport)
-            return LS_FAIL(LS_BAD_INPUT,
-                           "an MPI launcher started this program, but its MPI module does not load (%s). Install "
-                           "libopenmpi-dev and run `make` again, or use --workers with no launcher",
-                           dlerror());
-        if (!open_transport(&joined, LS_TRANSPORT_VERSION))
-            return LS_FAIL(LS_FAILED, "cannot start MPI; is liblockstep-mpi.so from the same build as this program?");
+    if (launched && !joined.transport.size) {
+        const ls_status status = join();
+        failed_to_join = status != LS_OK;
+        LS_TRY(status);
     }
-    *out = joined.size ? &joined : &alone;
-    return check_launcher((*out)->size);
+    *out = joined.transport.size ? &joined.transport : &alone;
+    return (*out)->reduce ? check_launcher((*out)->size) : name_odd_version();
 }
 
+/* A rank that failed alone leaves MPI open, which tells the launcher to end the others. */
 void ls_group_leave(void)
 {
-    if (joined.size)
+    if (joined.transport.size && !failed_to_join) {
+        ls_heartbeat_leave(heartbeat, ls_error());
+        if (joined.await_all)
+            joined.await_all();
+        ls_heartbeat_stop(heartbeat);
+        char late[512];
+        snprintf(late, sizeof late, "%s has waited %g s for the others to close; the run's files are whole",
+                 ls_name_process(joined.transport.rank).text, patience);
+        ls_watchdog_set(watchdog, patience, late);
         joined.close();
-    joined = (ls_transport){0};
+    }
+    ls_watchdog_free(watchdog);
+    joined = (ls_connection){0};
+    heartbeat = NULL;
+    watchdog = NULL;
 }
 
 bool ls_group_leads(void)
 {
-    return !follows && (joined.size ? joined.rank == 0 : variable("OMPI_COMM_WORLD_RANK") == 0);
+    const long rank = joined.transport.size ? joined.transport.rank : variable("OMPI_COMM_WORLD_RANK");
+    return !follows && (rank == 0 || failed_to_join);
 }
 
 void ls_group_follow(void)
@@ -108,7 +196,8 @@ ls_status ls_agree(const ls_transport *group, ls_status status)
     } failure = {.status = status, .process = group->process};
     snprintf(failure.message, sizeof failure.message, "%s", ls_error());
     group->broadcast(group, &failure, sizeof failure, first);
-    return failure.process ? LS_FAIL(failure.status, "on rank %d: %s", failure.process, failure.message)
+    return failure.process ? LS_FAIL(failure.status, "on rank %d (%s): %s", failure.process,
+                                     joined.greetings[failure.process].host, failure.message)
                            : LS_FAIL(failure.status, "%s", failure.message);
 }
 

@@ -1,12 +1,17 @@
 /* The processes of a run: this one alone, or the ranks that a launcher started. */
 #pragma once
 
-#include "base/common.h"
-#include "collectives/transport.h"
+#include "base/settings.h"
+#include "collectives/heartbeat.h"
 
 /* Joins on the first call. Refuses copies that a launcher started but that cannot reach each other. */
 ls_status ls_group_join(const ls_transport **out);
+/* Takes up --rank-timeout, before joining or after. `settings` may be NULL. */
+void ls_group_heed(const ls_settings *settings);
+/* Waits for the other processes to leave too. */
 void ls_group_leave(void);
+/* Of one that has joined. */
+ls_process_name ls_name_process(int process);
 const ls_transport *ls_group_alone(void);
 /* Whether this thread should speak for the run. */
 bool ls_group_leads(void);

@@ -155,7 +155,7 @@ void ls_nccl_open(ls_nccl *nccl, ls_device *device, const ls_transport *group, d
         return;
     group->broadcast(group, &id, sizeof id, 0);
     ls_nccl_config config = {sizeof config, LS_NCCL_MAGIC, LS_NCCL_OLDEST, .blocking = false};
-    nccl->watchdog = ls_watchdog_new();
+    nccl->watchdog = ls_watchdog_new("The driver or NCCL");
     guard(nccl);
     finish_call(nccl, library.calls.CommInitRankConfig(&nccl->comm, group->size, id, group->rank, &config));
     device->watch = nccl->error.status == LS_OK ? watch : NULL; /* the device may yet do without NCCL */

@@ -17,6 +17,7 @@ struct ls_watchdog {
     pthread_cond_t dismissal;
     bool dismissed;
     double seconds_left;
+    const char *suspect;
     char cause[LS_MESSAGE_SIZE];
 };
 
@@ -30,7 +31,7 @@ static void *keep_watch(void *context)
         clock_gettime(CLOCK_REALTIME, &until);
         until.tv_sec++;
         if (pthread_cond_timedwait(&dog->dismissal, &dog->lock, &until) == ETIMEDOUT && dog->seconds_left-- <= 0) {
-            fprintf(stderr, "%s: %s. The driver or NCCL does not return\n", program_invocation_short_name, dog->cause);
+            fprintf(stderr, "%s: %s. %s does not return\n", program_invocation_short_name, dog->cause, dog->suspect);
             dog->seconds_left = INFINITY;
             if (ls_when_stuck)
                 ls_when_stuck();
@@ -40,13 +41,15 @@ static void *keep_watch(void *context)
     return NULL;
 }
 
-ls_watchdog *ls_watchdog_new(void)
+ls_watchdog *ls_watchdog_new(const char *suspect)
 {
     ls_watchdog *dog = malloc(sizeof *dog);
     if (!dog)
         return NULL;
-    *dog = (ls_watchdog){
-        .lock = PTHREAD_MUTEX_INITIALIZER, .dismissal = PTHREAD_COND_INITIALIZER, .seconds_left = INFINITY};
+    *dog = (ls_watchdog){.lock = PTHREAD_MUTEX_INITIALIZER,
+                         .dismissal = PTHREAD_COND_INITIALIZER,
+                         .seconds_left = INFINITY,
+                         .suspect = suspect};
     if (pthread_create(&dog->thread, NULL, keep_watch, dog) == 0)
         return dog;
     free(dog);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "job/agreement.h"
 #include "job/answers.h"
 #include "job/result.h"
 #include "job/weights.h"
@@ -149,19 +150,17 @@ static bool scores_test(const ls_job *job)
 }
 
 static ls_status prepare(ls_job *job, const ls_settings *settings, const ls_transport *group, const char *run,
-                         ls_split *split, uint64_t *input)
+                         ls_split *split, json_t **record)
 {
-    json_t *record;
     LS_TRY(ls_job_begin(job, settings, group));
     LS_TRY(ls_job_take_assets(job, run));
-    LS_TRY(ls_record_read(&record, run));
-    const uint64_t trained_on = ls_json_hash_value(json_object_get(record, "data"));
-    *input = ls_json_fingerprint(record, 0);
-    json_decref(record);
+    LS_TRY(ls_record_read(record, run));
+    const uint64_t trained_on = ls_json_hash_value(json_object_get(*record, "data"));
     LS_TRY(load_data(job, run, trained_on));
     job->data.trained_on = trained_on; /* a recipe may have cleared it */
     *split = scores_test(job) ? LS_TEST : LS_VALID;
-    *input ^= job->data.fingerprint + *split;
+    if (json_object_set_new(json_object_get(*record, "experiment"), "split", json_string(ls_split_names[*split])) != 0)
+        return LS_OUT_OF_MEMORY();
     const ls_split other = *split == LS_VALID ? LS_TEST : LS_VALID;
     if (!job->data.samples[*split])
         return LS_FAIL(LS_BAD_INPUT, "this data has no %s split; %s", ls_split_names[*split],
@@ -180,7 +179,7 @@ typedef struct scoring {
 /* Only the run's own validation split ever tunes a threshold. */
 static ls_status score_run(ls_job *job, ls_split split, int64_t step, ls_thresholds thresholds, ls_evaluation *out)
 {
-    const char *records = job->model->answers.records;
+    const char *records = job->group->rank == 0 ? job->model->answers.records : NULL;
     if (job->data.fingerprint == job->data.trained_on)
         return split == LS_VALID ? ls_validate(job, step, records, out) : ls_test(job, step, thresholds, records, out);
     ls_say_if_untuned(job, &thresholds);
@@ -229,10 +228,11 @@ ls_status ls_evaluate(ls_result **out, const char *run, const ls_settings *setti
     const ls_transport *processes;
     LS_TRY(ls_group_join(&processes));
     scoring s = {.run = run, .out = out};
-    uint64_t input = 0;
-    ls_status status = ls_agree(processes, prepare(&s.prepared, settings, processes, run, &s.split, &input));
+    json_t *record = NULL; /* with the split among its settings */
+    ls_status status = ls_agree(processes, prepare(&s.prepared, settings, processes, run, &s.split, &record));
     if (status == LS_OK)
-        status = ls_agree_on_input(processes, input);
+        status = ls_agree_on_experiment(&s.prepared, record);
+    json_decref(record);
     if (status == LS_OK)
         status = ls_job_spread(&s.prepared, ls_integer(s.prepared.settings, "workers"), evaluate_as_rank, &s);
     ls_job_end(&s.prepared);
