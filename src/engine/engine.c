@@ -252,6 +252,8 @@ void ls_engine_start_clocks(ls_engine *engine, double start)
     engine->clocks = (ls_clocks){.workers = engine->placement.workers, .startup = engine->startup_seconds};
     engine->step_start = start;
     engine->cpu_start = ls_cpu_seconds();
+    for (int w = 0; w < engine->placement.workers; w++)
+        engine->workers[w].effort = (ls_effort){0};
 }
 
 ls_clocks ls_engine_read_clocks(ls_engine *engine)

@@ -17,6 +17,11 @@ extern atomic_bool ls_run_under_way;
 /* A run of this process has met a NaN or an infinity, as it would again. */
 extern atomic_bool ls_run_diverged;
 
+/* Where the time of one worker or rank went in the passes, and the work that it did. */
+typedef struct ls_effort {
+    double data, compute, waiting, work;
+} ls_effort;
+
 typedef struct ls_worker {
     _Alignas(64) atomic_int_fast64_t taken; /* of its micro-batches, by any worker */
     int64_t micro_batches;
@@ -25,6 +30,7 @@ typedef struct ls_worker {
     _Alignas(64) ls_device device; /* on a CPU */
     ls_tape tape;
     double busy_seconds, finish;
+    ls_effort effort; /* in this step */
 } ls_worker;
 
 /* The inputs of a step's first micro-batch, sent to a GPU while it works on the step before. */
@@ -89,6 +95,8 @@ typedef struct ls_engine {
     bool prepared;  /* that phase has run since the weights changed */
     bool diverged;
     ls_clocks clocks, *rank_clocks;
+    ls_effort *efforts; /* of each rank, or of each worker of a lone one, summed over `effort_steps` */
+    int64_t effort_steps;
     double step_start, cpu_start, startup_seconds;
     ls_arena arena, memory;
 } ls_engine;

@@ -68,6 +68,9 @@ static void clock_workers(const shift *s)
         engine->clocks.work += (double)worker->tape.work;
         engine->clocks.busy += worker->busy_seconds / shares->count;
         engine->clocks.data += worker->tape.data_seconds / shares->count;
+        worker->effort.data += worker->tape.data_seconds;
+        worker->effort.compute += worker->busy_seconds - worker->tape.data_seconds;
+        worker->effort.work += (double)worker->tape.work;
         worker->tape.work = 0;
         worker->busy_seconds = worker->tape.data_seconds = 0;
     }

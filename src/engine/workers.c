@@ -261,7 +261,9 @@ static ls_status arrange_workers(ls_engine *engine, ls_placement placement)
 static ls_status start_workers(ls_engine *engine, ls_placement placement)
 {
     engine->workers = ls_arena_zeroed(&engine->arena, placement.workers * (int64_t)sizeof(ls_worker));
-    if (!engine->workers)
+    engine->efforts = ls_arena_zeroed(&engine->arena,
+                                      ls_max(placement.workers, engine->spec.group->size) * (int64_t)sizeof(ls_effort));
+    if (!engine->workers || !engine->efforts)
         return LS_OUT_OF_MEMORY();
     engine->most_workers = placement.workers;
     engine->margin = 1;
