@@ -25,11 +25,5 @@ ls_status ls_predict_to(const char *path, const char *run, const ls_settings *se
 /* Refuses a file for --predictions that cannot be written, or that is an input. */
 ls_status ls_check_predictions(const char *run, const ls_settings *settings);
 
-/* help.c */
-void ls_print_recipes(const ls_recipe *const *recipes);
-void ls_print_settings(const ls_settings *settings, unsigned command);
-/* What the recipe adds to the `common` settings. */
-ls_status ls_print_own_settings(const ls_recipe *recipe, const ls_settings *common, unsigned command);
-
 /* devices.c */
 ls_status ls_print_devices(bool json);
