@@ -40,11 +40,12 @@ static const char *take_name(call *c)
 }
 
 /* Every rank reads the same words, but only the first reports, so they agree on the result. */
-static ls_status agree(ls_status status)
+static ls_status agree(const call *c, ls_status status)
 {
     char message[LS_MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s", ls_error());
     const ls_transport *group;
+    ls_group_heed(c->settings);
     LS_TRY(ls_group_join(&group));
     ls_set_error("%s", message);
     return ls_agree(group, status);
@@ -71,13 +72,13 @@ static ls_status read_training(call *c)
 
 static ls_status train(call *c)
 {
-    LS_TRY(agree(read_training(c)));
+    LS_TRY(agree(c, read_training(c)));
     return ls_train_command(c->settings, &c->exit_code);
 }
 
 static ls_status plan(call *c)
 {
-    LS_TRY(agree(read_training(c)));
+    LS_TRY(agree(c, read_training(c)));
     return ls_plan(c->settings, stdout);
 }
 
@@ -96,8 +97,8 @@ static ls_status read_run(call *c, unsigned command, const char **run)
 static ls_status evaluate(call *c)
 {
     const char *run;
-    LS_TRY(agree(read_run(c, LS_FOR_EVAL, &run)));
-    LS_TRY(agree(ls_check_predictions(run, c->settings)));
+    LS_TRY(agree(c, read_run(c, LS_FOR_EVAL, &run)));
+    LS_TRY(agree(c, ls_check_predictions(run, c->settings)));
     LS_TRY(ls_evaluate(&c->result, run, c->settings));
     if (ls_group_leads())
         puts(ls_switch(c->settings, "json") ? ls_result_json(c->result) : ls_result_scores(c->result));
@@ -107,7 +108,7 @@ static ls_status evaluate(call *c)
 static ls_status predict(call *c)
 {
     const char *run;
-    LS_TRY(agree(read_run(c, LS_FOR_PREDICT, &run)));
+    LS_TRY(agree(c, read_run(c, LS_FOR_PREDICT, &run)));
     if (!ls_group_leads())
         return LS_OK;
     const char *path = ls_text(c->settings, "out");
@@ -131,7 +132,7 @@ static ls_status verify(call *c)
 {
     const char *run;
     bool confirmed;
-    LS_TRY(agree(read_run(c, LS_FOR_VERIFY, &run)));
+    LS_TRY(agree(c, read_run(c, LS_FOR_VERIFY, &run)));
     LS_TRY(ls_verify(run, c->settings, stdout, &confirmed));
     c->exit_code = !confirmed;
     return LS_OK;
