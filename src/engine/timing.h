@@ -40,3 +40,11 @@ struct ls_engine;
 
 /* All ranks call it after each step, and all get the same. It also notes each rank's speed for its share. */
 ls_timing ls_time_step(struct ls_engine *engine);
+
+enum { LS_MOST_LANES = 16 };
+
+/* Adds the step that was just timed to the efforts of each rank, or of each worker if there is one rank. */
+void ls_add_efforts(struct ls_engine *engine, ls_timing step);
+/* Those efforts as means for a step, and starts them anew. Past LS_MOST_LANES, a lane stands for several neighbours and
+ * has the busiest, since the others wait for that one. `of` says what they are. NULL if there is only one. */
+json_t *ls_take_lanes(struct ls_engine *engine, const char *of);

@@ -1,4 +1,5 @@
-/* Comparing two runs: their settings, their logs and their weights. */
+#include "runs/diff.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,33 +33,55 @@ static ls_status diff_records(const char *const runs[2], FILE *out, int *differe
     return status == LS_OK && !lines ? LS_OUT_OF_MEMORY() : status;
 }
 
-static int diff_logs(const char *const runs[2], FILE *out)
+static ls_status next_line(ls_lines *log, int64_t last, bool only_steps)
 {
-    FILE *files[2];
-    char *lines[2] = {NULL, NULL};
-    size_t sizes[2];
-    bool read[2];
-    for (int i = 0; i < 2; i++)
-        files[i] = fopen(ls_path_join(runs[i], LS_METRICS_FILE).text, "re");
-    do {
-        for (int i = 0; i < 2; i++)
-            read[i] = files[i] && getline(&lines[i], &sizes[i], files[i]) > 0;
-    } while (read[0] && read[1] && strcmp(lines[0], lines[1]) == 0);
-    if (read[0] || read[1]) {
-        json_t *line = json_loads(lines[read[0] ? 0 : 1], 0, NULL);
-        fprintf(out, "The logs first differ at step %lld:\n", json_integer_value(json_object_get(line, "step")));
-        json_decref(line);
-        for (int i = 0; i < 2; i++) {
-            const char *text = read[i] ? lines[i] : "has not got this far";
-            fprintf(out, "  %s: %.*s\n", runs[i], (int)strcspn(text, "\n"), text);
-        }
+    while (log->file && log->line < last) {
+        LS_TRY(ls_lines_next(log));
+        if (!log->text || !only_steps || strstr(log->text, "\"fingerprint\":"))
+            return LS_OK;
     }
+    log->text = NULL;
+    return LS_OK;
+}
+
+ls_status ls_find_parting(ls_parting *out, const char *const runs[2], const int64_t lines[2], bool only_steps)
+{
+    *out = (ls_parting){0};
+    ls_lines *logs = out->logs;
     for (int i = 0; i < 2; i++) {
-        free(lines[i]);
-        if (files[i])
-            fclose(files[i]);
+        out->paths[i] = ls_path_join(runs[i], LS_METRICS_FILE);
+        if (lines[i] && ls_exists(out->paths[i].text))
+            LS_TRY(ls_lines_open(&logs[i], out->paths[i].text));
     }
-    return read[0] || read[1];
+    for (;; out->shared++) {
+        for (int i = 0; i < 2; i++)
+            LS_TRY(next_line(&logs[i], lines[i], only_steps));
+        if (!logs[0].text || !logs[1].text || strcmp(logs[0].text, logs[1].text) != 0)
+            break;
+    }
+    json_t *line = json_loads(logs[0].text ? logs[0].text : logs[1].text, 0, NULL);
+    out->step = json_integer_value(json_object_get(line, "step"));
+    json_decref(line);
+    return LS_OK;
+}
+
+void ls_parting_close(ls_parting *parting)
+{
+    ls_lines_close(&parting->logs[0]);
+    ls_lines_close(&parting->logs[1]);
+}
+
+static ls_status diff_logs(const char *const runs[2], FILE *out, int *differences)
+{
+    ls_parting parting;
+    const ls_status status = ls_find_parting(&parting, runs, (int64_t[]){INT64_MAX, INT64_MAX}, false);
+    *differences = status == LS_OK && (parting.logs[0].text || parting.logs[1].text);
+    if (*differences)
+        fprintf(out, "The logs first differ at step %ld:\n", parting.step);
+    for (int i = 0; *differences && i < 2; i++)
+        fprintf(out, "  %s: %s\n", runs[i], parting.logs[i].text ? parting.logs[i].text : "has not got this far");
+    ls_parting_close(&parting);
+    return status;
 }
 
 static int64_t value_count(const json_t *tensor)
@@ -142,9 +165,9 @@ static ls_status diff_models(ls_safetensors files[2], const char *const runs[2],
 ls_status ls_diff(const char *run_a, const char *run_b, FILE *out, bool *identical)
 {
     const char *const runs[] = {run_a, run_b};
-    int settings = 0, tensors = 0;
+    int settings = 0, logs = 0, tensors = 0;
     LS_TRY(diff_records(runs, out, &settings));
-    const int logs = diff_logs(runs, out);
+    LS_TRY(diff_logs(runs, out, &logs));
     ls_safetensors files[2] = {0};
     const ls_status status = diff_models(files, runs, out, &tensors);
     ls_safetensors_close(&files[0]);

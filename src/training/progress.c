@@ -1,6 +1,4 @@
-/* What a person sees of a training run, on stderr, and its timing log. */
-#include <errno.h>
-#include <math.h>
+/* What a person sees of a training run, on stderr. */
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -8,7 +6,7 @@
 #include "base/shell.h"
 #include "job/result.h"
 #include "runs/run_folder.h"
-#include "training/trainer.h"
+#include "training/timing_log.h"
 
 enum { SECONDS_BETWEEN_LINES = 10, BAR_WIDTH = 16 };
 
@@ -22,12 +20,6 @@ double ls_samples_per_second(const ls_progress *p)
     if (p->timed_steps)
         return (double)p->timed_samples / p->timed_seconds;
     return p->first_samples ? (double)p->first_samples / p->first_seconds : 0;
-}
-
-static int64_t micro_batch(ls_trainer *t)
-{
-    const ls_cut cut = ls_job_cut(&t->job, t->carried_samples);
-    return ls_cut_at(cut, ls_job_micro_batch(&t->job) / cut.grain);
 }
 
 static void say_caching(ls_job *job)
@@ -59,7 +51,7 @@ static void say_opening(ls_trainer *t)
         ls_say(settings, "Data:    %s", job->data.summary);
     ls_say(settings, "Batch:   %s; about %ld for each worker, %ld at a time%s",
            ls_describe_batch(t->carried_samples, cut).text, ls_cut_at(cut, ls_ceil_div(grains, workers)),
-           micro_batch(t), idle);
+           ls_samples_at_a_time(t), idle);
     say_caching(job);
     if (job->engine.recomputes)
         ls_say(job->settings, "Memory:  activations are recomputed in the backward pass. The result stays the same.");
@@ -81,18 +73,6 @@ static void warn_of_crowding(const ls_job *job)
                "Warning: %d %s take turns on %d core%s, so fewer would probably be faster. Leave out --workers and "
                "--threads, and lockstep chooses by measuring.",
                threads, placement->threads > 1 ? "threads" : "workers", cores, ls_plural(cores));
-}
-
-static ls_status log_placement(ls_trainer *t, const char *key, json_t *value)
-{
-    ls_job *job = &t->job;
-    const ls_placement *placement = &job->engine.placement;
-    const ls_card *card = job->engine.spec.card;
-    return ls_json_append(t->progress.timing, LS_TIMING_FILE,
-                          json_pack("{sI ss ss si sI si sI so}", "step", (json_int_t)t->now.counts.step, "device",
-                                    card ? card->name : "cpu", "isa", card ? "cuda" : placement->kernels->name, "ranks",
-                                    job->processes->size, "workers", (json_int_t)job->engine.total_workers, "threads",
-                                    placement->threads, "micro_batch", (json_int_t)micro_batch(t), key, value));
 }
 
 static void say_for_tracker(void *trainer, const char *line)
@@ -126,10 +106,7 @@ ls_status ls_progress_open(ls_trainer *t)
     say_opening(t);
     warn_of_crowding(job);
     LS_TRY(ls_run_note_sources(t->run.text, job->settings));
-    p->timing = fopen(ls_path_join(t->run.text, LS_TIMING_FILE).text, "ae");
-    if (!p->timing)
-        return LS_FAIL(LS_FAILED, "cannot write %s/" LS_TIMING_FILE ": %s", t->run.text, strerror(errno));
-    return log_placement(t, "startup_seconds", json_real(ls_now() - p->started));
+    return ls_timing_log_open(t);
 }
 
 static ls_status tell(ls_trainer *t, const char *key, const ls_finding *finding)
@@ -140,7 +117,7 @@ static ls_status tell(ls_trainer *t, const char *key, const ls_finding *finding)
         ls_progress_clear_bar(t);
         ls_say(t->job.settings, "%s", finding->words.text);
     }
-    return log_placement(t, key, json_string(finding->words.text));
+    return ls_timing_log_finding(t, key, finding->words.text);
 }
 
 ls_status ls_progress_news(ls_trainer *t, const ls_news *news)
@@ -183,15 +160,7 @@ void ls_progress_clear_bar(ls_trainer *t)
 
 ls_status ls_progress_flush(ls_trainer *t)
 {
-    ls_progress *p = &t->progress;
-    if (p->line.steps == 0)
-        return LS_OK;
-    json_t *line = json_pack("{sI sf sf}", "step", (json_int_t)t->now.counts.step, "samples_per_second",
-                             ls_samples_per_second(p), "peak_mib", round(ls_peak_mib()));
-    json_object_update_new(line, ls_timing_json(ls_timing_scaled(p->line, 1 / p->line.steps)));
-    p->line = (ls_timing){0};
-    p->last_line = ls_now();
-    return ls_json_append(p->timing, LS_TIMING_FILE, line);
+    return ls_timing_log_flush(t, NULL);
 }
 
 ls_status ls_progress_step(ls_trainer *t, int64_t samples, ls_timing timing)
@@ -205,7 +174,6 @@ ls_status ls_progress_step(ls_trainer *t, int64_t samples, ls_timing timing)
         p->first_samples = samples;
         p->first_seconds = timing.seconds;
     }
-    p->line = ls_timing_sum(p->line, timing);
     if (p->on_terminal && ls_now() - p->last_bar > 0.1)
         draw_bar(t);
     const int64_t every = ls_integer(t->job.settings, "log-every");
@@ -217,7 +185,8 @@ ls_status ls_progress_step(ls_trainer *t, int64_t samples, ls_timing timing)
         describe(t, line, sizeof line);
         ls_say(t->job.settings, "%s", line);
     }
-    return due ? ls_progress_flush(t) : LS_OK;
+    p->last_line = due ? ls_now() : p->last_line;
+    return ls_timing_log_step(t, timing, due);
 }
 
 void ls_progress_evaluation(ls_trainer *t, const ls_evaluation *evaluation)
