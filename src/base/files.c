@@ -122,21 +122,38 @@ static void sync_parent(const char *path)
     }
 }
 
+ls_status ls_draft_open(ls_draft *draft, const char *path)
+{
+    draft->path = concatenate(path, "", "");
+    draft->file = fopen(concatenate(path, LS_PARTIAL_SUFFIX, "").text, "we");
+    return draft->file ? LS_OK : LS_FAIL(LS_FAILED, "cannot write %s: %s", path, strerror(errno));
+}
+
+ls_status ls_draft_close(ls_draft *draft, ls_status status)
+{
+    const char *path = draft->path.text;
+    const ls_path partial = concatenate(path, LS_PARTIAL_SUFFIX, "");
+    FILE *file = draft->file;
+    if (!file)
+        return status;
+    draft->file = NULL;
+    const bool written = status == LS_OK && fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
+    if (fclose(file) == 0 && written && rename(partial.text, path) == 0) {
+        sync_parent(path);
+        return LS_OK;
+    }
+    if (status == LS_OK)
+        status = LS_FAIL(LS_FAILED, "cannot write %s: %s", path, strerror(errno));
+    unlink(partial.text);
+    return status;
+}
+
 ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context)
 {
-    const ls_path partial = concatenate(path, LS_PARTIAL_SUFFIX, "");
-    FILE *file = fopen(partial.text, "we");
-    if (!file)
-        return LS_FAIL(LS_FAILED, "cannot write %s: %s", path, strerror(errno));
-    write(file, context);
-    const bool written = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
-    if (fclose(file) != 0 || !written || rename(partial.text, path) != 0) {
-        ls_set_error("cannot write %s: %s", path, strerror(errno));
-        unlink(partial.text);
-        return LS_FAILED;
-    }
-    sync_parent(path);
-    return LS_OK;
+    ls_draft draft;
+    LS_TRY(ls_draft_open(&draft, path));
+    write(draft.file, context);
+    return ls_draft_close(&draft, LS_OK);
 }
 
 double ls_json_rounded(double value)
@@ -175,15 +192,13 @@ ls_status ls_json_read(json_t **out, const char *path)
     return LS_FAIL(LS_BAD_INPUT, "%s is damaged at line %d: %s", path, error.line, error.text);
 }
 
-static void write_json(FILE *file, const void *json)
-{
-    json_dumpf(json, file, JSON_INDENT(2) | JSON_SORT_KEYS | LS_JSON_DIGITS);
-    fputc('\n', file);
-}
-
 ls_status ls_json_write(const char *path, const json_t *json)
 {
-    return json ? ls_write_atomically(path, write_json, json) : LS_OUT_OF_MEMORY();
+    ls_draft draft;
+    LS_TRY(ls_draft_open(&draft, path));
+    const bool dumped = json_dumpf(json, draft.file, JSON_INDENT(2) | JSON_SORT_KEYS | LS_JSON_DIGITS) == 0;
+    fputc('\n', draft.file);
+    return ls_draft_close(&draft, dumped || ferror(draft.file) ? LS_OK : LS_OUT_OF_MEMORY());
 }
 
 ls_status ls_json_append(FILE *file, const char *name, json_t *json)

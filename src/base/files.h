@@ -32,7 +32,16 @@ ls_status ls_read_whole(char **out, size_t *size, const char *path, int64_t limi
 #define LS_RUN_MARKER ".lockstep"
 #define LS_PARTIAL_SUFFIX ".partial"
 
-/* Calls `write` on PATH.partial, flushes that to the disk, and renames it over `path`. */
+/* A file that is written as PATH.partial. */
+typedef struct ls_draft {
+    FILE *file;
+    ls_path path;
+} ls_draft;
+
+ls_status ls_draft_open(ls_draft *draft, const char *path);
+/* Flushes it to the disk and renames it over its path; or removes it, if `status` or any write has failed. */
+ls_status ls_draft_close(ls_draft *draft, ls_status status);
+/* Both, around a call of `write`. */
 ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context);
 
 /* Reals are written with this many digits, so that 0.001 reads as typed. ls_json_rounded gives what is read back. */

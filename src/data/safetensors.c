@@ -30,60 +30,98 @@ static json_t *shape_of(const ls_array *array)
     return json_pack(formats[array->rank], (json_int_t)array->shape[0], (json_int_t)array->shape[1], 1);
 }
 
-typedef struct contents {
-    const char *header;
-    const ls_array *arrays;
-    int count;
-} contents;
-
-static void write_contents(FILE *file, const void *context)
-{
-    const contents *c = context;
-    const int64_t length = ls_round_up((int64_t)strlen(c->header), 8);
-    fwrite(&length, sizeof length, 1, file);
-    fprintf(file, "%-*s", (int)length, c->header);
-    for (int i = 0; i < c->count; i++)
-        fwrite(c->arrays[i].data, 1, (size_t)ls_array_bytes(&c->arrays[i]), file);
-}
-
 /* A checksum starts from the note and the tensors' descriptions, and then takes each one's bytes a block at a time. */
 static uint64_t hash_descriptions(const json_t *tensors, const char *note)
 {
     return ls_json_fingerprint(tensors, note ? XXH3_64bits(note, strlen(note)) : 0);
 }
 
-static uint64_t checksum(const json_t *tensors, const char *note, const ls_array *arrays, int count)
+/* Writes the tensors' bytes to `out`, or else adds them to `hash`. */
+static ls_status go_through(const ls_contents *c, FILE *out, uint64_t *hash)
 {
-    uint64_t hash = hash_descriptions(tensors, note);
-    for (const ls_array *array = arrays; array < arrays + count; array++)
-        for (int64_t at = 0, size = ls_array_bytes(array); at < size; at += HASHED_BLOCK)
-            hash = XXH3_64bits_withSeed((char *)array->data + at, (size_t)ls_min(HASHED_BLOCK, size - at), hash);
-    return hash;
+    char block[HASHED_BLOCK];
+    int64_t offset = 0;
+    for (const ls_array *array = c->arrays; array < c->arrays + c->count; array++) {
+        const int64_t bytes = ls_array_bytes(array), most = out && array->data ? bytes : HASHED_BLOCK;
+        for (int64_t at = 0, size; at < bytes && !(out && ferror(out)); at += size) {
+            size = ls_min(most, bytes - at);
+            if (!array->data && pread(c->rest, block, (size_t)size, offset) != size)
+                return LS_FAIL(LS_FAILED, "cannot read back %s: %s", array->name, strerror(errno));
+            offset += array->data ? 0 : size;
+            const char *from = array->data ? (char *)array->data + at : block;
+            if (out)
+                fwrite(from, 1, (size_t)size, out);
+            else
+                *hash = XXH3_64bits_withSeed(from, (size_t)size, *hash);
+        }
+    }
+    return LS_OK;
 }
 
-ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note,
-                               json_t *metadata, bool checked)
+static ls_status compose_header(char **out, json_t *header, const ls_contents *c, const char *note)
 {
-    json_t *header = json_object();
     int failed = 0;
     json_int_t offset = 0;
-    for (const ls_array *array = arrays; array < arrays + count; offset += ls_array_bytes(array++))
+    for (const ls_array *array = c->arrays; array < c->arrays + c->count; offset += ls_array_bytes(array++))
         failed |=
             json_object_set_new(header, array->name,
                                 json_pack("{ss so s[II]}", "dtype", dtype_names[array->dtype], "shape", shape_of(array),
                                           "data_offsets", offset, offset + ls_array_bytes(array)));
-    char *noted = json_object_size(note) ? json_dumps(note, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
-    failed |= json_object_size(note) && !noted;
-    json_t *hash = checked ? ls_json_hash(checksum(header, noted, arrays, count)) : NULL;
-    failed |= json_object_set_new(header, "__metadata__",
-                                  json_pack("{ss ss* so*}", "format", "pt", NOTE_KEY, noted, "checksum", hash));
-    failed |= metadata && json_object_update(json_object_get(header, "__metadata__"), metadata);
-    free(noted);
-    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    json_t *metadata = json_pack("{ss}", "format", "pt");
+    failed |= note && json_object_set_new(metadata, NOTE_KEY, json_string(note));
+    uint64_t hash = c->checked ? hash_descriptions(header, note) : 0;
+    failed |= json_object_set_new(header, "__metadata__", metadata) || (c->checked && !hash);
+    if (!failed && c->checked) {
+        LS_TRY(go_through(c, NULL, &hash));
+        failed = json_object_set_new(metadata, "checksum", ls_json_hash(hash));
+    }
+    failed = failed || (c->metadata && json_object_update(metadata, c->metadata));
+    *out = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    return *out ? LS_OK : LS_FAIL(LS_FAILED, "cannot describe the tensors: out of memory, or a name is not UTF-8");
+}
+
+ls_status ls_safetensors_print(FILE *out, const ls_contents *c)
+{
+    json_t *header = json_object();
+    char *note = json_object_size(c->note) ? json_dumps(c->note, JSON_COMPACT | JSON_SORT_KEYS) : NULL, *text = NULL;
+    ls_status status = json_object_size(c->note) && !note ? LS_OUT_OF_MEMORY() : compose_header(&text, header, c, note);
     json_decref(header);
-    const ls_status status = text ? ls_write_atomically(path, write_contents, &(contents){text, arrays, count})
-                                  : LS_FAIL(LS_FAILED, "cannot write %s: out of memory, or a name is not UTF-8", path);
+    free(note);
+    if (text) {
+        const int64_t length = ls_round_up((int64_t)strlen(text), 8);
+        fwrite(&length, sizeof length, 1, out);
+        fprintf(out, "%-*s", (int)length, text);
+        status = go_through(c, out, NULL);
+    }
     free(text);
+    return status;
+}
+
+/* A write fails unless the file goes on with the same bytes. */
+static ssize_t expect_bytes(void *file, const char *bytes, size_t size)
+{
+    char block[HASHED_BLOCK];
+    for (size_t at = 0, part; at < size; at += part) {
+        part = (size_t)ls_min(sizeof block, (int64_t)(size - at));
+        if (fread(block, 1, part, file) != part || memcmp(block, bytes + at, part) != 0)
+            return 0;
+    }
+    return (ssize_t)size;
+}
+
+ls_status ls_safetensors_compare(const char *path, const ls_contents *contents, bool *same)
+{
+    *same = false;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno == ENOENT ? LS_OK : LS_FAIL(LS_FAILED, "cannot read %s: %s", path, strerror(errno));
+    FILE *expected = fopencookie(file, "w", (cookie_io_functions_t){.write = expect_bytes});
+    const ls_status status = expected ? ls_safetensors_print(expected, contents) : LS_OUT_OF_MEMORY();
+    if (expected) {
+        *same = fflush(expected) == 0 && !ferror(expected) && getc(file) == EOF;
+        fclose(expected);
+    }
+    fclose(file);
     return status;
 }
 

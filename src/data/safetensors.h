@@ -16,10 +16,20 @@ typedef struct ls_array {
 
 int64_t ls_array_bytes(const ls_array *array);
 
-/* Writes atomically, in the order given. The format has no checksum, so `checked` puts one in the metadata.
- * `note`, unless NULL, is kept there too, and so are the texts of `metadata`. */
-ls_status ls_safetensors_write(const char *path, const ls_array *arrays, int count, const json_t *note,
-                               json_t *metadata, bool checked);
+/* What a file is to hold, in this order. */
+typedef struct ls_contents {
+    const ls_array *arrays;
+    int count;
+    const json_t *note; /* unless NULL, kept in the metadata, as are the texts of `metadata` */
+    json_t *metadata;
+    bool checked; /* the format has no checksum, so this puts one there too */
+    int rest;     /* a descriptor that holds the arrays whose data is NULL, one after another */
+} ls_contents;
+
+/* A write that fails shows in the stream. */
+ls_status ls_safetensors_print(FILE *out, const ls_contents *contents);
+/* Whether the file is there, with just those bytes. */
+ls_status ls_safetensors_compare(const char *path, const ls_contents *contents, bool *same);
 
 typedef struct ls_safetensors {
     ls_path path;

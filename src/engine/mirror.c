@@ -31,7 +31,7 @@ void ls_mirror_add(ls_mirror *mirror, ls_array array, bool on_device)
     if (on_device)
         array.data = ls_twin(mirror->device, &mirror->arena, array.data, ls_array_bytes(&array));
     mirror->arrays[mirror->count++] = array;
-    mirror->whole = array.data;
+    mirror->whole = array.data || !on_device;
 }
 
 ls_status ls_mirror_check(const ls_mirror *mirror)

@@ -47,7 +47,7 @@ ls_status ls_answer_batch(ls_job *job, ls_answering *answering, ls_batch batch, 
 
 ls_status ls_answering_open(ls_answering *answering, const ls_job *job, const char *records)
 {
-    *answering = (ls_answering){.path = job->model->answers.judge && job->group->rank == 0 ? records : NULL};
+    *answering = (ls_answering){.path = job->model->answers.judge ? records : NULL};
     answering->out = answering->path ? open_memstream(&answering->text, &answering->size) : NULL;
     const ls_status status = answering->path && !answering->out ? LS_OUT_OF_MEMORY() : LS_OK;
     return job->model->answers.judge ? ls_agree(job->group, status) : LS_OK;

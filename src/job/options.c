@@ -4,7 +4,7 @@
 #include "base/settings.h"
 #include "lockstep/run.h"
 
-#define ALL (LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_PREDICT | LS_FOR_VERIFY)
+#define ALL (LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_PREDICT)
 #define MOST 2147483647.0
 
 // clang-format off
@@ -51,7 +51,7 @@ static const ls_setting common[] = {
     {"final-weights", LS_CHOICE, .choices = "best|last", .help = "those that model.safetensors holds and the test scores; best if unset"},
     {"grain", LS_INTEGER, .fallback = "auto", .min = 1, .max = 1 << 24,
      .help = "samples in the smallest share of a batch; auto depends on the experiment alone"},
-    {"init-from", LS_PATH, .help = "start from the weights of a run or a .safetensors file"},
+    {"init-from", LS_PATH, .commands = LS_FOR_TRAIN | LS_FOR_VERIFY, .help = "start from the weights of a run or a .safetensors file"},
     {"preset", LS_CHOICE, .choices = "tiny", .help = "defaults for the smallest real model"},
 
     {"device", LS_TEXT, LS_PLACEMENT, ALL, "auto", .help = "auto, cpu, cuda, or cards as in cuda:0,2; auto is the GPUs that can be used, or else the CPU"},
@@ -65,13 +65,13 @@ static const ls_setting common[] = {
      .help = "the most samples that a worker holds at once, rounded down to whole grains"},
     {"memory", LS_BYTES, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 0x1p53,
      .help = "what each process may use, or on GPUs each card; auto is the machine's or cgroup's limit, or what is free"},
-    {"gradient-caching", LS_CHOICE, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_VERIFY, .fallback = "auto", .choices = "auto|on|off",
+    {"gradient-caching", LS_CHOICE, LS_PLACEMENT, .fallback = "auto", .choices = "auto|on|off",
      .help = "for a loss over the whole batch: encode twice in place of keeping activations; auto is when they do not fit"},
-    {"recompute", LS_CHOICE, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_VERIFY, .fallback = "auto", .choices = "auto|on|off",
+    {"recompute", LS_CHOICE, LS_PLACEMENT, .fallback = "auto", .choices = "auto|on|off",
      .help = "for t5: run each sublayer twice in place of keeping its activations; auto is when they do not fit"},
     {"isa", LS_CHOICE, LS_PLACEMENT, ALL, "auto", .choices = "auto|portable|avx2|avx512|neon",
      .help = "the CPU's instruction set"},
-    {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL | LS_FOR_VERIFY, "600", .min = 0.001, .max = 1e9,
+    {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL, "600", .min = 0.001, .max = 1e9,
      .help = "how long to wait for an exchange between GPUs before giving up"},
     {"rank-timeout", LS_SECONDS, LS_PLACEMENT, ALL, "60", .min = 1, .max = 1e9,
      .help = "end the run when an MPI rank has been dead, stopped or cut off for this long; a busy rank still answers"},
@@ -115,6 +115,20 @@ static const ls_setting common[] = {
 };
 // clang-format on
 
+/* `verify` trains on the data that `eval` finds, so it takes the placement and the paths that those two share. */
+static void open_to_verify(ls_settings *settings)
+{
+    const unsigned both = LS_FOR_TRAIN | LS_FOR_EVAL;
+    for (ls_entry *entry = settings->entries; entry < settings->entries + settings->count; entry++) {
+        ls_setting *row = &entry->row;
+        if (row->kind == LS_PLACEMENT ? row->commands & LS_FOR_TRAIN
+                                      : row->kind == LS_RUN && (row->commands & both) == both)
+            row->commands |= LS_FOR_VERIFY;
+    }
+    if (settings->recipe && settings->recipe->pretrained)
+        ((ls_entry *)ls_settings_entry(settings, "model"))->row.commands |= LS_FOR_VERIFY;
+}
+
 ls_status ls_settings_new(ls_settings **out, const ls_recipe *recipe)
 {
     ls_settings *settings = calloc(1, sizeof *settings);
@@ -127,11 +141,13 @@ ls_status ls_settings_new(ls_settings **out, const ls_recipe *recipe)
         status = ls_settings_add_table(settings, recipe->more_settings);
     if (status == LS_OK && recipe)
         status = ls_settings_add_table(settings, recipe->settings);
-    if (status == LS_OK)
-        *out = settings;
-    else
+    if (status != LS_OK) {
         ls_settings_free(settings);
-    return status;
+        return status;
+    }
+    open_to_verify(settings);
+    *out = settings;
+    return LS_OK;
 }
 
 void ls_settings_free(ls_settings *settings)

@@ -7,13 +7,12 @@
 
 #include "runs/run_folder.h"
 
-/* Of the job's current weights, unless `values` names others. */
-static ls_status open_mirror(ls_mirror *mirror, ls_job *job, const char *prefix, float *const *values)
+static ls_status open_mirror(ls_mirror *mirror, ls_job *job, const char *prefix)
 {
     const ls_model *model = job->model;
     ls_mirror_open(mirror, ls_engine_device(&job->engine), model->weight_count);
     for (int i = 0; i < model->weight_count; i++) {
-        float *value = values ? values[i] : ls_slot_of(&job->engine.replica, model->weights[i])->value;
+        float *value = ls_slot_of(&job->engine.replica, model->weights[i])->value;
         ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefix, value), true);
     }
     return ls_mirror_check(mirror);
@@ -61,7 +60,7 @@ static ls_status start_weight(ls_job *job, const ls_shared *weight, float *value
 ls_status ls_weights_initialise(ls_job *job)
 {
     ls_mirror mirror;
-    ls_status status = open_mirror(&mirror, job, "", NULL);
+    ls_status status = open_mirror(&mirror, job, "");
     for (int i = 0; status == LS_OK && i < mirror.count; i++)
         status = start_weight(job, job->model->weights[i], mirror.arrays[i].data);
     if (status == LS_OK)
@@ -109,7 +108,7 @@ ls_status ls_states_initialise(ls_job *job)
 ls_status ls_weights_hash(ls_job *job, uint64_t *hash)
 {
     ls_mirror mirror;
-    open_mirror(&mirror, job, "", NULL);
+    open_mirror(&mirror, job, "");
     const ls_status status = ls_mirror_download(&mirror, mirror.count);
     for (int i = 0; status == LS_OK && i < mirror.count; i++)
         *hash = ls_fingerprint(mirror.arrays[i].data, (size_t)ls_array_bytes(&mirror.arrays[i]), *hash);
@@ -126,41 +125,6 @@ ls_status ls_weights_share(ls_job *job)
     }
     ls_engine_refresh(engine);
     return ls_link_await(&engine->link, LS_OK);
-}
-
-static bool file_holds(const char *path, const ls_mirror *mirror, json_t *metadata)
-{
-    ls_safetensors file;
-    bool same = ls_safetensors_open(&file, path) == LS_OK;
-    const char *key;
-    json_t *text;
-    json_object_foreach (metadata, key, text) {
-        same = same && json_equal(text, json_object_get(file.metadata, key));
-    }
-    for (int i = 0; same && i < mirror->count; i++) {
-        ls_array stored = mirror->arrays[i];
-        const size_t bytes = (size_t)ls_array_bytes(&stored);
-        stored.data = malloc(bytes);
-        same = stored.data && ls_safetensors_read(&file, &stored) == LS_OK &&
-               memcmp(stored.data, mirror->arrays[i].data, bytes) == 0;
-        free(stored.data);
-    }
-    ls_safetensors_close(&file);
-    return same;
-}
-
-ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, const double *scores, bool unless_held)
-{
-    const ls_thresholds thresholds = ls_thresholds_of(job->model, scores);
-    json_t *metadata = ls_thresholds_metadata(job->model, &thresholds);
-    ls_mirror mirror;
-    open_mirror(&mirror, job, "", values);
-    ls_status status = thresholds.state && !metadata ? LS_OUT_OF_MEMORY() : ls_mirror_download(&mirror, mirror.count);
-    if (status == LS_OK && !(unless_held && file_holds(path, &mirror, metadata)))
-        status = ls_safetensors_write(path, mirror.arrays, mirror.count, job->assets.texts, metadata, false);
-    json_decref(metadata);
-    ls_mirror_close(&mirror);
-    return status;
 }
 
 static ls_status read_tensor(const ls_safetensors *file, const ls_array *array)
@@ -214,7 +178,7 @@ static bool drop_other_head(const ls_job *job, const ls_safetensors *file, const
 static ls_status read_tensors(ls_job *job, const ls_safetensors *file, const char *prefix)
 {
     ls_mirror mirror;
-    ls_status status = open_mirror(&mirror, job, prefix, NULL);
+    ls_status status = open_mirror(&mirror, job, prefix);
     const bool new_head = status == LS_OK && drop_other_head(job, file, &mirror, prefix);
     for (int i = 0; status == LS_OK && i < mirror.count; i++) {
         if (new_head && is_in_head(job, mirror.arrays[i].name, prefix))

@@ -18,10 +18,6 @@ ls_status ls_weights_hash(ls_job *job, uint64_t *hash);
 /* From the first rank to the others, once the job has started. */
 ls_status ls_weights_share(ls_job *job);
 
-/* `values` has an array on the device for each weight, and `scores` is their validation's, or NULL. With
- * `unless_held`, a file that has them is left as it is. */
-ls_status ls_weights_write(ls_job *job, const char *path, float *const *values, const double *scores, bool unless_held);
-
 /* From a checkpoint, or from a model file that has the model's tensors and no others. In training, the data's
  * `head` may differ. */
 ls_status ls_weights_read(ls_job *job, const char *path);

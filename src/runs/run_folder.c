@@ -19,7 +19,7 @@ static const char *const our_files[] = {LS_MODEL_FILE,        LS_METRICS_FILE,  
                                         LS_VALID_SOURCE_FILE, LS_TEST_SOURCE_FILE, LS_ASSETS_FILE,   LS_ATTACHMENT_FILE,
                                         LS_MODEL_NAME_FILE,   LS_PUBLISHED_FILE,   LS_TRACKING_FILE, LS_RECORD_FILE};
 
-static bool names_predictions(const char *name)
+bool ls_names_predictions(const char *name)
 {
     return strcmp(name, LS_TEST_PREDICTIONS_FILE) == 0 || fnmatch("predictions_eval_[0-9]*[0-9].json", name, 0) == 0;
 }
@@ -34,13 +34,13 @@ ls_path ls_predictions_path(const char *run, double epochs)
     return ls_path_join(run, name);
 }
 
-/* Counts the files of predictions, or removes them. */
-static int visit_predictions(const char *run, bool remove)
+/* Counts the files whose names match, or removes them. */
+static int visit(const char *run, bool (*matches)(const char *name), bool remove)
 {
     int count = 0;
     DIR *folder = opendir(run);
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (names_predictions(entry->d_name) && (!remove || unlink(ls_path_join(run, entry->d_name).text) == 0))
+        if (matches(entry->d_name) && (!remove || unlink(ls_path_join(run, entry->d_name).text) == 0))
             count++;
     if (folder)
         closedir(folder);
@@ -55,6 +55,25 @@ static bool holds_our_record(const char *run)
     return ours;
 }
 
+ls_path ls_run_scratch(const char *run, uint64_t number)
+{
+    char name[64];
+    snprintf(name, sizeof name, LS_RUN_MARKER "-%016lx" LS_PARTIAL_SUFFIX, number);
+    return ls_path_join(run, name);
+}
+
+static bool is_our_draft(const char *name)
+{
+    char stem[NAME_MAX + 1];
+    if (fnmatch("*" LS_PARTIAL_SUFFIX, name, 0) != 0)
+        return false;
+    snprintf(stem, sizeof stem, "%.*s", (int)(strlen(name) - strlen(LS_PARTIAL_SUFFIX)), name);
+    bool ours = ls_names_predictions(stem) || fnmatch(LS_RUN_MARKER "-*", stem, 0) == 0;
+    for (size_t i = 0; i < LS_COUNT(our_files); i++)
+        ours = ours || strcmp(stem, our_files[i]) == 0;
+    return ours;
+}
+
 ls_status ls_run_claim(const char *run, int *lock)
 {
     const ls_path marker = ls_path_join(run, LS_RUN_MARKER);
@@ -63,7 +82,7 @@ ls_status ls_run_claim(const char *run, int *lock)
         if (ls_exists(ls_path_join(run, our_files[i]).text))
             return LS_FAIL(LS_BAD_INPUT, "%s holds a file %s that lockstep did not write; choose another --out", run,
                            our_files[i]);
-    if (!ours && visit_predictions(run, false))
+    if (!ours && visit(run, ls_names_predictions, false))
         return LS_FAIL(LS_BAD_INPUT, "%s holds predictions that lockstep did not write; choose another --out", run);
     if (!ours && ls_newest_checkpoint(run) >= 0)
         return LS_FAIL(LS_BAD_INPUT, "%s holds checkpoints that lockstep did not write; choose another --out", run);
@@ -76,6 +95,9 @@ ls_status ls_run_claim(const char *run, int *lock)
         return LS_FAIL(LS_BAD_INPUT, "%s is in use by another lockstep run; stop that one, or choose another --out",
                        run);
     fcntl(*lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}); /* this kind, a reader can see without taking it */
+    /* What a kill has left half written may be just the room that a full disk lacks. */
+    visit(run, is_our_draft, true);
+    ls_checkpoints_prune(run, INT64_MAX, -1, INT64_MAX);
     return ls_make_folders(ls_path_join(run, LS_CHECKPOINT_FOLDER).text);
 }
 
@@ -96,7 +118,7 @@ bool ls_run_owns(const char *run, const char *path)
         owns = owns || ls_same_file(ls_path_join(run, name).text, path);
     }
     json_decref(published);
-    return owns || (names_predictions(basename(path)) && ls_same_file(run, ls_path_parent(path).text));
+    return owns || (ls_names_predictions(basename(path)) && ls_same_file(run, ls_path_parent(path).text));
 }
 
 static ls_status remove_file(const char *run, const char *name)
@@ -109,8 +131,8 @@ static ls_status remove_file(const char *run, const char *name)
 
 ls_status ls_run_clear(const char *run)
 {
-    ls_checkpoints_prune(run, -1, 0);
-    visit_predictions(run, true);
+    ls_checkpoints_prune(run, -1, -1, 0);
+    visit(run, ls_names_predictions, true);
     ls_status status = LS_OK;
     json_t *published = published_in(run), *size;
     const char *name;
@@ -212,14 +234,15 @@ static int newest_first(const struct dirent **a, const struct dirent **b)
     return (x < y) - (x > y);
 }
 
-void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep)
+void ls_checkpoints_prune(const char *run, int64_t before, int64_t step, int64_t keep)
 {
     const ls_path folder = ls_path_join(run, LS_CHECKPOINT_FOLDER);
     struct dirent **entries = NULL;
     const int count = scandir(folder.text, &entries, NULL, newest_first);
     for (int i = 0; i < count; i++) {
         const int64_t whole = step_in(entries[i]->d_name, "");
-        if (whole >= 0 ? whole > step || keep-- <= 0 : step_in(entries[i]->d_name, LS_PARTIAL_SUFFIX) >= 0)
+        if (whole >= 0 ? (whole > before && whole != step) || keep-- <= 0
+                       : step_in(entries[i]->d_name, LS_PARTIAL_SUFFIX) >= 0)
             unlink(ls_path_join(folder.text, entries[i]->d_name).text);
         free(entries[i]);
     }
@@ -261,6 +284,21 @@ bool ls_run_noted(ls_path *out, const char *run, const ls_data_note *note)
     return read_line(out, run, note->file);
 }
 
+ls_status ls_run_recall_sources(ls_settings *settings, const char *run)
+{
+    for (const ls_data_note *note = ls_data_notes; note->setting; note++) {
+        ls_entry *entry = (ls_entry *)ls_settings_entry(settings, note->setting);
+        ls_path source;
+        if (!entry || ls_is_set(settings, note->setting) || !ls_run_noted(&source, run, note))
+            continue;
+        if (!ls_exists(source.text))
+            return LS_FAIL(LS_BAD_INPUT, "the run's data is no longer at %s; say where it is with --%s", source.text,
+                           note->setting);
+        LS_TRY(ls_entry_assign(entry, source.text, LS_FROM_RUN, note->setting));
+    }
+    return LS_OK;
+}
+
 bool ls_run_source(ls_path *out, const char *run)
 {
     return read_line(out, run, LS_SOURCE_FILE);
@@ -273,8 +311,13 @@ ls_status ls_run_note_model(const char *run, const char *name)
                : ls_write_atomically(ls_path_join(run, LS_MODEL_NAME_FILE).text, write_line, name);
 }
 
+bool ls_run_model_name(ls_path *out, const char *run)
+{
+    return read_line(out, run, LS_MODEL_NAME_FILE);
+}
+
 bool ls_run_model_is(const char *run, const char *name)
 {
     ls_path noted;
-    return name && read_line(&noted, run, LS_MODEL_NAME_FILE) && strcmp(noted.text, name) == 0;
+    return name && ls_run_model_name(&noted, run) && strcmp(noted.text, name) == 0;
 }

@@ -22,6 +22,8 @@
 
 /* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */
 ls_status ls_run_claim(const char *run, int *lock);
+/* A name for a file of the moment, which the next claim removes if it is still there. */
+ls_path ls_run_scratch(const char *run, uint64_t number);
 /* Whether `path` is one of the files that lockstep keeps there. */
 bool ls_run_owns(const char *run, const char *path);
 /* Removes the files that lockstep wrote, and no others. */
@@ -37,13 +39,15 @@ ls_status ls_run_publish(const char *run, const ls_file *files);
 
 /* The answers of the validation after so many epochs. */
 ls_path ls_predictions_path(const char *run, double epochs);
+bool ls_names_predictions(const char *name);
 
 ls_path ls_checkpoint_path(const char *run, int64_t step);
 /* The newest checkpoint's step below `before`, or -1. */
 int64_t ls_checkpoint_before(const char *run, int64_t before);
 int64_t ls_newest_checkpoint(const char *run);
-/* Keeps the newest `keep` checkpoints up to `step`. Later ones were unusable; half-written ones go too. */
-void ls_checkpoints_prune(const char *run, int64_t step, int64_t keep);
+/* Keeps `keep` checkpoints: that of `step`, and the newest up to `before`, from which the run came to it. Any others
+ * were unusable. Half-written ones go too. */
+void ls_checkpoints_prune(const char *run, int64_t before, int64_t step, int64_t keep);
 
 /* Where the data last was. */
 typedef struct ls_data_note {
@@ -53,6 +57,9 @@ extern const ls_data_note ls_data_notes[]; /* --data, then files of held-out dat
 ls_status ls_run_note_sources(const char *run, const ls_settings *settings);
 bool ls_run_noted(ls_path *out, const char *run, const ls_data_note *note);
 bool ls_run_source(ls_path *out, const char *run);
+/* Gives those of the settings that are unset their noted values. */
+ls_status ls_run_recall_sources(ls_settings *settings, const char *run);
 /* What --model was last called. */
 ls_status ls_run_note_model(const char *run, const char *name);
+bool ls_run_model_name(ls_path *out, const char *run);
 bool ls_run_model_is(const char *run, const char *name);

@@ -1,4 +1,4 @@
-/* The best weights wait in a file that has no name. For the moments between steps when they are wanted, they borrow the
+/* The best weights wait in a file that has no name. To be loaded or scored, between steps, they borrow the
  * gradients' memory. */
 #include <errno.h>
 #include <string.h>
@@ -57,18 +57,12 @@ static ls_status transfer(ls_trainer *t, float *const *values, bool outward)
 ls_status ls_best_keep(ls_trainer *t, float *const *values)
 {
     if (!t->best_file) {
-        const ls_path path = ls_path_join(t->run.text, LS_MODEL_FILE LS_PARTIAL_SUFFIX);
-        t->best_file = fopen(path.text, "w+e");
-        if (!t->best_file || unlink(path.text) != 0)
-            return LS_FAIL(LS_FAILED, "cannot write %s: %s", path.text, strerror(errno));
+        const ls_path path = ls_run_scratch(t->run.text, 0);
+        t->best_file = t->verifies ? tmpfile() : fopen(path.text, "w+e");
+        if (!t->best_file || (!t->verifies && unlink(path.text) != 0))
+            return LS_FAIL(LS_FAILED, "cannot keep the best weights of %s: %s", t->run.text, strerror(errno));
     }
     return transfer(t, values, true);
-}
-
-ls_status ls_best_fetch(ls_trainer *t)
-{
-    ls_best_borrow(t);
-    return transfer(t, t->best, false);
 }
 
 ls_status ls_best_share(ls_trainer *t)
@@ -76,7 +70,7 @@ ls_status ls_best_share(ls_trainer *t)
     const ls_model *model = t->job.model;
     ls_link *link = &t->job.engine.link;
     ls_best_borrow(t);
-    LS_TRY(ls_link_await(link, ls_leads(t) ? ls_best_fetch(t) : LS_OK));
+    LS_TRY(ls_link_await(link, ls_leads(t) ? transfer(t, t->best, false) : LS_OK));
     for (int i = 0; i < model->weight_count; i++)
         ls_link_share(link, t->best[i], ls_weight_size(model->weights[i]) * (int64_t)sizeof(float));
     return LS_OK;

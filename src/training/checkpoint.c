@@ -1,30 +1,31 @@
 /* A checkpoint is one safetensors file with all that a resume needs, and nothing about the placement. */
-#include <errno.h>
-#include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "job/weights.h"
 #include "runs/run_folder.h"
 #include "training/trainer.h"
 
 enum { FIXED_ARRAYS = 5 };
-/* A large model or a slow disk spaces the checkpoints out. The speed is a guess for the first. */
-enum { LEAST_SECONDS_BETWEEN = 60, WORK_PER_SAVING = 200, BYTES_PER_SECOND = 1 << 30 };
 
+/* Without `values`, they are those in the file of best weights. */
 static void list_weights(ls_mirror *mirror, const ls_model *model, const char *prefix, float *const *values)
 {
     for (int i = 0; i < model->weight_count; i++)
-        ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefix, values[i]), true);
+        ls_mirror_add(mirror, ls_weight_array(model->weights[i], prefix, values ? values[i] : NULL), values);
+}
+
+static ls_array counts_array(ls_standing *standing)
+{
+    return (ls_array){"counts", LS_I64, 1, {sizeof standing->counts / sizeof(int64_t)}, &standing->counts};
 }
 
 /* The counts come first: they say whether there are best weights. */
-static ls_status list_state(ls_mirror *mirror, ls_trainer *t)
+static ls_status list_state(ls_mirror *mirror, ls_trainer *t, float *const *best)
 {
     const ls_model *model = t->job.model;
     ls_mirror_open(mirror, ls_engine_device(&t->job.engine), FIXED_ARRAYS + 4 * model->shared_count);
     const ls_array fixed[FIXED_ARRAYS] = {
-        {"counts", LS_I64, 1, {sizeof t->stepped.counts / sizeof(int64_t)}, &t->stepped.counts},
+        counts_array(&t->stepped),
         {"scores", LS_F64, 1, {1 + model->metric_count}, &t->stepped.scores},
         {"units", LS_I64, 1, {(int64_t)model->training_phases * model->shared_count}, t->job.engine.replica.units},
         {"updates", LS_I64, 1, {model->weight_count}, t->optimiser.updates},
@@ -42,7 +43,7 @@ static ls_status list_state(ls_mirror *mirror, ls_trainer *t)
         if (moments.data)
             ls_mirror_add(mirror, moments, true);
     }
-    list_weights(mirror, model, LS_BEST_WEIGHTS, t->best);
+    list_weights(mirror, model, LS_BEST_WEIGHTS, best);
     return ls_mirror_check(mirror);
 }
 
@@ -53,38 +54,63 @@ static int arrays_in_use(const ls_mirror *state, const ls_trainer *t)
 
 ls_status ls_checkpoint_list(ls_mirror *state, ls_trainer *t, int *count)
 {
-    const ls_status status = list_state(state, t);
+    const ls_status status = list_state(state, t, NULL);
     *count = state->count - t->job.model->weight_count;
     return status;
 }
 
-static ls_status write_checkpoint(ls_trainer *t)
+static ls_status seal(ls_parcel *parcel, const ls_trainer *t, int count)
 {
-    /* The checkpoint counts on this much of the log. */
-    if (fsync(fileno(t->log)) != 0)
-        return LS_FAIL(LS_FAILED, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
-    const int64_t step = t->stepped.counts.step;
-    if (t->stepped.counts.best_step)
-        LS_TRY(ls_best_fetch(t));
-    ls_mirror state;
-    ls_status status = list_state(&state, t);
-    if (status == LS_OK)
-        status = ls_mirror_download(&state, arrays_in_use(&state, t));
-    if (status == LS_OK)
-        status = ls_safetensors_write(ls_checkpoint_path(t->run.text, step).text, state.arrays,
-                                      arrays_in_use(&state, t), t->job.assets.texts, NULL, true);
-    ls_mirror_close(&state);
-    if (status == LS_OK)
-        ls_checkpoints_prune(t->run.text, step, ls_integer(t->job.settings, "keep"));
-    return status;
+    parcel->step = t->stepped.counts.step;
+    parcel->contents.arrays = parcel->mirror.arrays;
+    parcel->contents.count = count;
+    parcel->contents.note = t->job.assets.texts;
+    parcel->contents.rest = t->best_file ? fileno(t->best_file) : -1;
+    return ls_mirror_download(&parcel->mirror, count);
 }
 
-void ls_checkpoint_plan(ls_trainer *t, double seconds)
+/* The fixed arrays are copied, since they may change before the next update. */
+ls_status ls_pack_checkpoint(ls_trainer *t, ls_parcel *parcel)
+{
+    *parcel = (ls_parcel){.contents.checked = true};
+    ls_mirror *state = &parcel->mirror;
+    LS_TRY(list_state(state, t, NULL));
+    LS_TRY(seal(parcel, t, arrays_in_use(state, t)));
+    for (ls_array *array = state->arrays; array < state->arrays + FIXED_ARRAYS; array++) {
+        void *copy = ls_arena_take(&state->arena, ls_array_bytes(array));
+        if (!copy)
+            return LS_OUT_OF_MEMORY();
+        array->data = memcpy(copy, array->data, (size_t)ls_array_bytes(array));
+    }
+    return LS_OK;
+}
+
+static int64_t published_step(const ls_trainer *t)
+{
+    return ls_kept_best(t) ? ls_kept_best(t) : t->now.counts.step;
+}
+
+ls_status ls_pack_model(ls_trainer *t, ls_parcel *parcel)
 {
     const ls_model *model = t->job.model;
-    const int64_t bytes = model->parameters * (int64_t)sizeof(float) + ls_moment_bytes(t->job.settings, model);
-    const double cost = seconds > 0 ? seconds : (double)bytes / BYTES_PER_SECOND;
-    t->next_save = ls_now() + fmax(cost * WORK_PER_SAVING, LEAST_SECONDS_BETWEEN);
+    const ls_thresholds thresholds = ls_thresholds_of(model, ls_kept_best(t) ? t->now.scores.best : NULL);
+    *parcel = (ls_parcel){.contents.metadata = ls_thresholds_metadata(model, &thresholds)};
+    if (thresholds.state && !parcel->contents.metadata)
+        return LS_OUT_OF_MEMORY();
+    ls_mirror_open(&parcel->mirror, ls_engine_device(&t->job.engine), model->weight_count);
+    list_weights(&parcel->mirror, model, "", published_step(t) == t->now.counts.step ? t->current : NULL);
+    return seal(parcel, t, model->weight_count);
+}
+
+static ls_status send_checkpoint(ls_trainer *t, double began)
+{
+    ls_parcel parcel;
+    const ls_status status = ls_pack_checkpoint(t, &parcel);
+    parcel.began = began;
+    if (status == LS_OK)
+        return ls_saver_write_checkpoint(t->saver, parcel, fileno(t->log));
+    ls_parcel_free(&parcel);
+    return status;
 }
 
 ls_status ls_checkpoint_save(ls_trainer *t)
@@ -92,12 +118,36 @@ ls_status ls_checkpoint_save(ls_trainer *t)
     if (t->saved_step == t->stepped.counts.step)
         return LS_OK;
     const double start = ls_now();
-    ls_engine *engine = &t->job.engine;
-    ls_engine_gather_carried(engine, t->carried, t->carried_samples);
-    LS_TRY(ls_link_await(&engine->link, LS_OK));
-    LS_TRY(ls_agree(t->job.group, ls_leads(t) ? write_checkpoint(t) : LS_OK));
+    LS_TRY(ls_compare_replicas(t));
+    LS_TRY(ls_agree(t->job.group, t->keeps ? send_checkpoint(t, start) : LS_OK));
     t->saved_step = t->stepped.counts.step;
-    ls_checkpoint_plan(t, ls_now() - start);
+    t->progress.saving += ls_now() - start;
+    return LS_OK;
+}
+
+/* What an earlier launch wrote is left alone if it is right. */
+static ls_status send_model(ls_trainer *t, double began)
+{
+    ls_parcel parcel;
+    bool held = false;
+    ls_status status = ls_pack_model(t, &parcel);
+    parcel.began = began;
+    if (status == LS_OK && t->published_step < 0)
+        status = ls_safetensors_compare(ls_path_join(t->run.text, LS_MODEL_FILE).text, &parcel.contents, &held);
+    if (status == LS_OK && !held)
+        return ls_saver_write_model(t->saver, parcel);
+    ls_parcel_free(&parcel);
+    return status;
+}
+
+ls_status ls_model_publish(ls_trainer *t)
+{
+    if (t->published_step == published_step(t))
+        return LS_OK;
+    const double start = ls_now();
+    LS_TRY(ls_agree(t->job.group, t->keeps ? send_model(t, start) : LS_OK));
+    t->published_step = published_step(t);
+    t->progress.saving += ls_now() - start;
     return LS_OK;
 }
 
@@ -114,16 +164,30 @@ static bool log_ends_with_step(FILE *log, int64_t length, int64_t step)
     return strncmp(line, opening, (size_t)snprintf(opening, sizeof opening, "\n{\"step\": %ld,", step)) == 0;
 }
 
-/* Nothing changes unless the file is whole and the log still reaches as far as it did then. */
-static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, ls_mirror *state)
+/* It is usable if it is whole, and the log still reaches as far as it did then. */
+static ls_status open_checkpoint(const ls_trainer *t, int64_t step, ls_safetensors *file, ls_standing *standing)
 {
-    ls_standing standing;
-    ls_array counts = state->arrays[0];
-    counts.data = &standing.counts;
+    LS_TRY(ls_safetensors_open_checked(file, ls_checkpoint_path(t->run.text, step).text));
+    const ls_array counts = counts_array(standing);
     LS_TRY(ls_safetensors_read(file, &counts));
-    if (!log_ends_with_step(t->log, standing.counts.log_bytes, standing.counts.step))
+    if (standing->counts.step != step)
+        return LS_FAIL(LS_BAD_INPUT, "%s holds step %ld", file->path.text, standing->counts.step);
+    if (!log_ends_with_step(t->log, standing->counts.log_bytes, step))
         return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut or changed before step %ld", t->run.text,
-                       standing.counts.step);
+                       step);
+    return LS_OK;
+}
+
+ls_status ls_checkpoint_peek(const ls_trainer *t, int64_t step, ls_standing *standing)
+{
+    ls_safetensors file;
+    const ls_status status = open_checkpoint(t, step, &file, standing);
+    ls_safetensors_close(&file);
+    return status;
+}
+
+static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, ls_mirror *state, ls_standing standing)
+{
     if (standing.counts.best_step)
         ls_best_borrow(t);
     for (int i = 0; i < arrays_in_use(state, t); i++)
@@ -138,11 +202,12 @@ ls_status ls_checkpoint_load(ls_trainer *t, int64_t step)
 {
     ls_safetensors file;
     ls_mirror state = {0};
-    ls_status status = ls_safetensors_open_checked(&file, ls_checkpoint_path(t->run.text, step).text);
+    ls_standing standing;
+    ls_status status = open_checkpoint(t, step, &file, &standing);
     if (status == LS_OK)
-        status = list_state(&state, t);
+        status = list_state(&state, t, t->best);
     if (status == LS_OK)
-        status = read_checkpoint(t, &file, &state);
+        status = read_checkpoint(t, &file, &state, standing);
     ls_mirror_close(&state);
     ls_safetensors_close(&file);
     return status;

@@ -108,9 +108,8 @@ static ls_status plan_as_rank(void *context, const ls_transport *group, int thre
         shared->forecast = forecast;
         ls_job_rank_cards(&t.job, &shared->prepared.job.seats);
     }
-    json_decref(t.record);
-    json_decref(t.start);
     ls_trainer_stop(&t);
+    ls_trainer_close_files(&t);
     return status;
 }
 
@@ -132,7 +131,7 @@ ls_status ls_plan(const ls_settings *settings, FILE *out)
 {
     const ls_transport *processes;
     LS_TRY(ls_group_join(&processes));
-    planning p = {.out = out};
+    planning p = {.prepared.lock = -1, .out = out};
     ls_status status = ls_agree(processes, ls_trainer_prepare(&p.prepared, settings, processes));
     if (status == LS_OK)
         status = plan(&p);

@@ -104,10 +104,9 @@ static bool would_lose_run(const ls_trainer *t, const json_t *stored)
            (other_data || other_model || setting_differs(t, stored, "batch"));
 }
 
-/* A run that was expected to resume needs its pretrained weights after all. */
-static ls_status fetch_start(ls_trainer *t)
+ls_status ls_fetch_start(ls_trainer *t)
 {
-    if (!t->job.assets.resumed || t->has_fetched_start)
+    if (!ls_leads(t) || !t->job.assets.resumed || t->has_fetched_start)
         return LS_OK;
     t->has_fetched_start = true;
     LS_TRY(ls_weights_initialise(&t->job));
@@ -134,7 +133,7 @@ static ls_status start_afresh(ls_trainer *t, const json_t *stored)
         return LS_FAIL(LS_BAD_INPUT, "overwriting %s would lose the weights that --model names; choose another --out",
                        run);
     LS_TRY(ls_run_has_room(run, files_to_publish(t)));
-    LS_TRY(fetch_start(t));
+    LS_TRY(ls_fetch_start(t));
     const bool replaces = has_weights(run);
     if (replaces && !stored && !overwrites_anything(t->job.settings))
         return LS_FAIL(LS_BAD_INPUT,
@@ -175,7 +174,8 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored)
     return ls_exists(assets.text) ? LS_OK : ls_json_write(assets.text, t->job.assets.texts);
 }
 
-static ls_status load_newest(ls_trainer *t)
+/* Without one, `obstacle` gets any reason not to start from the first weights. */
+static ls_status load_newest(ls_trainer *t, ls_first_error *obstacle)
 {
     const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
@@ -198,38 +198,54 @@ static ls_status load_newest(ls_trainer *t)
     }
     /* Starting again ends with the same bytes, but until then it would take away what is there. */
     if (has_weights(run) && !overwrites_anything(settings))
-        return LS_FAIL(LS_BAD_INPUT,
-                       "%s cannot resume: %s. Its weights are left as they are, for eval, predict and --init-from; "
-                       "--overwrite trains it again from the start",
-                       run, newest < 0 ? "its checkpoints are gone" : ls_error());
-    return t->must_resume ? refuse_lost_start(t) : fetch_start(t);
+        ls_first_error_keep(
+            obstacle,
+            LS_FAIL(LS_BAD_INPUT,
+                    "%s cannot resume: %s. Its weights are left as they are, for eval, predict and --init-from; "
+                    "--overwrite trains it again from the start",
+                    run, newest < 0 ? "its checkpoints are gone" : ls_error()));
+    else if (t->must_resume)
+        ls_first_error_keep(obstacle, refuse_lost_start(t));
+    return LS_OK;
 }
 
-ls_status ls_extend_run(const ls_trainer *t)
+ls_status ls_prepare_folder(const ls_trainer *t)
 {
-    return t->extends ? ls_json_write(ls_path_join(t->run.text, LS_RECORD_FILE).text, t->record) : LS_OK;
+    if (t->extends)
+        LS_TRY(ls_json_write(ls_path_join(t->run.text, LS_RECORD_FILE).text, t->record));
+    return ls_leads(t) ? LS_OK : ls_run_note_sources(t->run.text, t->job.settings);
 }
 
-/* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. All else after it goes. */
-static ls_status rewind_log(ls_trainer *t)
+/* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. Gives its length, or 0. */
+static int64_t read_evaluation(ls_trainer *t)
 {
-    int64_t keep = t->now.counts.log_bytes;
     char *text = NULL;
     size_t size;
-    const bool wanted = ls_evaluation_due(t) && fseek(t->log, keep, SEEK_SET) == 0;
+    const bool wanted = ls_evaluation_due(t) && fseek(t->log, t->now.counts.log_bytes, SEEK_SET) == 0;
     const int64_t length = wanted ? getline(&text, &size, t->log) : 0;
     json_t *line = length > 0 && text[length - 1] == '\n' ? json_loads(text, 0, NULL) : NULL;
-    t->has_logged_evaluation = line && json_integer_value(json_object_get(line, "step")) == t->now.counts.step;
+    bool whole = line && json_integer_value(json_object_get(line, "step")) == t->now.counts.step;
     for (int i = ls_first_metric(t->job.model); i < t->job.model->metric_count; i++) {
         const json_t *score = json_object_get(line, ls_name_score(t->job.model, LS_VALID, i).text);
-        t->has_logged_evaluation = t->has_logged_evaluation && json_is_real(score);
+        whole = whole && json_is_real(score);
         t->logged_evaluation.scores[i] = json_real_value(score);
     }
     json_decref(line);
     free(text);
-    keep += t->has_logged_evaluation ? length : 0;
-    if (fseek(t->log, 0, SEEK_END) != 0 || (ftell(t->log) != keep && ftruncate(fileno(t->log), keep) != 0) ||
-        fseek(t->log, 0, SEEK_END) != 0)
+    return whole ? length : 0;
+}
+
+/* All else after the checkpoint goes, and so does its evaluation unless every keeper has it. */
+static ls_status rewind_log(ls_trainer *t)
+{
+    const int64_t length = t->keeps ? read_evaluation(t) : 0;
+    int64_t lacking = t->keeps && !length;
+    t->job.processes->reduce(t->job.processes, &lacking, 1, LS_REDUCE_MAX);
+    t->has_logged_evaluation = !lacking;
+    const int64_t keep = t->now.counts.log_bytes + (lacking ? 0 : length);
+    if (t->keeps &&
+        (fseek(t->log, 0, SEEK_END) != 0 || (ftell(t->log) != keep && ftruncate(fileno(t->log), keep) != 0) ||
+         fseek(t->log, 0, SEEK_END) != 0))
         return LS_FAIL(LS_FAILED, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
     return LS_OK;
 }
@@ -242,10 +258,18 @@ static ls_status attach(const ls_trainer *t)
                                                    : ls_write_atomically(path.text, recipe->attach, t->job.self);
 }
 
-static ls_status open_folder(ls_trainer *t)
+static ls_status open_log(ls_trainer *t)
+{
+    if (t->log)
+        fclose(t->log);
+    t->log = fopen(ls_path_join(t->run.text, LS_METRICS_FILE).text, "a+e");
+    return t->log ? LS_OK
+                  : LS_FAIL(LS_BAD_INPUT, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
+}
+
+static ls_status open_folder(ls_trainer *t, ls_first_error *obstacle)
 {
     const char *run = t->run.text;
-    LS_TRY(ls_run_claim(run, &t->lock));
     json_t *stored = NULL;
     if (ls_exists(ls_path_join(run, LS_RECORD_FILE).text))
         LS_TRY(ls_record_read(&stored, run));
@@ -257,21 +281,48 @@ static ls_status open_folder(ls_trainer *t)
     if (ls_record_setting(t->record, "model") && ls_is_set(t->job.settings, "model") &&
         t->job.settings->recipe->pretrained)
         LS_TRY(ls_run_note_model(run, ls_text(t->job.settings, "model")));
-    t->log = fopen(ls_path_join(run, LS_METRICS_FILE).text, "a+e");
-    if (!t->log)
-        return LS_FAIL(LS_BAD_INPUT, "cannot write %s/" LS_METRICS_FILE ": %s", run, strerror(errno));
-    LS_TRY(load_newest(t));
-    return rewind_log(t);
+    LS_TRY(open_log(t));
+    return load_newest(t, obstacle);
+}
+
+/* `step` is that of the newest checkpoint that any keeper had, and that all have now. */
+static ls_status start_keeping(ls_trainer *t, int64_t step, const ls_first_error *obstacle)
+{
+    const ls_settings *settings = t->job.settings;
+    if (step < 0) {
+        LS_TRY(ls_first_error_raise(obstacle));
+        LS_TRY(ls_fetch_start(t));
+    } else if (t->saved_step < step) {
+        LS_TRY(open_log(t));
+        LS_TRY(ls_checkpoint_load(t, t->saved_step = step));
+    }
+    const int64_t bytes = t->job.model->parameters * (int64_t)sizeof(float) + ls_moment_bytes(settings, t->job.model);
+    return ls_saver_new(&t->saver, t->run.text, ls_integer(settings, "keep"), step, bytes);
+}
+
+/* Among the processes, each on its first rank. */
+static ls_status open_folders(ls_trainer *t)
+{
+    const ls_transport *processes = t->job.processes;
+    ls_first_error obstacle = {0};
+    int64_t step;
+    LS_TRY(ls_elect_keepers(t));
+    LS_TRY(ls_agree(processes, t->keeps ? open_folder(t, &obstacle) : LS_OK));
+    LS_TRY(ls_keepers_catch_up(t, &step));
+    LS_TRY(ls_agree(processes, t->keeps ? start_keeping(t, step, &obstacle) : LS_OK));
+    return ls_agree(processes, rewind_log(t));
 }
 
 ls_status ls_open_run(ls_trainer *t)
 {
     const ls_transport *group = t->job.group;
-    LS_TRY(ls_agree(group, ls_leads(t) ? open_folder(t) : LS_OK));
+    LS_TRY(ls_agree(group, t->job.thread ? LS_OK : open_folders(t)));
     LS_TRY(ls_checkpoint_share(t));
     group->broadcast(group, &t->saved_step, sizeof t->saved_step, 0);
     group->broadcast(group, &t->has_logged_evaluation, sizeof t->has_logged_evaluation, 0);
     group->broadcast(group, &t->logged_evaluation, sizeof t->logged_evaluation, 0);
+    if (t->keeps)
+        t->now.counts.log_bytes = ftell(t->log);
     ls_engine_refresh(&t->job.engine);
     return ls_link_await(&t->job.engine.link, LS_OK);
 }

@@ -2,8 +2,10 @@
  * run's folder is touched. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/schedule.h"
+#include "job/agreement.h"
 #include "job/result.h"
 #include "job/weights.h"
 #include "runs/record.h"
@@ -157,8 +159,11 @@ ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const l
         t->run = default_folder(settings);
     t->start = outlived_start(t, start);
     t->must_resume = t->start != NULL;
-    LS_TRY(ls_job_take_assets(job, t->must_resume ? t->run.text : start));
-    if (!start && resumes_same_model(t))
+    const bool same_model = !start && resumes_same_model(t);
+    /* `verify` is not given the flags that said how to read the data, but the assets remember. */
+    const bool remembers = t->verifies && !start && !ls_run_model_name(&(ls_path){0}, t->run.text);
+    LS_TRY(ls_job_take_assets(job, t->must_resume || remembers ? t->run.text : start));
+    if (same_model)
         LS_TRY(ls_job_take_resumed_assets(job, t->run.text));
     if (ls_is_set(settings, "data") && ls_is_folder(t->run.text) &&
         ls_same_file(ls_text(settings, "data"), t->run.text))
@@ -178,6 +183,8 @@ ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const l
                "Notice: --init-from %s is not there. %s has a checkpoint, so it goes on from the weights that it did "
                "start from.",
                start, t->run.text);
+    if (t->verifies)
+        return LS_OK;
     note_idle_settings(settings);
     return note_what_never_happens(t);
 }
@@ -205,7 +212,7 @@ ls_status ls_trainer_start(ls_trainer *t, const ls_transport *group, int thread)
     LS_TRY(ls_agree(group, allocate(t)));
     const bool describes = !thread && !t->moving;
     LS_TRY(ls_agree(group, describes ? describe_experiment(t) : LS_OK));
-    LS_TRY(ls_agree(group, describes ? ls_agree_on_input(t->job.processes, ls_json_fingerprint(t->record, 0)) : LS_OK));
+    LS_TRY(ls_agree(group, describes ? ls_agree_on_experiment(&t->job, t->record) : LS_OK));
     return ls_job_start(&t->job, t->job.data.samples[LS_VALID] ? LS_VALID : LS_TEST);
 }
 
@@ -215,4 +222,17 @@ void ls_trainer_stop(ls_trainer *t)
     ls_arena_free(&t->memory);
     ls_optimiser_close(&t->optimiser);
     ls_job_close(&t->job);
+}
+
+void ls_trainer_close_files(ls_trainer *t)
+{
+    ls_saver_free(t->saver);
+    FILE *const files[] = {t->log, t->best_file, t->progress.timing};
+    for (size_t i = 0; i < LS_COUNT(files); i++)
+        if (files[i])
+            fclose(files[i]);
+    if (t->lock >= 0)
+        close(t->lock);
+    json_decref(t->record);
+    json_decref(t->start);
 }

@@ -1,6 +1,4 @@
 /* A run is one stint, or one on each set of cards that the planner takes it to. */
-#include <unistd.h>
-
 #include "training/trainer.h"
 
 typedef struct training {
@@ -26,6 +24,8 @@ static void make_pattern(training *t, ls_job job)
     t->pattern = t->first;
     t->pattern.job = job;
     t->pattern.progress = (ls_progress){.started = t->first.progress.started};
+    t->pattern.keeps = false;
+    t->pattern.saver = NULL;
     t->pattern.luggage_room = (ls_arena){0};
 }
 
@@ -80,16 +80,7 @@ ls_status ls_train(ls_result **out, const ls_settings *settings)
         status = train(&t);
     ls_tracking_close(first->tracking, status != LS_OK);
     ls_request_stop(0);
-    if (first->log)
-        fclose(first->log);
-    if (first->best_file)
-        fclose(first->best_file);
-    if (first->progress.timing)
-        fclose(first->progress.timing);
-    if (first->lock >= 0)
-        close(first->lock);
-    json_decref(first->record);
-    json_decref(first->start);
+    ls_trainer_close_files(first);
     ls_arena_free(&first->luggage_room);
     ls_job_end(&first->job);
     return status;

@@ -1,5 +1,5 @@
 /* The state of a training run, which train.c steps and the files named below share.
- * Only the first rank touches the folder. */
+ * Only a keeper touches the folder: the first rank, and one for each further disk. */
 #pragma once
 
 #include "base/files.h"
@@ -9,6 +9,7 @@
 #include "lockstep/run.h"
 #include "planner/steering.h"
 #include "tracking/tracking.h"
+#include "training/saver.h"
 
 /* How far a run has come. A checkpoint holds it as it was after a step's update and before that step's evaluation, so
  * its bytes do not depend on why it was saved, and a run that ends there can still be extended. */
@@ -36,6 +37,8 @@ typedef struct ls_trainer {
     ls_job job;
     ls_optimiser optimiser;
     ls_path run;
+    bool keeps;
+    bool verifies; /* it only reads the folder */
     int lock;
     json_t *record;
     json_t *start;    /* the fingerprint of --init-from */
@@ -50,7 +53,7 @@ typedef struct ls_trainer {
     ls_standing now, stepped; /* with and without the evaluation of the current step */
     ls_carried carried;
     int64_t carried_samples;
-    float **current, **best; /* for each weight; `best` holds from ls_best_fetch until the next step */
+    float **current, **best; /* for each weight; `best` holds from ls_best_share until the next step */
     FILE *best_file;         /* brought up to date just before the next update */
     ls_arena arena, memory;
 
@@ -58,12 +61,13 @@ typedef struct ls_trainer {
         bool due;
         double norm;
         int redone, phase;
-    } unlogged; /* the latest step's line, until a wait for the device brings its fingerprint */
+    } unlogged;           /* the latest step's line, until a wait for the device brings its fingerprint */
+    uint64_t fingerprint; /* of the weights of the last step that was logged */
     FILE *log;
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
     ls_evaluation logged_evaluation;
     int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
-    double next_save;
+    ls_saver *saver;                    /* a keeper's, or NULL */
     ls_progress progress;
     ls_tracking *tracking; /* the first rank's, or NULL */
 
@@ -84,11 +88,32 @@ static inline bool ls_evaluation_due(const ls_trainer *trainer)
     return trainer->eval_every && step && (step % trainer->eval_every == 0 || step == trainer->total_steps);
 }
 
+static inline bool ls_is_finished(const ls_trainer *trainer)
+{
+    return trainer->now.counts.step == trainer->total_steps ||
+           (trainer->patience && trainer->now.counts.misses >= trainer->patience);
+}
+
+/* The step of the best weights, or 0 if none were validated or the last are wanted. */
+static inline int64_t ls_kept_best(const ls_trainer *trainer)
+{
+    return ls_text_is(trainer->job.settings, "final-weights", "last") ? 0 : trainer->now.counts.best_step;
+}
+
 /* setup.c: first once in each process, and then for each of its ranks, on a copy of that trainer. */
 ls_status ls_trainer_prepare(ls_trainer *trainer, const ls_settings *settings, const ls_transport *processes);
 ls_status ls_trainer_start(ls_trainer *trainer, const ls_transport *group, int thread);
 /* Gives up this rank's devices and memory. */
 void ls_trainer_stop(ls_trainer *trainer);
+void ls_trainer_close_files(ls_trainer *trainer);
+
+/* step.c. `signal` gets that which cut it short, and then nothing has changed. The caller agrees on a step's status. */
+ls_status ls_trainer_step(ls_trainer *trainer, const ls_batch *batch, int64_t *signal);
+ls_status ls_log_step(ls_trainer *trainer);
+/* `records` is the file for its answers, or NULL. */
+ls_status ls_trainer_validate(ls_trainer *trainer, const char *records, int64_t *signal);
+/* Counts a validation as the best, or as a miss. */
+void ls_trainer_count(ls_trainer *trainer, const ls_evaluation *evaluation);
 
 /* train.c: starts a rank, and trains until the run ends, pauses or is `moving`. */
 ls_status ls_train_on(ls_result **out, ls_trainer *trainer, const ls_transport *group, int thread);
@@ -99,24 +124,48 @@ ls_status ls_trainer_arrive(ls_trainer *trainer);
 
 /* resume.c: claims the folder, and brings the trainer to its newest usable checkpoint or to step 0. */
 ls_status ls_open_run(ls_trainer *trainer);
-/* Records a longer run's steps. Not before there is work to do: a run that stopped early stays as it was. */
-ls_status ls_extend_run(const ls_trainer *trainer);
+/* Records a longer run's steps, and where the data is. Not before there is work to do: a run that stopped early stays
+ * as it was. */
+ls_status ls_prepare_folder(const ls_trainer *trainer);
+/* A run that was expected to resume needs its pretrained weights after all. */
+ls_status ls_fetch_start(ls_trainer *trainer);
 /* The command that starts a new run from this one's weights. */
 void ls_print_init_from(const ls_trainer *trainer, FILE *out);
 
-/* best.c. Only the first rank keeps and fetches. */
+/* keepers.c. Each process makes these calls on its first rank. */
+/* Claims the folder, and finds the processes to which its name means another one. */
+ls_status ls_elect_keepers(ls_trainer *trainer);
+/* Copies the newest checkpoint that any keeper has loaded, and its log, to the others. Gives its step, or -1. */
+ls_status ls_keepers_catch_up(const ls_trainer *trainer, int64_t *step);
+
+/* replicas.c. The ranks' maximum of a ballot shows whether all gave the same value. */
+typedef struct ls_ballot {
+    int64_t value, complement;
+} ls_ballot;
+
+ls_ballot ls_ballot_for(uint64_t value);
+/* Fails, naming the rank and the tensor, unless the ballots for `fingerprint` were all alike. */
+ls_status ls_check_fingerprints(ls_trainer *trainer, ls_ballot counted);
+/* Gathers the carried state, and then does the same for all that a checkpoint holds. */
+ls_status ls_compare_replicas(ls_trainer *trainer);
+
+/* best.c. Only a keeper has them. */
 ls_status ls_best_open(ls_trainer *trainer);
 ls_status ls_best_keep(ls_trainer *trainer, float *const *values);
 /* Between steps, and before anything is written to `best`. */
 void ls_best_borrow(ls_trainer *trainer);
-ls_status ls_best_fetch(ls_trainer *trainer);
 /* Fetches them for all ranks. */
 ls_status ls_best_share(ls_trainer *trainer);
 
 /* checkpoint.c */
-/* Says when the clock next calls for one, given what the last took or, with 0, by the model's size. */
-void ls_checkpoint_plan(ls_trainer *trainer, double seconds);
+/* Both hand a file to the saver, unless the run has it. */
 ls_status ls_checkpoint_save(ls_trainer *trainer);
+ls_status ls_model_publish(ls_trainer *trainer);
+/* Those files as they would be now. Free the parcel even if this fails. */
+ls_status ls_pack_checkpoint(ls_trainer *trainer, ls_parcel *parcel);
+ls_status ls_pack_model(ls_trainer *trainer, ls_parcel *parcel);
+/* Gives only the counts. */
+ls_status ls_checkpoint_peek(const ls_trainer *trainer, int64_t step, ls_standing *standing);
 /* LS_BAD_INPUT means that this checkpoint is unusable, and that nothing has changed. */
 ls_status ls_checkpoint_load(ls_trainer *trainer, int64_t step);
 /* All that a rank goes on from: the first `count` arrays. Close the mirror even if this fails. */

@@ -1,6 +1,331 @@
+/* `lockstep verify`: trains again from a checkpoint, and compares all that it would write with what the run holds. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runs/record.h"
+#include "runs/run_folder.h"
 #include "training/trainer.h"
 
-ls_status ls_verify(const char *run, const ls_settings *settings, FILE *out, bool *confirmed)
+typedef struct audit {
+    ls_trainer prepared;
+    FILE *recorded;
+    char *line, *recomputed; /* the log's next, or empty at its end; and ours */
+    size_t line_room, recomputed_size;
+    int64_t from, to, reached, validated, validations, checkpoints;
+    bool model;
+    ls_path differs; /* the file, or empty */
+} audit;
+
+static ls_status check_record(const ls_trainer *t)
 {
-    return LS_FAIL(LS_BAD_INPUT, "verify is not built yet");
+    json_t *stored;
+    LS_TRY(ls_record_read(&stored, t->run.text));
+    const json_int_t numerics = json_integer_value(json_object_get(stored, "numerics_version"));
+    char differences[1024] = "";
+    FILE *text = fmemopen(differences, sizeof differences - 1, "w");
+    const int count = text ? ls_record_differences(stored, t->record, "", text) : 0;
+    json_decref(stored);
+    if (!text)
+        return LS_OUT_OF_MEMORY();
+    fclose(text);
+    if (numerics != LS_NUMERICS_VERSION)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s began under numerics version %lld, and this is %d; verify it with that lockstep",
+                       t->run.text, numerics, LS_NUMERICS_VERSION);
+    if (count)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "this is not what %s was trained on. Its values and these:\n%sName its own with --data%s",
+                       t->run.text, differences, t->start ? " and --init-from" : "");
+    return LS_OK;
+}
+
+/* A line that a kill has torn counts as the end. */
+static void read_line(audit *a)
+{
+    const ssize_t length = getline(&a->line, &a->line_room, a->recorded);
+    if (a->line && (length <= 0 || a->line[length - 1] != '\n'))
+        *a->line = '\0';
+}
+
+static bool has_line(const audit *a)
+{
+    return a->line && *a->line;
+}
+
+static bool steps_follow(FILE *log, int64_t offset)
+{
+    char *line = NULL;
+    size_t room;
+    bool found = false;
+    fseek(log, offset, SEEK_SET);
+    for (ssize_t length; !found && (length = getline(&line, &room, log)) > 0;)
+        found = line[length - 1] == '\n' && strstr(line, "\"fingerprint\"");
+    free(line);
+    return found;
+}
+
+static int64_t checkpoint_after(const char *run, int64_t after)
+{
+    int64_t oldest = -1;
+    for (int64_t step = ls_newest_checkpoint(run); step > after; step = ls_checkpoint_before(run, step))
+        oldest = step;
+    return oldest;
+}
+
+/* The oldest checkpoint that is whole and has steps after it, or else the first weights. */
+static int64_t usual_start(const ls_trainer *t, int64_t to)
+{
+    const char *run = t->run.text;
+    for (int64_t step = checkpoint_after(run, -1); step >= 0 && step < to; step = checkpoint_after(run, step)) {
+        ls_standing standing;
+        if (ls_checkpoint_peek(t, step, &standing) != LS_OK)
+            ls_say(t->job.settings, "Notice: cannot start from step %ld: %s.", step, ls_error());
+        else if (steps_follow(t->log, standing.counts.log_bytes))
+            return step;
+    }
+    return 0;
+}
+
+static ls_status load_start(audit *a, ls_trainer *t)
+{
+    const ls_settings *settings = t->job.settings;
+    const char *run = t->run.text;
+    a->from = ls_is_set(settings, "from") ? ls_integer(settings, "from") : usual_start(t, a->to);
+    if (a->from >= a->to)
+        return LS_FAIL(LS_BAD_INPUT, "--to must be after --from");
+    if (ls_exists(ls_checkpoint_path(run, a->from).text))
+        return ls_checkpoint_load(t, a->from);
+    if (a->from)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s has no checkpoint of step %ld; see %s/" LS_CHECKPOINT_FOLDER ", or use --from 0", run,
+                       a->from, run);
+    if (t->must_resume)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "to verify %s from its first step, name the weights that it started from with --init-from", run);
+    return ls_fetch_start(t);
+}
+
+/* The trainer's log is the run's while a checkpoint is loaded, and then one in memory. */
+static ls_status open_logs(audit *a, ls_trainer *t)
+{
+    const ls_path path = ls_path_join(t->run.text, LS_METRICS_FILE);
+    LS_TRY(check_record(t));
+    if (!(t->log = a->recorded = fopen(path.text, "re")))
+        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path.text, strerror(errno));
+    t->keeps = true;
+    const ls_status status = load_start(a, t);
+    t->log = NULL;
+    LS_TRY(status);
+    if (!steps_follow(a->recorded, t->now.counts.log_bytes))
+        return LS_FAIL(LS_BAD_INPUT, "%s has no step after %ld to verify", path.text, a->from);
+    fseek(a->recorded, t->now.counts.log_bytes, SEEK_SET);
+    read_line(a);
+    t->log = open_memstream(&a->recomputed, &a->recomputed_size);
+    return t->log ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+static void compare_line(audit *a, ls_trainer *t)
+{
+    a->recomputed[a->recomputed_size] = '\0';
+    if (strcmp(a->line, a->recomputed) != 0) {
+        a->differs = ls_path_join(t->run.text, LS_METRICS_FILE);
+        return;
+    }
+    rewind(t->log);
+    read_line(a);
+}
+
+/* A run that is under way may have removed it. */
+static ls_status compare_file(audit *a, ls_trainer *t, ls_path path, ls_status (*pack)(ls_trainer *, ls_parcel *),
+                              bool *held)
+{
+    ls_parcel parcel;
+    ls_status status = pack(t, &parcel);
+    if (status == LS_OK)
+        status = ls_safetensors_compare(path.text, &parcel.contents, held);
+    ls_parcel_free(&parcel);
+    if (status == LS_OK && !*held && ls_exists(path.text))
+        a->differs = path;
+    return status;
+}
+
+static bool first_rank_says(const ls_trainer *t, bool answer)
+{
+    t->job.group->broadcast(t->job.group, &answer, sizeof answer, 0);
+    return answer;
+}
+
+static bool goes_on(const audit *a, const ls_trainer *t)
+{
+    return first_rank_says(t, t->keeps && !*a->differs.text && has_line(a));
+}
+
+static ls_status check_checkpoint(audit *a, ls_trainer *t)
+{
+    const ls_path path = ls_checkpoint_path(t->run.text, t->now.counts.step);
+    bool held = false;
+    if (!first_rank_says(t, t->keeps && !*a->differs.text && ls_exists(path.text)))
+        return LS_OK;
+    LS_TRY(ls_compare_replicas(t));
+    LS_TRY(ls_agree(t->job.group, t->keeps ? compare_file(a, t, path, ls_pack_checkpoint, &held) : LS_OK));
+    if (t->keeps)
+        a->checkpoints += held;
+    return LS_OK;
+}
+
+static ls_status check_validation(audit *a, ls_trainer *t)
+{
+    if (!ls_evaluation_due(t) || !goes_on(a, t))
+        return LS_OK;
+    LS_TRY(ls_trainer_validate(t, NULL, &(int64_t){0}));
+    if (t->keeps) {
+        compare_line(a, t);
+        a->validated = t->now.counts.step;
+        a->validations += !*a->differs.text;
+    }
+    return LS_OK;
+}
+
+static ls_status check_step(audit *a, ls_trainer *t)
+{
+    const ls_batch batch = ls_training_batch(&t->job.sampler, t->now.counts.step + 1);
+    LS_TRY(ls_agree(t->job.group, ls_trainer_step(t, &batch, &(int64_t){0})));
+    LS_TRY(ls_agree(t->job.group, ls_log_step(t)));
+    if (t->keeps)
+        compare_line(a, t);
+    if (t->now.counts.step % t->epoch_steps == 0)
+        LS_TRY(ls_engine_end_epoch(&t->job.engine));
+    return check_checkpoint(a, t);
+}
+
+/* Until a run has ended, its model file may be of any step. */
+static ls_status check_end(audit *a, ls_trainer *t)
+{
+    if (*a->differs.text || !ls_is_finished(t))
+        return LS_OK;
+    if (has_line(a)) {
+        a->differs = ls_path_join(t->run.text, LS_METRICS_FILE);
+        *a->recomputed = '\0';
+        return LS_OK;
+    }
+    if (ls_evaluation_due(t) && a->validated != t->now.counts.step)
+        return LS_OK;
+    return compare_file(a, t, ls_path_join(t->run.text, LS_MODEL_FILE), ls_pack_model, &a->model);
+}
+
+static ls_status replay(audit *a, ls_trainer *t)
+{
+    enum { SECONDS_BETWEEN_LINES = 10 };
+    LS_TRY(ls_agree(t->job.group, ls_leads(t) ? open_logs(a, t) : LS_OK));
+    LS_TRY(ls_checkpoint_share(t));
+    ls_engine_refresh(&t->job.engine);
+    ls_say_devices(&t->job);
+    ls_say(t->job.settings, "Recomputing %s after step %ld.", t->run.text, t->now.counts.step);
+    LS_TRY(check_validation(a, t));
+    for (double said = ls_now(); goes_on(a, t) && t->now.counts.step < a->to && !ls_is_finished(t);) {
+        LS_TRY(check_step(a, t));
+        LS_TRY(check_validation(a, t));
+        if (ls_now() - said > SECONDS_BETWEEN_LINES) {
+            ls_say(t->job.settings, "step %ld", t->now.counts.step);
+            said = ls_now();
+        }
+    }
+    return ls_agree(t->job.group, t->keeps ? check_end(a, t) : LS_OK);
+}
+
+static ls_status verify_as_rank(void *context, const ls_transport *group, int thread)
+{
+    audit *a = context;
+    ls_trainer t = a->prepared;
+    t.start = thread ? NULL : json_incref(t.start);
+    ls_status status = ls_trainer_start(&t, group, thread);
+    if (status == LS_OK)
+        status = replay(a, &t);
+    if (!thread)
+        a->reached = t.now.counts.step;
+    ls_trainer_stop(&t);
+    ls_trainer_close_files(&t);
+    return status;
+}
+
+static bool log_differs(const audit *a)
+{
+    return strcmp(basename(a->differs.text), LS_METRICS_FILE) == 0;
+}
+
+static void print_verdict(const audit *a, FILE *out)
+{
+    const int64_t last = a->reached - log_differs(a);
+    if (log_differs(a))
+        fprintf(out, "Step %ld is the first that differs, in %s:\n  recorded:   %s  recomputed: %s", a->reached,
+                a->differs.text, a->line, *a->recomputed ? a->recomputed : "nothing, since the run ends there\n");
+    else if (*a->differs.text)
+        fprintf(out, "Step %ld is the first that differs: the log agrees, but %s is not what it gives.\n", a->reached,
+                a->differs.text);
+    if (*a->differs.text && last > a->from)
+        fputs("The steps before it are confirmed. ", out);
+    if (*a->differs.text)
+        fputs("To learn which machine is at fault, verify on another one.\n", out);
+    else
+        fprintf(out, "Confirmed: steps %ld to %ld, %ld validation%s%s %ld checkpoint%s%s.\n", a->from + 1, a->reached,
+                a->validations, ls_plural(a->validations), a->model ? "," : " and", a->checkpoints,
+                ls_plural(a->checkpoints), a->model ? " and " LS_MODEL_FILE : "");
+    if (a->from)
+        fprintf(out, "Steps up to %ld were taken from their checkpoint; --from 0 recomputes those too.\n", a->from);
+}
+
+static ls_status report(const audit *a, FILE *out)
+{
+    const bool differs = *a->differs.text;
+    if (!ls_switch(a->prepared.job.settings, "json")) {
+        print_verdict(a, out);
+        return LS_OK;
+    }
+    return ls_json_append(out, "the result",
+                          json_pack("{sb sI sI sI sI sb ss?}", "confirmed", !differs, "from", (json_int_t)a->from,
+                                    "step", (json_int_t)a->reached, "validations", (json_int_t)a->validations,
+                                    "checkpoints", (json_int_t)a->checkpoints, "model", a->model, "differs",
+                                    differs ? basename(a->differs.text) : NULL));
+}
+
+/* The record holds a pretrained model's fingerprint, where training wants its name. */
+static ls_status recall(ls_settings *settings, const char *run)
+{
+    ls_entry *model = (ls_entry *)ls_settings_entry(settings, "model");
+    ls_path name;
+    if (settings->recipe->pretrained && model->source <= LS_FROM_RUN && ls_run_model_name(&name, run))
+        LS_TRY(ls_entry_assign(model, name.text, LS_FROM_CALLER, LS_MODEL_NAME_FILE));
+    LS_TRY(ls_entry_assign((ls_entry *)ls_settings_entry(settings, "out"), run, LS_FROM_CALLER, "the run"));
+    return ls_is_set(settings, "data") ? LS_OK : ls_run_recall_sources(settings, run);
+}
+
+ls_status ls_verify(const char *run, const ls_settings *given, FILE *out, bool *confirmed)
+{
+    const ls_transport *processes;
+    LS_TRY(ls_group_join(&processes));
+    audit a = {{.lock = -1, .verifies = true}, .to = ls_is_set(given, "to") ? ls_integer(given, "to") : INT64_MAX};
+    ls_settings *settings = NULL;
+    ls_status status = ls_settings_copy(&settings, given);
+    if (status == LS_OK)
+        status = recall(settings, run);
+    const bool begun = (status = ls_agree(processes, status)) == LS_OK;
+    if (begun)
+        status = ls_agree(processes, ls_trainer_prepare(&a.prepared, settings, processes));
+    if (status == LS_OK)
+        status = ls_job_spread(&a.prepared.job, ls_integer(settings, "workers"), verify_as_rank, &a);
+    *confirmed = !*a.differs.text;
+    if (status == LS_OK)
+        processes->broadcast(processes, confirmed, sizeof *confirmed, 0);
+    if (status == LS_OK && processes->rank == 0)
+        status = report(&a, out);
+    if (a.recorded)
+        fclose(a.recorded);
+    free(a.line);
+    free(a.recomputed);
+    json_decref(a.prepared.start);
+    if (begun)
+        ls_job_end(&a.prepared.job);
+    ls_settings_free(settings);
+    return status;
 }
