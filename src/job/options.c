@@ -54,7 +54,7 @@ static const ls_setting common[] = {
     {"init-from", LS_PATH, .commands = LS_FOR_TRAIN | LS_FOR_VERIFY, .help = "start from the weights of a run or a .safetensors file"},
     {"preset", LS_CHOICE, .choices = "tiny", .help = "defaults for the smallest real model"},
 
-    {"device", LS_TEXT, LS_PLACEMENT, ALL, "auto", .help = "auto, cpu, cuda, or cards as in cuda:0,2; auto is the GPUs that can be used, or else the CPU"},
+    {"device", LS_TEXT, LS_PLACEMENT, ALL, "auto", .choices = "auto|cpu|cuda", .help = "auto, cpu, cuda, or cards as in cuda:0,2; auto is the GPUs that can be used, or else the CPU"},
     {"workers", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 4096,
      .help = "workers over the whole run; auto times the first steps, and keeps as many GPUs or cores as help"},
     {"threads", LS_INTEGER, LS_PLACEMENT, ALL, "auto", .min = 1, .max = 1024,
