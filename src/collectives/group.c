@@ -2,9 +2,10 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "collectives/launcher.h"
 
 /* A rank that is slow to start cannot yet be told from a lost one, so the start gets this many times the patience. */
 enum { START_FACTOR = 10, USUAL_PATIENCE = 60 };
@@ -31,12 +32,6 @@ const ls_transport *ls_group_alone(void)
     return &alone;
 }
 
-static long variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value ? strtol(value, NULL, 10) : 0;
-}
-
 /* Open MPI's plug-ins look its symbols up globally. */
 static ls_transport_opener *load_module(void)
 {
@@ -47,25 +42,6 @@ static ls_transport_opener *load_module(void)
 const char *ls_mpi_obstacle(void)
 {
     return load_module() ? NULL : dlerror();
-}
-
-static ls_status check_launcher(int size)
-{
-    const long torchrun = getenv("RANK") ? variable("WORLD_SIZE") : 0, srun = variable("SLURM_STEP_NUM_TASKS");
-    if (size == 1 && torchrun > 1)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "torchrun started %ld copies, which cannot join one run. Start one, with no launcher: "
-                       "`lockstep train ... --workers %ld`; across machines, use `mpirun -n %ld lockstep train ...`",
-                       torchrun, torchrun, torchrun);
-    if (size == 1 && srun > 1)
-        return LS_FAIL(LS_BAD_INPUT,
-                       "srun started %ld copies without PMIx, so they cannot join one run. Use "
-                       "`srun --mpi=pmix lockstep train ...`, or `mpirun lockstep train ...` in the batch script",
-                       srun);
-    if (size == 1 && variable("PMI_SIZE") > 1)
-        return LS_FAIL(LS_BAD_INPUT, "this launcher belongs to another MPI than the one lockstep was built with; "
-                                     "use that one's `mpirun -n N lockstep train ...`");
-    return LS_OK;
 }
 
 void ls_group_heed(const ls_settings *settings)
@@ -109,7 +85,7 @@ static ls_status join(void)
     ls_greeting own = {0};
     gethostname(own.host, sizeof own.host - 1);
     snprintf(own.version, sizeof own.version, "lockstep " LS_VERSION " (MPI module %d)", LS_TRANSPORT_VERSION);
-    const long rank = variable(getenv("PMIX_RANK") ? "PMIX_RANK" : "PMI_RANK");
+    const long rank = ls_launched_rank();
     ls_transport_opener *open_transport = load_module();
     if (!open_transport)
         return LS_FAIL(LS_BAD_INPUT,
@@ -140,15 +116,13 @@ static ls_status join(void)
 
 ls_status ls_group_join(const ls_transport **out)
 {
-    const bool launched = variable("OMPI_COMM_WORLD_SIZE") > 1 || variable("PMI_SIZE") > 1 ||
-                          (getenv("PMIX_RANK") && !getenv("OMPI_COMM_WORLD_SIZE"));
-    if (launched && !joined.transport.size) {
+    if (ls_is_launched() && !joined.transport.size) {
         const ls_status status = join();
         failed_to_join = status != LS_OK;
         LS_TRY(status);
     }
     *out = joined.transport.size ? &joined.transport : &alone;
-    return (*out)->reduce ? check_launcher((*out)->size) : name_odd_version();
+    return (*out)->reduce ? ls_check_launcher((*out)->size) : name_odd_version();
 }
 
 /* A rank that failed alone leaves MPI open, which tells the launcher to end the others. */
@@ -173,7 +147,7 @@ void ls_group_leave(void)
 
 bool ls_group_leads(void)
 {
-    const long rank = joined.transport.size ? joined.transport.rank : variable("OMPI_COMM_WORLD_RANK");
+    const long rank = joined.transport.size ? joined.transport.rank : ls_launched_rank();
     return !follows && (rank == 0 || failed_to_join);
 }
 

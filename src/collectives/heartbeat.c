@@ -14,6 +14,7 @@
 #include <time.h>
 
 #include "base/machine.h"
+#include "collectives/launcher.h"
 
 enum { BEAT, GIVE_UP, MOST_PEERS = 31 };
 
@@ -150,7 +151,10 @@ static void *beat(void *context)
         well = listen_to_peers(heart, fmin(now - last, 2 * TICK));
         last = now;
     }
-    for (int again = 0; again < 2; again++) { /* a note may be dropped, and needs a moment to leave */
+    if (ls_when_stuck && heart->connection->transport.local_size < heart->size)
+        ls_hurry_launcher();
+    /* The first exit makes the launcher end the others, so the news gets time for all its hops. */
+    for (int hop = 0; hop <= heart->peers; hop++) {
         tell_watchers(heart, GIVE_UP);
         nap(heart);
     }
