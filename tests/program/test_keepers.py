@@ -1,0 +1,77 @@
+"""Ranks that share no disk. Each stands in for a host by its own working folder."""
+
+import shutil
+import subprocess
+
+from support import BUILD, MPIRUN, ProgramTest, checkpoints, needs_mpi, snapshot
+from texts import write_task
+
+STEPS = ["--steps", 60, "--eval-every", 15, "--save-every", 10]
+
+
+@needs_mpi
+class Keepers(ProgramTest):
+    def launch(self, hosts, *flags, words=None, expect=0):
+        command = [*MPIRUN]
+        for host in hosts:
+            (self.folder / host).mkdir(exist_ok=True)
+            command += ["-n", 1, "-wdir", self.folder / host, BUILD / "lockstep"]
+            command += [*(words or self.training("run", *STEPS)), *flags, ":"]
+        done = subprocess.run(list(map(str, command[:-1])), capture_output=True, text=True, input="")
+        self.assertEqual(done.returncode, expect, done.stderr)
+        return done.stderr
+
+    def assert_kept(self, hosts, direct):
+        for host in hosts:
+            self.assert_same_run(direct, self.folder / host / "run")
+            self.assertEqual(list((self.folder / host).rglob("*.partial")), [])
+
+    def test_each_disk_keeps_the_run_and_any_can_go_on(self):
+        direct = self.train("direct", *STEPS)
+        self.assertIn("2 of them each keep the run", self.launch("abab", "--stop-after", 30))
+        said = self.launch("cb", "--stop-after", 42)  # the first host is lost, and its place goes to a new one
+        self.assertIn("rank 1 has the checkpoint of step 30", said)
+        self.assertIn("Resuming after step 30", said)
+        self.assertIn("Resuming after step 42", self.launch("ac"))
+        self.assert_kept("ac", direct)
+        self.assert_same_run(direct, self.train("b/run", *STEPS))
+        self.call("eval", "c/run")
+
+    def test_a_shared_disk_has_one_keeper(self):
+        self.assertNotIn("keep the run", self.launch("aaa"))
+        self.assert_kept("a", self.train("direct", *STEPS))
+
+    def test_one_host_mends_another(self):
+        direct = self.train("direct", *STEPS)
+        self.launch("ab", "--stop-after", 30)
+        for path in checkpoints(self.folder / "a/run"):
+            path.write_bytes(path.read_bytes()[:-1])
+        self.launch("ab", "--stop-after", 45)
+        log = self.folder / "b/run/metrics.jsonl"
+        log.write_bytes(log.read_bytes()[:-5])  # only one of them has the validation of step 45
+        self.launch("ab")
+        self.assert_kept("ab", direct)
+
+    def test_another_experiment_on_one_host_is_not_lost(self):
+        before = snapshot(self.train("b/run", "--steps", 5, "--seed", 1))
+        self.assertRegex(self.launch("ab", expect=2), "on rank 1.* holds a different experiment")
+        self.assertEqual(snapshot(self.folder / "b/run"), before)
+
+    def test_a_host_that_cannot_write_still_trains(self):
+        self.write("b/run", "a file")
+        self.assertRegex(self.launch("ab"), "not every host keeps a copy of the run: on rank 1")
+        self.assert_kept("a", self.train("direct", *STEPS))
+
+    def test_answers_go_along(self):
+        write_task(self.folder / "task", train=16, valid=3, test=2)
+        words = ["train", "t5", "--data", self.folder / "task", "--preset", "tiny", "--out", "run", "--steps", 4]
+        words += ["--eval-every", 1, "--batch", 4, "--generation-max-length", 4]
+        self.call(*words)
+        self.launch("ab", "--stop-after", 2, words=words)
+        shutil.rmtree(self.folder / "a")
+        self.launch("cb", words=words)
+        answers = {path.name: path.read_bytes() for path in (self.folder / "run").glob("predictions*")}
+        self.assertEqual(len(answers), 5)
+        for host in "bc":
+            self.assertEqual({p.name: p.read_bytes() for p in (self.folder / host / "run").glob("predictions*")}, answers)
+        self.assert_kept("bc", self.folder / "run")
