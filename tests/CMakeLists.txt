@@ -1,8 +1,9 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-add_library(fake-clock OBJECT fake_clock.c)
+add_library(fake-clock OBJECT fake_clock.c flipped_bit.c slow_disk.c)
 target_link_libraries(fake-clock PRIVATE internals)
-target_link_options(fake-clock INTERFACE LINKER:--wrap=ls_engine_read_clocks,--wrap=ls_search_observe)
+target_link_options(fake-clock INTERFACE LINKER:--wrap=ls_engine_read_clocks,--wrap=ls_search_observe
+                    LINKER:--wrap=ls_optimiser_step,--wrap=fsync)
 
 option(LOCKSTEP_STAND_IN "Build the CUDA back end for the CPU, over a stand-in for CUDA and NCCL" ON)
 if(LOCKSTEP_STAND_IN)

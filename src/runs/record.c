@@ -122,6 +122,8 @@ static ls_status adopt_experiment(ls_settings *settings, json_t *experiment, con
         char origin[256];
         snprintf(origin, sizeof origin, "%s in %s/" LS_RECORD_FILE, name, run);
         LS_TRY(ls_settings_find(&entry, settings, ~0U, name, origin));
+        if (entry->row.kind != LS_EXPERIMENT && strcmp(entry->row.name, "model") != 0) /* such as a path to write */
+            return LS_FAIL(LS_BAD_INPUT, "%s is no setting of an experiment; remove it", origin);
         if (json_is_null(value))
             continue;
         char *text = ls_value_text(&entry->row, value);

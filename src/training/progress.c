@@ -158,11 +158,6 @@ void ls_progress_clear_bar(ls_trainer *t)
     t->progress.bar_shown = false;
 }
 
-ls_status ls_progress_flush(ls_trainer *t)
-{
-    return ls_timing_log_flush(t, NULL);
-}
-
 ls_status ls_progress_step(ls_trainer *t, int64_t samples, ls_timing timing)
 {
     ls_progress *p = &t->progress;

@@ -6,6 +6,7 @@
 #include "job/result.h"
 #include "job/weights.h"
 #include "runs/run_folder.h"
+#include "training/timing_log.h"
 #include "training/trainer.h"
 
 /* What depends on a clock or a signal, and so has to be agreed. The replicas' fingerprints go along. */
@@ -154,6 +155,7 @@ static ls_status explain_failure(ls_trainer *t, ls_status status)
     ls_first_error failure = {0};
     ls_first_error_keep(&failure, status);
     ls_saver_finish(t->saver);
+    ls_timing_log_flush(t, t->job.engine.diverged ? "diverged" : "failed");
     ls_first_error_raise(&failure);
     const int64_t whole_step = ls_saver_whole_step(t->saver);
     if (t->job.engine.diverged && !t->job.thread)
@@ -271,8 +273,10 @@ ls_status ls_train_on(ls_result **out, ls_trainer *t, const ls_transport *group,
     ls_progress_clear_bar(t);
     if (status != LS_OK)
         return explain_failure(t, status);
-    if (t->moving)
+    if (t->moving) {
+        ls_timing_log_flush(t, NULL); /* its lanes go with the engine */
         return LS_OK;
-    LS_TRY(ls_agree(group, ls_progress_flush(t)));
+    }
+    LS_TRY(ls_agree(group, ls_timing_log_flush(t, signal ? "stopped" : ls_is_finished(t) ? "finished" : "paused")));
     return conclude(thread ? NULL : out, t, signal);
 }

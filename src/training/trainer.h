@@ -180,8 +180,6 @@ ls_status ls_progress_step(ls_trainer *trainer, int64_t samples, ls_timing timin
 ls_status ls_progress_news(ls_trainer *trainer, const ls_news *news);
 void ls_progress_evaluation(ls_trainer *trainer, const ls_evaluation *evaluation);
 void ls_progress_clear_bar(ls_trainer *trainer);
-/* Logs the timing of the steps since the last line. */
-ls_status ls_progress_flush(ls_trainer *trainer);
 /* `closing` has the scores that followed the last step, by name. */
 void ls_progress_farewell(const ls_trainer *trainer, bool finished, bool worked, json_t *closing);
 double ls_step_seconds(const ls_progress *progress);

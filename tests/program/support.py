@@ -97,9 +97,9 @@ class ProgramTest(unittest.TestCase):
     def result(self, *words, **options):
         return json.loads(self.call(*words, "--json", **options).stdout.splitlines()[-1])
 
-    def start(self, words, ranks=0):
+    def start(self, words, **options):
         process = subprocess.Popen(
-            self.command(*words, ranks=ranks),
+            self.command(*words, **options),
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -73,5 +73,7 @@ class Keepers(ProgramTest):
         answers = {path.name: path.read_bytes() for path in (self.folder / "run").glob("predictions*")}
         self.assertEqual(len(answers), 5)
         for host in "bc":
-            self.assertEqual({p.name: p.read_bytes() for p in (self.folder / host / "run").glob("predictions*")}, answers)
+            self.assertEqual(
+                {p.name: p.read_bytes() for p in (self.folder / host / "run").glob("predictions*")}, answers
+            )
         self.assert_kept("bc", self.folder / "run")

@@ -150,6 +150,12 @@ class Resuming(ProgramTest):
         self.train("run", *STEPS)
         self.assertIn("bits will differ", self.last.stderr)
 
+    def test_a_record_cannot_say_where_to_write(self):
+        record = self.train("run", "--steps", 1) / "run.json"
+        stored = json.loads(record.read_text())
+        record.write_text(json.dumps({**stored, "experiment": {**stored["experiment"], "out": "theirs"}}))
+        self.refused(["predict", "run", "--prompt", "a"], "out in run/run.json is no setting of an experiment")
+
     def test_early_stopping_keeps_the_best_weights_across_pauses(self):
         flags = ["--steps", 400, "--lr", 0.3, "--eval-every", 3, "--patience", 4]
         result = self.result(*self.training("direct", *flags))

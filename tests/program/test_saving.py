@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from unittest import mock
 
 from support import ProgramTest, checkpoints, snapshot
 
@@ -11,7 +12,20 @@ STEPS = ["--steps", 60, "--eval-every", 0]
 
 class Saving(ProgramTest):
     def test_the_run_goes_on_while_a_checkpoint_is_flushed(self):
-        self.fail()
+        flags = [*STEPS, "--save-every", 40]
+        sign = self.write("slow", "")
+        with mock.patch.dict(os.environ, SLOW_DISK=str(sign)):
+            process = self.start(self.training("run", *flags), program="lockstep-no-nvcc")
+        self.addCleanup(sign.unlink, missing_ok=True)
+        self.await_step(process, "run", 60)
+        self.assertEqual([path.name for path in (self.folder / "run").rglob("*.safetensors")], [])
+        sign.unlink()
+        self.assertEqual(process.wait(), 0)
+        self.assert_same_run(self.train("direct", *flags), self.folder / "run")
+        self.train("paused", *flags, "--stop-after", 40)
+        self.assertEqual(
+            checkpoints(self.folder / "run")[0].read_bytes(), checkpoints(self.folder / "paused")[0].read_bytes()
+        )
 
     def test_a_file_that_does_not_fit_leaves_the_last_checkpoint_whole(self):
         def limit():
@@ -36,7 +50,10 @@ class Saving(ProgramTest):
 
     def test_what_a_kill_left_half_written_is_removed(self):
         self.train("run", *STEPS)
-        ours = [self.write(f"run/{name}.partial", "") for name in ["model.safetensors", "checkpoints/step-00000070.safetensors"]]
+        ours = [
+            self.write(f"run/{name}.partial", "")
+            for name in ["model.safetensors", "checkpoints/step-00000070.safetensors"]
+        ]
         theirs = self.write("run/notes.partial", "")
         self.train("run", *STEPS)
         self.assertEqual([path.exists() for path in [*ours, theirs]], [False, False, True])

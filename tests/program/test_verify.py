@@ -132,7 +132,11 @@ class Replicas(CardTest):
         return said
 
     def test_the_faulty_card_is_named_and_nothing_of_it_is_saved(self):
-        for out, fault, tensor in [("a", "2 4 w", "weights/"), ("b", "0 6 w", "weights/"), ("c", "0 6 m", "second_moment/")]:
+        for out, fault, tensor in [
+            ("a", "2 4 w", "weights/"),
+            ("b", "0 6 w", "weights/"),
+            ("c", "0 6 m", "second_moment/"),
+        ]:
             said = self.caught(out, fault, "--workers", 3, saved=3)
             self.assertRegex(said, f"the replica on cuda:{fault[0]} of .* differs from 2 others in {tensor}lstm")
 
