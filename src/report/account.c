@@ -167,7 +167,7 @@ const char *ls_run_state(const ls_account *run)
         return "under way";
     if (!complete && patience > 0 && h->misses >= patience)
         return "stopped early";
-    if (last && *last->end && strcmp(last->end, "moved") != 0)
+    if (last && *last->end && (strcmp(last->end, "finished") != 0 || ls_is_torch_run(run)))
         return last->end;
     if (complete && (!h->best || h->validated_step == h->step))
         return "finished";

@@ -112,10 +112,11 @@ static void judge(ls_history *h, const ls_log *log, const char *metric, bool hig
 static ls_status read_lines(ls_history *h, ls_log *log, const char *best_metric, bool highest)
 {
     for (;;) {
-        if (ls_log_next(log) != LS_OK)
-            return LS_FAIL(LS_BAD_INPUT, "%s; restore the file, or report on a copy without that line", ls_error());
+        const ls_status status = ls_log_next(log);
+        if (status == LS_BAD_INPUT)
+            return LS_FAIL(status, "%s; restore the file, or report on a copy without that line", ls_error());
         if (!log->entry)
-            return LS_OK;
+            return status;
         LS_TRY(add_line(h, log));
         if (*best_metric)
             judge(h, log, best_metric, highest);
