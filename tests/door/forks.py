@@ -68,7 +68,7 @@ def be_a_script(work, variables, output, result):
 
 
 def launch(work, workers=1, launcher=as_torchrun, seconds=300):
-    """Each worker's exit code, output and result. Nobody ends a worker for it, unless it hangs."""
+    """Each worker's exit code, output and result. Nobody ends a worker for it, unless it hangs or is stopped."""
     common = {"MASTER_PORT": free_port(), "GLOO_SOCKET_IFNAME": "lo"}
     sys.stdout.flush()
     gc.freeze()
@@ -77,22 +77,22 @@ def launch(work, workers=1, launcher=as_torchrun, seconds=300):
         children = []
         for rank in range(workers):
             children.append(os.fork() or be_a_script(work, common | launcher(rank, workers), *files[rank]))
-        codes, deadline = {}, time.monotonic() + seconds
-        while len(codes) < workers and time.monotonic() < deadline:
+        codes, stopped, deadline = {}, set(), time.monotonic() + seconds
+        while len(stopped | set(codes)) < workers and time.monotonic() < deadline:
             time.sleep(0.02)
-            ended = [os.waitpid(child, os.WNOHANG) for child in children if child not in codes]
-            codes |= {child: os.waitstatus_to_exitcode(status) for child, status in ended if child}
+            changed = [os.waitpid(child, os.WNOHANG | os.WUNTRACED) for child in children if child not in codes]
+            stopped |= {child for child, status in changed if child and os.WIFSTOPPED(status)}
+            codes |= {child: os.waitstatus_to_exitcode(s) for child, s in changed if child and child not in stopped}
         for child in set(children) - set(codes):
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
+            codes[child] = "stopped" if child in stopped else "hung"
         outcomes = []
         for child, (output, result) in zip(children, files):
             output.seek(0)
             result.seek(0)
             text, data = output.read().decode(), result.read()
-            outcomes.append(
-                SimpleNamespace(code=codes.get(child, "hung"), output=text, result=data and pickle.loads(data))
-            )
+            outcomes.append(SimpleNamespace(code=codes[child], output=text, result=data and pickle.loads(data)))
     return outcomes
 
 

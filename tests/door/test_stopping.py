@@ -1,51 +1,22 @@
-"""Signals, crashes, exceptions, and what the run's folder allows afterwards."""
+"""Signals, the ends of a loop, and what the run's folder allows afterwards."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
-import time
 
 import forks
 import loops
 import safetensors.torch
 import torch
-from lockstep import Error
+from interrupted import Interrupted, signal_at
 from lockstep._library import program
 from lockstep.torch import Run
 from torch.utils.data import DataLoader
 
 
-def signal_at(step, number, rank=0):
-    """To the worker's own process group, which holds its loading processes too, as a scheduler would send it."""
-
-    def send(run):
-        if (run.step, run.rank) == (step, rank):
-            command = f"kill -{number.value} -{os.getpid()}"
-            subprocess.run(["sh", "-c", command], start_new_session=True, check=True)
-
-    return send
-
-
-class Stopping(forks.Case):
-    def setUp(self):
-        super().setUp()
-        self.whole, self.run_folder = self.folder / "whole", self.folder / "run"
-        loops.plain(self.whole, epochs=4)
-
-    def train(self, **options):
-        return loops.plain(self.run_folder, **{"epochs": 4} | options)
-
-    def checkpoints(self):
-        return sorted((self.run_folder / "checkpoints").iterdir())
-
-    def assert_resumes(self, step, workers=1):
-        first, *_ = forks.launch(lambda: self.train() and None, workers)
-        self.assertIn(f"resuming after step {step},", first.output)
-        self.assert_same_run(self.whole, self.run_folder)
-        return first.output
-
+class Stopping(Interrupted):
     def test_sigterm_on_one_worker_saves_and_stops_all(self):
         stop = signal_at(5, signal.SIGTERM, rank=1)
         workers = forks.launch(lambda: self.train(after_step=stop, loading={"num_workers": 1}), 2)
@@ -59,24 +30,6 @@ class Stopping(forks.Case):
         )
         self.assertEqual(worker.code, 128 + signal.SIGUSR1, worker.output)
         self.assert_resumes(8)
-
-    def test_a_killed_worker_ends_the_others_and_the_run_resumes_on_another_count(self):
-        workers = forks.launch(lambda: self.train(after_step=signal_at(11, signal.SIGKILL, rank=2), save_every=3), 3)
-        self.assertEqual([worker.code for worker in workers], [1, 1, -signal.SIGKILL])
-        self.assert_resumes(9, workers=2)
-
-    def test_an_exception_ends_every_worker_with_its_traceback(self):
-        def misbehave(run):
-            if run.step == 2 and run.rank == 1:
-                raise KeyError("a row is missing")
-            if run.step == 2 and run.rank == 2:
-                time.sleep(1000)  # as deaf as a worker that waits for NCCL
-
-        for worker in forks.launch(lambda: self.train(after_step=misbehave), 3):
-            self.assertEqual(worker.code, 1)
-            self.assertRegex(worker.output, r"(?s)Traceback.*in misbehave.*KeyError: 'a row is missing'")
-            self.assertEqual(worker.output.count("Traceback"), 1, worker.output)
-            self.assertTrue(worker.output.endswith("is missing'\n"), worker.output)
 
     def test_a_longer_run_goes_on_from_a_shorter_one(self):
         for length in {"steps": 6}, {"steps": 8}, {"epochs": 3}, {}:
@@ -97,33 +50,9 @@ class Stopping(forks.Case):
         log.write_text("".join(log.read_text().splitlines(keepends=True)[:-1]))
         self.train()
         self.assert_same_run(self.whole, self.run_folder)
-
-    def test_a_damaged_checkpoint_gives_way_to_the_one_before(self):
-        self.train(steps=11, save_every=3)
-        older, newest = self.checkpoints()
-        newest.write_bytes(newest.read_bytes()[:-1] + b"?")
-        self.assertIn("its checksum does not match", self.assert_resumes(9))
-        for path in self.checkpoints():
-            path.write_bytes(path.read_bytes()[:100])
-        with self.refused("no usable checkpoint; pass overwrite=True"):
-            self.train()
-
-    def test_a_kill_while_saving_leaves_the_last_checkpoint(self):
-        def die_in_the_second():
-            write = safetensors.torch.save_file
-
-            def cut_short(tensors, path, metadata):
-                write(tensors, path, metadata)
-                if "step-00000006" in path.name:
-                    os.truncate(path, 500)
-                    os.kill(os.getpid(), signal.SIGKILL)
-
-            safetensors.torch.save_file = cut_short
-            self.train(save_every=3)
-
-        self.assertEqual(forks.launch(die_in_the_second)[0].code, -signal.SIGKILL)
-        self.assertNotIn("warning", self.assert_resumes(3))
-        self.assertEqual([path.name for path in self.checkpoints()], [f"step-{n:08d}.safetensors" for n in (3, 16)])
+        os.truncate(log, log.stat().st_size - 9)
+        self.train()
+        self.assert_same_run(self.whole, self.run_folder)
 
     def test_another_experiment_is_refused_by_name_unless_it_may_overwrite(self):
         self.train(steps=2, lr=0.5, config={"depth": 3})
@@ -171,15 +100,6 @@ class Stopping(forks.Case):
 
         forks.results(twice)
         self.assert_same_run(self.whole, self.run_folder)
-
-    def test_a_nan_names_the_step_and_the_parameter(self):
-        def poison(run):
-            if run.step == 5:
-                run._prepared.modules()[0][3].bias.data[0] = torch.nan
-
-        with self.assertRaisesRegex(Error, r"step 6: the gradient of 3.bias is not finite"):
-            self.train(after_step=poison, save_every=3)
-        self.assert_resumes(3)
 
     def diff(self, first, second):
         return subprocess.run([program(), "diff", first, second], capture_output=True, text=True)

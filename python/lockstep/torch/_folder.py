@@ -1,17 +1,19 @@
 """A run's folder, as docs/runs.md describes it. Only worker 0 touches it."""
 
+import contextlib
 import errno
 import fcntl
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
-from lockstep._errors import InputError
+from lockstep._errors import Error, InputError
 from lockstep.torch._machine import differences
 from lockstep.torch._record import settings_of
 from lockstep.torch._storage import Damaged, Stored, stage, write_state, write_tensors
@@ -33,6 +35,7 @@ class Folder:
         self.path, self._keep, self._say = path, keep, say
         self._log = path / "metrics.jsonl"
         self._lock: IO[str] | None = None
+        self.write_failed = False
 
     def _checkpoints(self) -> list[Path]:
         return sorted(self.path.glob("checkpoints/step-*.safetensors"))
@@ -88,9 +91,24 @@ class Folder:
             stale = _OURS if changed else [name for name in _OURS if name != "model.safetensors"]
             for path in [*self._checkpoints(), *(self.path / name for name in stale)]:
                 path.unlink(missing_ok=True)
-        stage(self.path / "run.json", lambda to: to.write_text(json.dumps(record, indent=2, sort_keys=True) + "\n"))()
+        self._stage("run.json", lambda to: to.write_text(json.dumps(record, indent=2, sort_keys=True) + "\n"))()
         self._log.touch()
         return None
+
+    @contextlib.contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, SafetensorError) as error:
+            self.write_failed = True
+            raise Error(
+                f"cannot write {path}: {getattr(error, 'strerror', None) or error}. What was saved before is whole, so "
+                "put that right and repeat the command"
+            ) from None
+
+    def _stage(self, name: str, write: Callable[[Path], object]) -> Callable[[], None]:
+        with self._writing(self.path / name):
+            return stage(self.path / name, write)
 
     def _newest(self) -> Stored | None:
         for path in reversed(self._checkpoints()):
@@ -111,29 +129,34 @@ class Folder:
         return (self._log.stat().st_size, self._log.stat().st_mtime_ns) if self._log.exists() else None
 
     def lines_after(self, length: int) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self._log.read_bytes()[length:].split(b"\n")[:-1]]
+        """Drops a last one that was cut short, which the next would run into."""
+        *lines, torn = self._log.read_bytes()[length:].split(b"\n")
+        if torn:
+            self.rewind(self._log.stat().st_size - len(torn))
+        return [json.loads(line) for line in lines]
 
     def rewind(self, length: int) -> None:
         os.truncate(self._log, length)
 
     def append(self, name: str, line: dict[str, Any]) -> None:
-        with (self.path / name).open("a") as file:
+        with self._writing(self.path / name), (self.path / name).open("a") as file:
             file.write(json.dumps(line) + "\n")
 
     def write_model(self, weights: dict[str, Tensor]) -> None:
-        stage(self.path / "model.safetensors", lambda to: write_tensors(to, weights, {"format": "pt"}))()
+        self._stage("model.safetensors", lambda to: write_tensors(to, weights, {"format": "pt"}))()
 
     def stage_checkpoint(self, step: int, state: dict[str, Any]) -> Callable[[dict[str, Any]], None]:
         """Calling the result puts it in place, with any further parts."""
-        with self._log.open("a") as log:
+        with self._writing(self._log), self._log.open("a") as log:
             os.fsync(log.fileno())
             state = state | {"log": log.tell()}
-        path = self.path / f"checkpoints/step-{step:08d}.safetensors"
-        put_in_place = stage(path, lambda to: write_state(to, state))
+        name = f"checkpoints/step-{step:08d}.safetensors"
+        path = self.path / name
+        put_in_place = self._stage(name, lambda to: write_state(to, state))
 
         def publish(further: dict[str, Any]) -> None:
             if further:
-                stage(path, lambda to: write_state(to, further, beside=Stored(to)))
+                self._stage(name, lambda to: write_state(to, further, beside=Stored(to)))
             put_in_place()
             kept = [other for other in self._checkpoints() if other <= path][-self._keep :]  # later ones were unusable
             for other in self.path.glob("checkpoints/step-*.safetensors*"):

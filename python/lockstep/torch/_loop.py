@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from lockstep._errors import InputError
 from lockstep.torch._chance import Address, go_to
@@ -19,6 +19,8 @@ from lockstep.torch._storage import Stored
 from lockstep.torch._sums import Units
 from lockstep.torch._trees import digest
 from lockstep.torch._workers import Workers
+
+T = TypeVar("T")
 
 _SAVE_SECONDS = 60
 _SAVING_SHARE = 0.02  # of the time, at most, when saving goes by the clock
@@ -41,9 +43,10 @@ class Loop:
         self.units: list[Units] = []  # for each call of run.backward within a step
         self.calls = 0  # of run.backward in the open step
         self.line: Line = {}
-        self.fingerprints: dict[str, int] = {}
-        self.signal = self.agreed_signal = 0
         self.started = self.running = False
+        self._fingerprints: dict[str, int] = {}
+        self._signal = self._agreed_signal = 0
+        self._agreed_to_save = False
         self._held: list[Line] = []  # until the open step has its own line, or the folder is open
         self._passes: dict[int, list[Pass]] = {}  # of this epoch, by loader
         self._begun: dict[int, int] = {}
@@ -126,17 +129,39 @@ class Loop:
         finally:
             self.running = False
 
+    def meet(self, value: T) -> list[T]:
+        """Every worker's value. On the way, they compare their models, and pass on a signal or the wish to save."""
+        mine = value, self._signal, bool(self.folder) and self._is_time_to_save()
+        values, signals, wishes = zip(*self._compare(f"step {self.step}", self.step - 1, mine))
+        self._agreed_signal, self._agreed_to_save = max(signals), any(wishes)
+        return list(values)
+
+    def _compare(self, occasion: str, step: int, value: T) -> list[T]:
+        gathered = self._workers.gather(occasion, (value, list(self._fingerprints.values())))
+        for name, found in zip(self._fingerprints, zip(*[theirs for _, theirs in gathered])):
+            if len(set(found)) > 1:
+                self._silent = True
+                usual = max(found, key=found.count)
+                odd = next(rank for rank, one in enumerate(found) if one != usual)
+                raise InputError(
+                    f"the workers disagree about {name} after step {step} (worker {odd} differs from worker "
+                    f"{found.index(usual)}); whatever changes it, such as optimizer.step() or a scheduler, must run "
+                    "alike on all of them. If it does, suspect the hardware"
+                )
+        return [theirs for theirs, _ in gathered]
+
     def _end(self) -> None:
+        self._compare("the last step", self.step, None)
         if self.folder:
             self.finish()
             (self._last_checkpoint or self._save)()
             self._say(f"finished at step {self.step}; the weights are in {self.folder.path / 'model.safetensors'}")
-        self._leave_if(max(self._workers.gather("the end of the run", self.signal)))
+        self._leave_if(max(self._workers.gather("the end of the run", self._signal)))
 
     def finish(self) -> None:
         atexit.unregister(self._finish_at_exit)
         self._commit()
-        if self.folder and not self._silent:
+        if self.folder and not self._silent and not self.folder.write_failed:
             self.folder.write_model(self._prepared.weights())
 
     def _finish_at_exit(self, stamp: object) -> None:
@@ -147,7 +172,7 @@ class Loop:
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
         def note(number: int, _: object) -> None:
-            self.signal = number
+            self._signal = number
 
         numbers = (signal.SIGTERM, signal.SIGUSR1) if threading.current_thread() is threading.main_thread() else ()
         earlier = {number: signal.signal(number, note) for number in numbers}
@@ -185,14 +210,13 @@ class Loop:
                 self._last_checkpoint = self._stage_last()
             self._cut_short = True
             return False
-        if self._between_steps and self.folder and (self.agreed_signal or self._is_time_to_save()):
-            began = time.monotonic()
-            self.folder.write_model(self._prepared.weights())
-            self._save()
-            self._next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE)
-        if self._between_steps and self.agreed_signal:
+        if self._between_steps and (self._agreed_to_save or self._agreed_signal):
+            self._agreed_to_save = False
+            self._compare("a checkpoint", self.step, None)
+            self._save_with_weights()
+        if self._between_steps and self._agreed_signal:
             self._workers.gather("a stop", None)  # a launcher ends the others as soon as one of us has left
-            self._leave_if(self.agreed_signal)
+            self._leave_if(self._agreed_signal)
         return True
 
     def _leave_if(self, number: int) -> None:
@@ -206,6 +230,13 @@ class Loop:
         if self._save_every:
             return self.step // self._save_every > self._saved_step // self._save_every
         return time.monotonic() >= self._next_save
+
+    def _save_with_weights(self) -> None:
+        if self.folder:
+            began = time.monotonic()
+            self.folder.write_model(self._prepared.weights())
+            self._save()
+            self._next_save = time.monotonic() + max(_SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE)
 
     def _save(self) -> None:
         self._stage()({})
@@ -254,7 +285,7 @@ class Loop:
 
     def _commit(self) -> None:
         if self.calls:
-            self.fingerprints = self._prepared.fingerprints()
-            self._held.insert(0, self.line | {"fingerprint": digest(repr(self.fingerprints))})
+            self._fingerprints = self._prepared.fingerprints()
+            self._held.insert(0, self.line | {"fingerprint": digest(repr(self._fingerprints))})
             self.calls, self._between_steps = 0, True
             self._release()

@@ -45,6 +45,7 @@ class Run:
         trackers: "tensorboard", "wandb", or functions that get each line of the log as a dict.
         overwrite: replaces a different experiment in the folder. The same one still resumes.
         check: whether to run one grain twice at the first step, to see that the model is repeatable.
+        timeout: seconds after which a worker that is stopped or cut off ends the others, which name it.
         quiet: prints nothing but warnings.
     """
 
@@ -62,9 +63,11 @@ class Run:
         trackers: Sequence[str | Tracker] = (),
         overwrite: bool = False,
         check: bool = True,
+        timeout: int = 600,
         quiet: bool = False,
     ) -> None:
         _check_counts(1, grain=grain, threads=threads, keep=keep, save_every=1 if save_every is None else save_every)
+        _check_counts(1, timeout=timeout)
         _check_counts(0, seed=seed)
         self._folder = None if folder is None else Path(folder).expanduser().absolute()
         self._grain, self._seed, self._keep = grain, seed, keep
@@ -79,7 +82,7 @@ class Run:
         self.rank, self.workers, self.main = place.rank, place.workers, place.rank == 0
         self.metrics: dict[str, int | float] = {}
         """The scalars of the last `backward`, over the whole batch."""
-        self._workers = Workers(place, self.device)
+        self._workers = Workers(place, self.device, timeout)
         self._prepared = Prepared(self.device)
         self._sums = Sums(self._workers, threads)
         self._loop = Loop(self._workers, self._prepared, journal, seed, save_every, self._say)
@@ -183,7 +186,7 @@ class Run:
         states = batch._carried.setdefault(call, {}) if carry else {}
         task = Task(function, count, carry, whole)
         work = Backward(task, batch, self._prepared, self._workers, self._sums, address, self.step, states)
-        weights = self._meet(work.own_weights())
+        weights = in_grain_order(loop.meet(work.own_weights()))
         self.metrics = work.run(weights, loop.units[call], self._check and self.step == self._first_step)
         self._guard.reached |= work.reached
         loop.line |= {f"{name}_{call + 1}" if name in loop.line else name: v for name, v in self.metrics.items()}
@@ -277,19 +280,6 @@ class Run:
         if self._loop.folder:
             placement = {"step": self.step, "workers": self.workers, "device": self.device.type}
             self._loop.folder.append("timing.jsonl", placement | record["environment"])
-
-    def _meet(self, weights: dict[int, float]) -> list[float]:
-        """The grains' weights. On the way, the workers pass on any signal and compare their models."""
-        loop = self._loop
-        gathered = self._workers.gather(f"step {self.step}", (weights, loop.signal, list(loop.fingerprints.values())))
-        loop.agreed_signal = max(number for _, number, _ in gathered)
-        for name, values in zip(loop.fingerprints, zip(*[theirs for _, _, theirs in gathered])):
-            if len(set(values)) > 1:
-                raise InputError(
-                    f"the workers disagree about {name} after step {self.step - 1}; whatever changes it, such as "
-                    "optimizer.step() or a scheduler, must run alike on all of them"
-                )
-        return in_grain_order([theirs for theirs, _, _ in gathered])
 
 
 _PREPARE = "run.prepare(loader, model, optimizer)"

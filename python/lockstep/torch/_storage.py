@@ -35,8 +35,12 @@ def _flush(path: Path) -> None:
 def stage(path: Path, write: Callable[[Path], object]) -> Callable[[], None]:
     """Writes beside the path. Calling the result puts the file in place."""
     partial = path.with_name(f"{path.name}.partial")
-    write(partial)
-    _flush(partial)
+    try:
+        write(partial)
+        _flush(partial)
+    except BaseException:
+        partial.unlink(missing_ok=True)  # on a full disk, it would keep the last of the room
+        raise
 
     def publish() -> None:
         partial.replace(path)
@@ -127,7 +131,7 @@ class Stored:
             with safetensors.safe_open(path, "pt") as file:
                 note = (file.metadata() or {}).get(_KEY, "")
                 self._tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except safetensors.SafetensorError as error:
+        except (OSError, safetensors.SafetensorError) as error:
             raise Damaged(str(error)) from error
         if note[:8] != _checksum(note[8:], self._tensors):
             raise Damaged("its checksum does not match")

@@ -1,6 +1,7 @@
 """The processes of a run, and the few ways in which they talk."""
 
 import atexit
+import datetime
 import functools
 import pickle
 from collections.abc import Callable
@@ -17,33 +18,35 @@ from lockstep.torch._watch import Watch
 T = TypeVar("T")
 
 _SHORT_MESSAGE = 8192  # bytes that go in the first round of a gather, which is then usually the only one
+_LONGEST_WAIT = datetime.timedelta(minutes=30)  # for a worker that is alive. NCCL's own limit would come before ours.
 
 
 @functools.cache
-def _connect(place: Place) -> None:
+def _connect(place: Place) -> Watch:
     if not dist.is_initialized():
         dist.init_process_group("gloo", init_method=place.meeting, rank=place.rank, world_size=place.workers)
         atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     assert dist.group.WORLD is not None
-    Watch(dist.group.WORLD.get_group_store(), place)
+    return Watch(dist.group.WORLD.get_group_store(), place)
 
 
 @functools.cache
 def _group(backend: str) -> Any:
-    return dist.new_group(backend=backend)
+    return dist.new_group(backend=backend, timeout=_LONGEST_WAIT)
 
 
 class Workers:
-    def __init__(self, place: Place, device: torch.device) -> None:
+    def __init__(self, place: Place, device: torch.device, timeout: float) -> None:
         self.place, self.device = place, device
         self.rank, self.count = place.rank, place.workers
         if device.type == "cuda":
             torch.cuda.set_device(device)
             torch.cuda.init()  # type: ignore[no-untyped-call]
         if self.count > 1:
-            _connect(place)
+            watch = _connect(place)
             self._talk = _group("gloo")
             self._sums = _group("nccl") if device.type == "cuda" else self._talk
+            watch.timeout = timeout  # only now, since making a group keeps the store busy
 
     def start_sum(self, tensor: Tensor) -> dist.Work:
         work: dist.Work = dist.all_reduce(tensor, group=self._sums, async_op=True)
