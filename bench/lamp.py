@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from support import beside_pytorch, medians, side_by_side, step_table, table
+from support import TWO_WORKERS, beside_pytorch, side_by_side, step_table, table, training
 
-BATCH, WIDTH, HEADS, LAYERS, LABELS, FEATURES = 32, 512, 4, 2, 81, 128
+BATCH, WIDTH, LAYERS, LABELS, FEATURES = 32, 512, 2, 81, 128
 ROWS, ALL_ROWS, ROUNDS = 2000, 269_648, 3
 # Forward and both gradients. In a layer, each label goes through four feed-forward matrices, four of the attention
 # between labels, and that attention's two products. The input's one node needs only its value, and each head's part of
@@ -55,21 +55,16 @@ def write(folder: Path, files: dict[str, tuple[str, list[str]]], count: int) -> 
     return folder
 
 
-def training(build: Path, data: Path, out: Path, flags: str) -> list[str]:
-    paths = ["--data", str(data), "--out", str(out)]
-    return [str(build / "lockstep"), "train", "lamp", *paths, *f"--device cpu --json --quiet {flags}".split()]
-
-
 def loading(build: Path, scratch: Path) -> None:
     """The model is tiny and takes no step, so nearly all is the data's."""
     rows = []
     for name, files in spellings(ALL_ROWS).items():
         data = write(scratch / "all-rows", files, ALL_ROWS)
-        flags = "--preset tiny --stop-after 0 --workers 1 --overwrite" + (" --labels tag*" if name == "CSV" else "")
+        flags = "--preset tiny --stop-after 0 --device cpu --workers 1 --overwrite" + " --labels tag*" * (name == "CSV")
         times = []
         for _ in range(ROUNDS):
             start = time.perf_counter()
-            (run,) = side_by_side(training(build, data, scratch / "loaded", flags))
+            (run,) = side_by_side(training(build, "lamp", data, scratch / "loaded", flags))
             times.append(time.perf_counter() - start)
         size = sum(path.stat().st_size for path in data.iterdir()) / (1 << 20)
         rows.append(f"{name} | {size:.0f} | {statistics.median(times):.1f} | {run['peak_mib']:.0f}")
@@ -80,13 +75,9 @@ def loading(build: Path, scratch: Path) -> None:
 def steps(build: Path, scratch: Path, peak: float) -> None:
     """The run validates in mid-course, so that the best weights take their memory too."""
     data = write(scratch / "vectors", spellings(ROWS)["Extreme Classification"], ROWS)
-    flags = "--stop-after 10 --eval-every 6 --val-frac 0.02 --workers 2 --threads 1"
-    found = beside_pytorch("lamp", lambda number: training(build, data, scratch / f"lamp-{number}", flags), ROUNDS)
-    seconds, memory = medians(found, "step_seconds"), medians(found, "peak_mib")
+    flags = f"--stop-after 10 --eval-every 6 --val-frac 0.02 {TWO_WORKERS}"
+    found = beside_pytorch(
+        "lamp", lambda number: training(build, "lamp", data, scratch / f"lamp-{number}", flags), ROUNDS
+    )
     step_table("LaMP", found, lambda _: STEP_FLOPS, peak, places=3)
     print(f"\nA step needs {STEP_FLOPS / 1e9:.1f} GFLOP.")
-    ours, *peers = found
-    if peers:
-        ratio = min(seconds[name] for name in peers) / seconds[ours]
-        part = memory[ours] / min(memory[name] for name in peers)
-        print(f"The PyTorch ratio is {ratio:.2f}, in {part:.0%} of the memory of PyTorch's smaller run.")

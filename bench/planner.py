@@ -13,7 +13,7 @@ from pathlib import Path
 import lamp
 import simclr
 from recommenders import MOVIES, write_shop
-from support import MPIRUN, side_by_side, table
+from support import MPIRUN, side_by_side, table, training
 
 ROUNDS = 5
 FIXED = [(1, 1), (1, 2), (2, 1)]  # workers and threads
@@ -50,8 +50,8 @@ class Planner:
 
     def training(self, words: str, data: Path) -> list[str]:
         self.runs += 1
-        paths = ["--data", str(data), "--out", str(self.scratch / f"planner-{self.runs}")]
-        return [str(self.build / "lockstep"), "train", *f"{words} --device cpu --json --quiet".split(), *paths]
+        recipe, _, flags = words.partition(" ")
+        return training(self.build, recipe, data, self.scratch / f"planner-{self.runs}", f"{flags} --device cpu")
 
     def compare(self, name: str, words: str, data: Path, offered: int = 2) -> str:
         """A run's time is that of all its steps but the first, trials included."""

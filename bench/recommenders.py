@@ -5,7 +5,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from support import PEER, SHARED, Figures, pytorch, side_by_side, table
+from support import PEER, SHARED, TWO_WORKERS, Figures, pytorch, side_by_side, table, training
 
 MOVIES = SHARED / "data/ml-100k"
 HERE = Path(__file__).parent
@@ -39,13 +39,12 @@ def write_shop(folder: Path, items: int, lengths: list[int]) -> Path:
 
 class Recommenders:
     def __init__(self, build: Path, scratch: Path) -> None:
-        self.lockstep, self.scratch, self.runs = str(build / "lockstep"), scratch, 0
+        self.build, self.scratch, self.runs = build, scratch, 0
 
     def train(self, recipe: str, data: Path, flags: str) -> tuple[Path, Figures]:
         self.runs += 1
         run = self.scratch / f"recommender-{self.runs}"
-        command = [self.lockstep, "train", recipe, "--data", str(data), "--out", str(run), "--json", "--quiet"]
-        return run, side_by_side([*command, *f"--device cpu --workers 2 --threads 1 {flags}".split()])[0]
+        return run, side_by_side(training(self.build, recipe, data, run, f"{TWO_WORKERS} {flags}"))[0]
 
     def steps(self, peak: float) -> None:
         """The peer's BERT4Rec has only full samples, and its KGAT only the phase of interactions."""
@@ -74,8 +73,8 @@ class Recommenders:
         )
 
     def evaluation_seconds(self, run: Path, workers: int, copies: int) -> float:
-        command = [self.lockstep, "eval", str(run), *f"--split test --device cpu --workers {workers}".split()]
-        found = side_by_side(*[[*command, "--threads", "1", "--json", "--quiet"]] * copies)
+        flags = f"--split test --device cpu --workers {workers} --threads 1 --json --quiet".split()
+        found = side_by_side(*[[str(self.build / "lockstep"), "eval", str(run), *flags]] * copies)
         return 1 / float(sum(1 / figures["step_seconds"] for figures in found))  # the split is one batch
 
     def evaluation_row(self, recipe: str, data: Path, python: str) -> str:

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from support import OURS, beside_pytorch, medians, side_by_side, step_table
+from support import OURS, TWO_WORKERS, beside_pytorch, side_by_side, step_table, training
 
 BATCH, WIDTH, SIDE, IMAGES, ROUNDS = 64, 64, 32, 200, 3
 LARGE_BATCH = 4096
@@ -26,27 +26,18 @@ def write_images(folder: Path, each: int = IMAGES) -> Path:
     return folder
 
 
-def training(build: Path, data: Path, out: Path, flags: str) -> list[str]:
-    paths = ["--data", str(data), "--out", str(out)]
-    return [str(build / "lockstep"), "train", "simclr", *paths, *f"{flags} --json --quiet".split()]
-
-
 def steps(build: Path, scratch: Path, peak: float) -> None:
     data = write_images(scratch / "images")
-    flags = f"--batch {BATCH} --stop-after 6 --eval-every 0 --device cpu --workers 2 --threads 1"
-    found = beside_pytorch("simclr", lambda number: training(build, data, scratch / f"simclr-{number}", flags), ROUNDS)
+    flags = f"--batch {BATCH} --stop-after 6 --eval-every 0 {TWO_WORKERS}"
+    found = beside_pytorch("simclr", lambda n: training(build, "simclr", data, scratch / f"simclr-{n}", flags), ROUNDS)
     direct, winograd = step_flops(9), step_flops(36 / 16)
     step_table("SimCLR", found, lambda name: winograd if name == OURS else direct, peak, places=2)
     print(f"\nA step's products take {direct / 1e9:.0f} GFLOP directly, and {winograd / 1e9:.0f} with Winograd's.")
-    seconds = medians(found, "step_seconds")
-    peers = [seconds[name] for name in found if name != OURS]
-    if peers:
-        print(f"The PyTorch ratio is {min(peers) / seconds[OURS]:.2f}.")
 
 
 def large_batch(build: Path, scratch: Path) -> None:
     """One step, which takes minutes."""
     data = write_images(scratch / "more-images", LARGE_BATCH // 4)
     flags = f"--batch {LARGE_BATCH} --stop-after 1 --device cpu"
-    (run,) = side_by_side(training(build, data, scratch / "large-batch", flags))
+    (run,) = side_by_side(training(build, "simclr", data, scratch / "large-batch", flags))
     print(f"\nA step at a batch of {run['batch']} peaks at {run['peak_mib']:.0f} MiB.")

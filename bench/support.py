@@ -1,5 +1,6 @@
 """What the parts of the benchmark share."""
 
+import importlib
 import json
 import os
 import statistics
@@ -7,12 +8,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 SHARED = Path(os.environ.get("LOCKSTEP_SHARED", "../shared"))
 PEER = SHARED / "peers/time_pytorch.py"
 MPIRUN = "timeout 300 mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo".split()
-OURS = "lockstep, 2 workers"
+PEER_TESTS = Path(__file__).parents[1] / "tests/peer"
+OURS, TWO_WORKERS = "lockstep, 2 workers", "--device cpu --workers 2 --threads 1"
 
 Figures = dict[str, Any]
 
@@ -23,6 +26,16 @@ def side_by_side(*commands: list[str], env: dict[str, str] | None = None) -> lis
     if any(process.returncode for process in running):
         sys.exit(f"failed: {' '.join(commands[0])}")
     return [json.loads(output.splitlines()[-1]) for output in outputs]
+
+
+def training(build: Path, recipe: str, data: Path, out: Path, flags: str) -> list[str]:
+    paths = ["--data", str(data), "--out", str(out)]
+    return [str(build / "lockstep"), "train", recipe, *paths, *f"--json --quiet {flags}".split()]
+
+
+def from_peer_tests(module: str) -> ModuleType:
+    sys.path.append(str(PEER_TESTS))
+    return importlib.import_module(module)
 
 
 def pytorch(workload: str, flags: str) -> list[str]:
@@ -51,6 +64,11 @@ def medians(found: dict[str, list[Figures]], key: str) -> dict[str, float]:
     return {name: statistics.median(run[key] for run in runs) for name, runs in found.items()}
 
 
+def pytorch_ratio(figures: dict[str, float], ours: str = OURS) -> float:
+    """The least of PyTorch's figures over ours, or 0 if it did not run."""
+    return min((value for name, value in figures.items() if name.startswith("PyTorch")), default=0) / figures[ours]
+
+
 def step_table(
     title: str, found: dict[str, list[Figures]], flops: Callable[[str], float], peak: float, places: int
 ) -> None:
@@ -62,3 +80,5 @@ def step_table(
         share = f"{flops(name) / seconds[name] / (2e9 * peak):.0%}" if peak else "-"
         rows.append(f"{name} | {middle} | {least} to {most} | {share} | {memory[name]:.0f}")
     table(f"{title} | Seconds a step | Range | Share of the FMA peak | MiB", rows)
+    if ratio := pytorch_ratio(seconds):
+        print(f"\nThe PyTorch ratio is {ratio:.2f}, in {1 / pytorch_ratio(memory):.0%} of its smaller run's memory.")

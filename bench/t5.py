@@ -5,14 +5,12 @@ import random
 import sys
 from pathlib import Path
 
-from support import OURS, SHARED, Figures, beside_pytorch, medians, side_by_side, step_table, table
+from support import OURS, PEER_TESTS, SHARED, TWO_WORKERS, beside_pytorch, side_by_side, step_table, table, training
 
 SMALL, BASE, WIKITQ = "google-t5/t5-small", "google/flan-t5-base", SHARED / "data/wikitq"
-TRAINER = Path(__file__).parents[1] / "tests/peer/t5_trainer.py"
 BATCH, INPUT, TARGET, WIDTH, BLOCKS, VOCABULARY, ROUNDS = 4, 512, 16, 512, 6, 32128, 3
-TWO_WORKERS = "--device cpu --workers 2 --threads 1"
 UNSCORED = "--eval-every 0 --generate false"
-COMMON = f"--model {SMALL} --data {WIKITQ} --do_train --optim adafactor --save_strategy no --generation_max_length"
+COMMON = f"--model {SMALL} --do_train --optim adafactor --save_strategy no --generation_max_length"
 # The command of docs/t5.md.
 FINE_TUNE = (
     f"{COMMON} 32 --input_max_length 256 --table_max_length 256 --per_device_train_batch_size 16 --learning_rate 1e-3"
@@ -35,35 +33,30 @@ def write_long_pairs(path: Path) -> Path:
     return path
 
 
-def training(build: Path, out: Path, flags: str) -> list[str]:
-    return [str(build / "lockstep"), "train", "t5", "--out", str(out), *f"{flags} --overwrite --json --quiet".split()]
+def tuning(build: Path, data: Path, out: Path, flags: str) -> list[str]:
+    return training(build, "t5", data, out, f"{flags} --overwrite")
 
 
 def trainer(out: Path, flags: str) -> list[str]:
+    paths = [str(PEER_TESTS / "t5_trainer.py"), "--data", str(WIKITQ), "--output_dir", str(out)]
     quiet = "--use_cpu --disable_tqdm true --logging_strategy no"
-    return [sys.executable, "-B", "-W", "ignore", str(TRAINER), "--output_dir", str(out), *f"{flags} {quiet}".split()]
+    return [sys.executable, "-B", "-W", "ignore", *paths, *f"{flags} {quiet}".split()]
 
 
 def steps(build: Path, scratch: Path, peak: float) -> None:
     data = write_long_pairs(scratch / "long.jsonl")
     sizes = f"--batch {BATCH} --input-max-length {INPUT} --generation-max-length {TARGET}"
-    flags = f"--model {SMALL} --data {data} {sizes} --optimizer adafactor {UNSCORED} --stop-after 6 {TWO_WORKERS}"
-    found = beside_pytorch("t5", lambda number: training(build, scratch / f"t5-{number}", flags), ROUNDS)
+    flags = f"--model {SMALL} {sizes} --optimizer adafactor {UNSCORED} --stop-after 6 {TWO_WORKERS}"
+    found = beside_pytorch("t5", lambda number: tuning(build, data, scratch / f"t5-{number}", flags), ROUNDS)
     step_table("T5", found, lambda _: step_flops(), peak, places=2)
-    seconds, memory = medians(found, "step_seconds"), medians(found, "peak_mib")
-    peers = [name for name in found if name != OURS]
     print(f"\nA step's products take {step_flops() / 1e9:.0f} GFLOP.")
-    if peers:
-        ratio = min(seconds[name] for name in peers) / seconds[OURS]
-        share = memory[OURS] / min(memory[name] for name in peers)
-        print(f"The PyTorch ratio is {ratio:.2f}, in {share:.0%} of the memory.")
 
 
 def questions(build: Path, scratch: Path) -> None:
     """Padded steps are all alike, so a few are enough."""
     flags = f"{COMMON} 128 --per_device_train_batch_size 8 --max_train_samples 96 --num_train_epochs 1"
     commands = {
-        OURS: training(build, scratch / "t5", f"{flags} {TWO_WORKERS}"),
+        OURS: tuning(build, WIKITQ, scratch / "t5", f"{flags} {TWO_WORKERS}"),
         "Trainer, padding to the longest": trainer(scratch / "trainer", flags),
         "Trainer, padding to 1,024 and 128": trainer(
             scratch / "trainer", f"{flags} --padding max_length --max_steps 3"
@@ -85,20 +78,20 @@ def base_model(build: Path, scratch: Path) -> None:
     sizes = "--batch 4 --input-max-length 1024 --generation-max-length 16 --steps 2 --max-eval-samples 2"
     rows = []
     for flags in ["--optimizer adafactor", "--optimizer adamw --memory 8G"]:
-        words = f"--model {BASE} --data {data} {sizes} {flags} --device cpu"
-        (run,) = side_by_side(training(build, scratch / "t5", words))
+        words = f"--model {BASE} {sizes} {flags} --device cpu"
+        (run,) = side_by_side(tuning(build, data, scratch / "t5", words))
         rows.append(f"`{flags}` | {run['step_seconds']:.1f} | {run['peak_mib']:.0f}")
     table("flan-t5-base, 4 inputs of 1,024 tokens | Seconds a step | MiB", rows)
 
 
 def accuracy(build: Path, scratch: Path) -> None:
     def row(name: str, command: list[str]) -> str:
-        run: Figures = side_by_side(command)[0]
+        (run,) = side_by_side(command)
         return f"{name} | {run['metrics']['valid_accuracy']:.1%}"
 
     rows = [
-        row("untrained", training(build, scratch / "t5-untrained", f"{FINE_TUNE} --score-only")),
-        row("lockstep", training(build, scratch / "t5", FINE_TUNE)),
+        row("untrained", tuning(build, WIKITQ, scratch / "t5-untrained", f"{FINE_TUNE} --score-only")),
+        row("lockstep", tuning(build, WIKITQ, scratch / "t5", FINE_TUNE)),
         row("Trainer", trainer(scratch / "trainer", FINE_TUNE)),
     ]
     table("t5-small, fine-tuned on WikiTableQuestions | Validation accuracy", rows)

@@ -6,24 +6,19 @@ import sys
 import time
 from pathlib import Path
 
-from support import OURS, SHARED, Figures, medians, side_by_side, table
+from support import OURS, TWO_WORKERS, Figures, from_peer_tests, side_by_side, table
+from t5 import SMALL, WIKITQ, tuning
 
-MODEL, WIKITQ = "google-t5/t5-small", SHARED / "data/wikitq"
 QUESTIONS, BATCH, BEAMS, INPUT_TOKENS, ANSWER_TOKENS = 16, 16, 4, 1024, 32
-THEIRS = "generate, 2 threads"
-
-
-def cells(path: Path) -> list[list[str]]:
-    return [line.split("\t") for line in path.read_text("utf-8").removesuffix("\n").split("\n")]
 
 
 def write_questions(path: Path) -> Path:
     """As plain text, so that both sides cut the same tokens."""
-    lines = []
-    for _, question, context, answer in cells(WIKITQ / "data/random-split-1-dev.tsv")[1 : QUESTIONS + 1]:
-        header, *rows = (" | ".join(row) for row in cells((WIKITQ / context).with_suffix(".tsv")))
-        body = " ".join(f"row {number} : {row}" for number, row in enumerate(rows, 1))
-        text = f"{question} ; structured knowledge: col : {header} {body}"
+    skg, lines = from_peer_tests("unified_skg"), []
+    for _, question, context, answer in skg.tab_separated(WIKITQ / "data/random-split-1-dev.tsv")[1 : QUESTIONS + 1]:
+        header, *rows = skg.tab_separated((WIKITQ / context).with_suffix(".tsv"))
+        body = " ".join(skg.row_text(number, row) for number, row in enumerate(rows, 1))
+        text = f"{question} ; structured knowledge: col : {' | '.join(header)} {body}"
         lines.append(json.dumps({"input": text.lower(), "target": answer.lower()}) + "\n")
     path.write_text("".join(lines))
     return path
@@ -34,8 +29,8 @@ def generate(questions: Path) -> Figures:
     import transformers
 
     torch.set_num_threads(2)
-    model = transformers.T5ForConditionalGeneration.from_pretrained(MODEL).eval()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    model = transformers.T5ForConditionalGeneration.from_pretrained(SMALL).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL)
     texts = [json.loads(line)["input"] for line in questions.read_text().splitlines()]
     batches = [
         tokenizer(
@@ -53,42 +48,25 @@ def generate(questions: Path) -> Figures:
     }
 
 
-def search(build: Path, scratch: Path, rounds: int = 1) -> None:
+def search(build: Path, scratch: Path) -> None:
     """Neither side's time has loading or tokenising. Ours also has the targets' loss, and packs the weights."""
-    questions, run, answers = (
-        write_questions(scratch / "questions.jsonl"),
-        scratch / "untrained",
-        scratch / "answers.json",
-    )
-    program, common = str(build / "lockstep"), "--device cpu --workers 2 --threads 1 --json --quiet".split()
-    paths = ["--model", MODEL, "--data", str(questions), "--valid-data", str(questions), "--out", str(run)]
-    sizes = f"--beams {BEAMS} --input-max-length {INPUT_TOKENS} --generation-max-length {ANSWER_TOKENS}".split()
-    side_by_side([program, "train", "t5", *paths, *sizes, "--optimizer", "adafactor", "--stop-after", "0", *common])
-    commands = {
-        OURS: [
-            program,
-            "eval",
-            str(run),
-            "--valid-data",
-            str(questions),
-            "--micro-batch",
-            str(BATCH),
-            "--predictions",
-            str(answers),
-            *common,
-        ],
-        THEIRS: [sys.executable, "-B", "-W", "ignore", __file__, str(questions)],
-    }
-    found: dict[str, list[Figures]] = {}
-    for _ in range(rounds):
-        for name, command in commands.items():
-            found.setdefault(name, []).extend(side_by_side(command))
-    speed, memory = medians(found, "samples_per_second"), medians(found, "peak_mib")
-    rows = [f"{name} | {1 / speed[name]:.3f} | {memory[name]:.0f}" for name in found]
+    questions = write_questions(scratch / "questions.jsonl")
+    run, answers = scratch / "untrained", scratch / "answers.json"
+    sizes = f"--beams {BEAMS} --input-max-length {INPUT_TOKENS} --generation-max-length {ANSWER_TOKENS}"
+    flags = f"--model {SMALL} --valid-data {questions} {sizes} --optimizer adafactor --stop-after 0 {TWO_WORKERS}"
+    side_by_side(tuning(build, questions, run, flags))
+    flags = f"--micro-batch {BATCH} --predictions {answers} {TWO_WORKERS} --json --quiet"
+    (ours,) = side_by_side([str(build / "lockstep"), "eval", str(run), *flags.split()])
+    (theirs,) = side_by_side([sys.executable, "-B", "-W", "ignore", __file__, str(questions)])
+    rows = [
+        f"{name} | {1 / found['samples_per_second']:.3f} | {found['peak_mib']:.0f}"
+        for name, found in [(OURS, ours), ("generate, 2 threads", theirs)]
+    ]
     table(f"T5's search, {BEAMS} beams | Seconds a question | MiB", rows)
-    ours = [row["prediction"] for row in json.loads(answers.read_text())]
-    same = sum("".join(a.split()) == "".join(b.split()) for a, b in zip(ours, found[THEIRS][0]["answers"], strict=True))
-    print(f"\nThe ratio is {speed[OURS] / speed[THEIRS]:.2f}, and {same} of {QUESTIONS} answers are the same.")
+    pairs = zip(json.loads(answers.read_text()), theirs["answers"], strict=True)
+    same = sum("".join(row["prediction"].split()) == "".join(text.split()) for row, text in pairs)
+    ratio = ours["samples_per_second"] / theirs["samples_per_second"]
+    print(f"\nThe ratio is {ratio:.2f}, and {same} of {QUESTIONS} answers are the same.")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def gradient_errors(checkpoint, theirs):
     """
     whole = math.hypot(*(gradient.norm() for gradient in theirs.values()))
     errors = {
-        name: float((checkpoint[f"first_moment/{name}"] - g).norm() / max(g.norm(), 1e-3 * whole))
+        name: float((checkpoint[f"first_moment/{name}"].view_as(g) - g).norm() / max(g.norm(), 1e-3 * whole))
         for name, g in theirs.items()
     }
     return errors, whole

@@ -10,6 +10,7 @@ import draws
 import numpy as np
 import torch
 import torch.nn.functional as F
+from gradients import gradient_errors, gradients_of
 from safetensors.torch import load_file, save_file
 from support import ProgramTest, checkpoints, log
 from torch import nn
@@ -149,11 +150,7 @@ class Gradients(Twins):
         run = self.train("run", recipe, *flags, step)
         s, after = self.settings(run), load_file(checkpoints(run)[-1])
         net, loss, statistics, keys = self.step_of_the_twin(recipe, s, before, step)
-        whole, ours = math.hypot(*(p.grad.norm() for p in net.parameters())), part(after, "first_moment/")
-        errors = {
-            name: float((ours[name] - p.grad).norm() / max(p.grad.norm(), 1e-3 * whole))
-            for name, p in net.named_parameters()
-        }
+        errors, _ = gradient_errors(part(after, ""), gradients_of(net))
         self.assertLess(max(errors.values()), 1e-4, max(errors, key=errors.get))
         self.assertAlmostEqual(log(run)[-1]["loss"], loss, delta=2e-5)
         for name, expected in statistics.items():

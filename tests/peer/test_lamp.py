@@ -9,6 +9,7 @@ import draws
 import lamp_twin as twin
 import numpy as np
 import torch
+from gradients import gradient_errors, gradients_of
 from lamp_twin import Settings
 from safetensors.torch import load_file
 from sklearn import metrics
@@ -146,12 +147,7 @@ class AgainstTheTwin(ProgramTest):
             use_our_dropout(model, 1)
         loss = model.loss(*data.batch(s, "train", self.samples(data, 1)))
         loss.backward()
-        ours = load_file(checkpoints(run)[-1])
-        whole = math.hypot(*(p.grad.norm() for p in model.parameters()))
-        errors = {
-            name: float((ours[f"first_moment/{name}"].view_as(p) - p.grad).norm() / max(p.grad.norm(), 1e-3 * whole))
-            for name, p in model.named_parameters()
-        }
+        errors, whole = gradient_errors(load_file(checkpoints(run)[-1]), gradients_of(model))
         self.assertLess(max(errors.values()), 1e-4, errors)
         self.assertAlmostEqual(log(run)[0]["loss"], loss.item(), places=5)
         self.assertAlmostEqual(log(run)[0]["grad_norm"] / whole, 1, places=5)
