@@ -225,6 +225,15 @@ class Downloads(ModelTest):
         self.refused(self.tuning(NAME), "bart")
         self.assertEqual(self.hub.fetched(), ["config.json"])
 
+    def test_bad_data_is_named_before_any_download(self):
+        self.pairs = self.write("pairs.csv", "question,target\na,b\n")
+        self.refused(self.tuning(NAME), "there is no column input")
+        self.write("table.csv", "a,b\n1,2\n3,4\n5\n")
+        for table, cause in [("absent.csv", "is missing"), ("table.csv", "table.csv, line 4")]:
+            self.pairs = self.write("questions.tsv", f"utterance\tcontext\ttargetValue\nwho?\t{table}\t1\n")
+            self.refused(self.tuning(NAME), cause)
+        self.assertEqual(self.hub.fetched(), [])
+
     def test_a_pickled_model_is_converted_outside_the_cache(self):
         run = self.tune(self.model)
         self.pickle(self.model, write_t5(self.model, pieces=True))

@@ -38,13 +38,14 @@ static ls_status encode(const t5_tokenizer *tokenizer, int64_t limit)
     return LS_OK;
 }
 
-static ls_status show_examples(const t5_tokenizer *tokenizer, const ls_settings *settings, bool asking)
+static ls_status show_examples(t5_tokenizer *tokenizer, const ls_settings *settings, bool asking)
 {
     t5_examples examples;
     ls_assets assets = {json_object()};
     ls_dataset data = {.cores = (int)ls_integer(settings, "cores")};
-    ls_status status = asking ? t5_examples_ask(&examples, tokenizer, settings, &assets)
-                              : t5_examples_load(&examples, tokenizer, settings, &assets, &data);
+    ls_status status =
+        asking ? t5_examples_ask(&examples, tokenizer, settings, &assets)
+               : t5_examples_load(&examples, &(t5_source){.tokenizer = tokenizer}, settings, &assets, &data);
     if (status == LS_OK)
         status = print(json_pack("{so ss ss}", "fingerprint", ls_json_hash(data.fingerprint), "summary", data.summary,
                                  "remarks", data.remarks));

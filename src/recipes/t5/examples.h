@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "lockstep/recipe.h"
-#include "recipes/t5/tokens.h"
+#include "recipes/t5/source.h"
 
 typedef struct t5_example {
     const int32_t *input, *target; /* each has the end token */
@@ -23,9 +23,10 @@ typedef struct t5_examples {
     int store_count;
 } t5_examples;
 
-/* Fills the data set's fingerprint, samples, bytes, summary and remarks too. */
-ls_status t5_examples_load(t5_examples *out, const t5_tokenizer *tokenizer, const ls_settings *settings,
-                           ls_assets *assets, ls_dataset *data);
+/* Fills the data set's fingerprint, samples, bytes, summary and remarks too. A source without a tokenizer is opened
+ * only once the files have proved sound, since its download may take long. */
+ls_status t5_examples_load(t5_examples *out, t5_source *source, const ls_settings *settings, ls_assets *assets,
+                           ls_dataset *data);
 /* What `predict` is asked, as the test split: --prompt, with --table or without, or each row of --data. */
 ls_status t5_examples_ask(t5_examples *out, const t5_tokenizer *tokenizer, const ls_settings *settings,
                           const ls_assets *assets);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "recipes/t5/loading/loading.h"
 
 static void train(ls_tape *tape, const void *self)
 {
@@ -40,11 +39,9 @@ static void name_model(ls_dataset *data, const t5_source *source)
 static ls_status load(void *context, const ls_settings *settings, ls_assets *assets, ls_dataset *data)
 {
     t5 *self = context;
-    LS_TRY(t5_locate(&(t5_loading){settings})); /* before a download that may take long */
-    LS_TRY(t5_source_open(&self->source, settings, assets, assets));
     data->grain = 1;
     data->terms = target_tokens;
-    LS_TRY(t5_examples_load(&self->examples, self->source.tokenizer, settings, assets, data));
+    LS_TRY(t5_examples_load(&self->examples, &self->source, settings, assets, data));
     name_model(data, &self->source);
     return t5_fit_to_data(settings, data);
 }

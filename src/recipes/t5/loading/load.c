@@ -133,10 +133,12 @@ static void suggest_prediction(ls_dataset *data, const t5_loading *l)
         snprintf(data->next, sizeof data->next, "--prompt TEXT%s", row->table ? " --table FILE" : "");
 }
 
-static ls_status load(t5_loading *l, const t5_tokenizer *tokenizer, ls_assets *assets, ls_dataset *data)
+static ls_status load(t5_loading *l, t5_source *source, ls_assets *assets, ls_dataset *data)
 {
     LS_TRY(read_files(l));
-    LS_TRY(t5_read_tables(l, tokenizer, data->cores));
+    LS_TRY(t5_read_tables(l, data->cores));
+    if (!source->tokenizer)
+        LS_TRY(t5_source_open(source, l->settings, assets, assets));
     data->fingerprint = fingerprint_of(l);
     const bool scored_whole = data->trained_on && l->alone && data->fingerprint != data->trained_on;
     const bool cut = !scored_whole && !l->rows[LS_VALID].count;
@@ -146,7 +148,7 @@ static ls_status load(t5_loading *l, const t5_tokenizer *tokenizer, ls_assets *a
         LS_TRY(cut_validation(l));
     keep_first_rows(l);
     t5_losses losses = {0};
-    LS_TRY(t5_make_examples(l, &losses));
+    LS_TRY(t5_make_examples(l, source->tokenizer, &losses));
     summarise(data, l, cut);
     describe_losses(data->remarks, sizeof data->remarks, l, &losses);
     if (data->trained_on)
@@ -156,12 +158,12 @@ static ls_status load(t5_loading *l, const t5_tokenizer *tokenizer, ls_assets *a
     return ls_asset_put(assets, KIND_ASSET, l->out->about_tables ? TABLES : "pairs of texts");
 }
 
-ls_status t5_examples_load(t5_examples *out, const t5_tokenizer *tokenizer, const ls_settings *settings,
-                           ls_assets *assets, ls_dataset *data)
+ls_status t5_examples_load(t5_examples *out, t5_source *source, const ls_settings *settings, ls_assets *assets,
+                           ls_dataset *data)
 {
     *out = (t5_examples){0};
     t5_loading l = {settings, out, .table_paths = ls_names_new()};
-    const ls_status status = l.table_paths ? load(&l, tokenizer, assets, data) : LS_OUT_OF_MEMORY();
+    const ls_status status = l.table_paths ? load(&l, source, assets, data) : LS_OUT_OF_MEMORY();
     finish(&l);
     return status;
 }
@@ -192,10 +194,10 @@ static ls_status ask(t5_loading *l, const t5_tokenizer *tokenizer, const ls_asse
 {
     LS_TRY(read_request(l));
     const int64_t cores = ls_is_set(l->settings, "cores") ? ls_integer(l->settings, "cores") : ls_machine_limits().cpus;
-    LS_TRY(t5_read_tables(l, tokenizer, (int)ls_min(cores, l->rows[LS_TRAIN].count)));
+    LS_TRY(t5_read_tables(l, (int)ls_min(cores, l->rows[LS_TRAIN].count)));
     hold_out_all(l);
     t5_losses losses = {0};
-    LS_TRY(t5_make_examples(l, &losses));
+    LS_TRY(t5_make_examples(l, tokenizer, &losses));
     const char *kind = ls_asset(assets, KIND_ASSET);
     if (kind && strcmp(kind, TABLES) == 0 && !l->out->about_tables)
         ls_say(l->settings, "Notice: this model was trained on " TABLES "; name a question's table with --table.");

@@ -90,5 +90,5 @@ typedef struct t5_losses {
 } t5_losses;
 
 /* Starts the threads too. */
-ls_status t5_read_tables(t5_loading *l, const t5_tokenizer *tokenizer, int cores);
-ls_status t5_make_examples(t5_loading *l, t5_losses *losses);
+ls_status t5_read_tables(t5_loading *l, int cores);
+ls_status t5_make_examples(t5_loading *l, const t5_tokenizer *tokenizer, t5_losses *losses);

@@ -55,7 +55,7 @@ static ls_status read_table(const work *w, int64_t index, int thread)
     return t5_read_table(&w->l->tables[index + 1], ls_name(w->l->table_paths, (int32_t)index + 1));
 }
 
-ls_status t5_read_tables(t5_loading *l, const t5_tokenizer *tokenizer, int cores)
+ls_status t5_read_tables(t5_loading *l, int cores)
 {
     const int size = (int)ls_max(ls_min(cores, MOST_THREADS), 1);
     LS_TRY(ls_team_new(&l->team, size, false));
@@ -64,8 +64,6 @@ ls_status t5_read_tables(t5_loading *l, const t5_tokenizer *tokenizer, int cores
     if (!l->encoders || !l->tables || !(l->out->stores = calloc((size_t)size, sizeof *l->out->stores)))
         return LS_OUT_OF_MEMORY();
     l->out->store_count = size;
-    for (int thread = 0; thread < size; thread++)
-        l->encoders[thread].tokenizer = tokenizer;
     return run_all((work){l, read_table}, l->table_paths->count - 1, &(t5_losses){0});
 }
 
@@ -127,8 +125,10 @@ static ls_status make_example(const work *w, int64_t index, int thread)
     return status;
 }
 
-ls_status t5_make_examples(t5_loading *l, t5_losses *losses)
+ls_status t5_make_examples(t5_loading *l, const t5_tokenizer *tokenizer, t5_losses *losses)
 {
+    for (int thread = 0; thread < l->out->store_count; thread++)
+        l->encoders[thread].tokenizer = tokenizer;
     for (const t5_rows *rows = l->rows; rows < l->rows + LS_COUNT(l->rows); rows++)
         for (int64_t i = 0; i < rows->count; i++)
             l->tables[rows->at[i].table].is_used = rows->at[i].table;
