@@ -53,6 +53,10 @@ class Using(ProgramTest):
             self.assertEqual(len(self.suggestions(prompt)), 4)
         self.refused(["predict", "run", "--prompt", "\udcff"], "not UTF-8")
 
+    def test_a_typed_line_is_short_and_is_text(self):
+        for line in ["a" * (1 << 20), "the\0 end"]:
+            self.refused(["predict", "run"], "stdin, line 2", "1 MiB", input=f"the\n{line}\n")
+
     def test_lines_from_stdin_or_a_file(self):
         typed = self.call("predict", "run", "--json", input="the \r\nwhole\n").stdout
         self.assertEqual([json.loads(line)["prompt"] for line in typed.splitlines()], ["the ", "whole"])

@@ -9,7 +9,7 @@
 #include "data/utf8.h"
 #include "recipes/char_lstm/char_lstm.h"
 
-enum { CHARACTERS_A_LINE = 200, LENGTH_WITHOUT_LINES = 1000 };
+enum { CHARACTERS_A_LINE = 200, LENGTH_WITHOUT_LINES = 1000, MOST_PROMPT_BYTES = 1 << 20 };
 
 typedef struct completer {
     const char_lstm *lstm;
@@ -109,22 +109,40 @@ static ls_status answer(completer *c, const char *prompt, const char *origin)
     return status;
 }
 
+/* Its length, which is the most if it has not ended by then; or -1 after the last. */
+static int64_t read_typed_line(char *line)
+{
+    int64_t length = 0;
+    int c = 0;
+    while (length < MOST_PROMPT_BYTES && (c = getchar()) != EOF && c != '\n')
+        line[length++] = (char)c;
+    line[length] = '\0';
+    return c == EOF && !length ? -1 : length;
+}
+
 static ls_status answer_typed_lines(completer *c)
 {
     const bool person = isatty(STDIN_FILENO);
     if (person)
         fputs("Type the start of a line and press Enter. Ctrl-D ends.\n", stderr);
-    char *line = NULL;
-    size_t size;
-    ls_status status = LS_OK;
+    char *line = malloc(MOST_PROMPT_BYTES + 1);
+    ls_status status = line ? LS_OK : LS_OUT_OF_MEMORY();
     for (int64_t number = 1; status == LS_OK; number++) {
         if (person)
             fputs("> ", stderr);
-        if (getline(&line, &size, stdin) < 0)
+        const int64_t length = read_typed_line(line);
+        if (length < 0)
             break;
+        if (length == MOST_PROMPT_BYTES || (int64_t)strlen(line) < length) {
+            status = LS_FAIL(
+                LS_BAD_INPUT,
+                "stdin, line %ld: a prompt is text of under 1 MiB, with no NUL byte; put each on a line of its own",
+                number);
+            break;
+        }
         char origin[32];
         snprintf(origin, sizeof origin, "line %ld", number);
-        line[strcspn(line, "\r\n")] = '\0';
+        line[strcspn(line, "\r")] = '\0';
         status = answer(c, line + (strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0), origin);
         if (person && status == LS_BAD_INPUT) {
             fprintf(stderr, "%s\n", ls_error());
