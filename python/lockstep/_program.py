@@ -75,8 +75,8 @@ def _follow(child: subprocess.Popen[bytes], relay: _Relay) -> int:
         child.wait()
 
 
-def run(words: Sequence[str]) -> str:
-    """Gives what the program wrote to stdout."""
+def run(words: Sequence[str], judges: bool = False) -> str:
+    """Gives what the program wrote to stdout. For a command that `judges`, exit 1 without an error is an answer."""
     path = program()
     stop_with_us = functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))
     with tempfile.TemporaryFile() as output, contextlib.ExitStack() as opened:
@@ -98,7 +98,7 @@ def run(words: Sequence[str]) -> str:
             raise KeyboardInterrupt
         if code < 0 or code > 128:
             raise Error(f"lockstep was stopped by a signal ({signal.strsignal(abs(code) % 128)})")
-        if code:
+        if code and not (judges and code == 1 and not relay.kept):
             raise error(code, relay.kept.removeprefix(_FAILURE).rstrip() or f"lockstep exited with {code}")
         sys.stderr.write(relay.kept)
         output.seek(0)

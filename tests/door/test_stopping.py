@@ -11,6 +11,7 @@ import loops
 import safetensors.torch
 import torch
 from interrupted import Interrupted, signal_at
+from lockstep import report, verify
 from lockstep._library import program
 from lockstep.torch import Run
 from torch.utils.data import DataLoader
@@ -114,6 +115,14 @@ class Stopping(Interrupted):
         found = self.diff(self.whole, self.run_folder)
         self.assertEqual(found.returncode, 1)
         self.assertRegex(found.stdout, r"(?s)  grain: 2 and 4\n.*  threads: 1 and 8\n.*at step 1:.*0.bias: 16 of 16")
+
+    def test_lockstep_report_reads_the_folder_and_verify_says_why_it_cannot(self):
+        forks.launch(lambda: self.train(after_step=signal_at(5, signal.SIGTERM)))
+        for folder, said, unsaid in (self.whole, "finished", "stopped"), (self.run_folder, "stopped", "finished"):
+            page = report(folder, out=self.folder / "report.html").read_text()
+            self.assertEqual((said in page.lower(), unsaid in page.lower()), (True, False))
+        with self.refused("a run of torch"):
+            verify(self.whole)
 
     def test_lockstep_diff_counts_values_of_any_type(self):
         self.train()

@@ -43,6 +43,24 @@ class Python(ProgramTest):
         answers = lockstep.predict(run, prompt=prompt, top_k=2, quiet=True)
         self.assertEqual((answers[0]["prompt"], len(answers), len(answers[0]["suggestions"])), (prompt, 1, 2))
 
+    def test_verify_gives_a_verdict_either_way(self):
+        run = self.train("run", "--steps", 9, "--save-every", 4)
+        verdict = lockstep.verify(run, from_=0, quiet=True)
+        self.assertEqual(verdict, self.result("verify", run, "--from", 0))
+        self.assertEqual((verdict["confirmed"], set(verdict)), (True, set(lockstep.Verdict.__annotations__)))
+        lines = (run / "metrics.jsonl").read_text().splitlines(keepends=True)
+        lines[2] = lines[2].replace('"epoch": 1', '"epoch": 2')
+        (run / "metrics.jsonl").write_text("".join(lines))
+        verdict = lockstep.verify(run, from_=0, quiet=True)
+        self.assertEqual((verdict["confirmed"], verdict["step"], verdict["differs"]), (False, 3, "metrics.jsonl"))
+        self.assertRaises(lockstep.InputError, lockstep.verify, self.folder / "nowhere")
+
+    def test_report_writes_the_program_s_page(self):
+        runs = [self.train(name, "--steps", 3, "--seed", seed) for seed, name in enumerate("ab")]
+        page = lockstep.report(*runs, out=self.folder / "both.html")
+        self.assertEqual(page.read_text(), self.call("report", *runs, "--out", "-").stdout)
+        self.assertRaisesRegex(lockstep.InputError, "one or more runs", lockstep.report)
+
     def test_lists_and_dicts_reach_settings_of_both_kinds(self):
         write_shop(self.folder / "shop")
         run, split = self.folder / "run", {"split": {"LS": "valid_and_test"}, "order": "TO"}

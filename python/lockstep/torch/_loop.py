@@ -155,6 +155,7 @@ class Loop:
         if self.folder:
             self.finish()
             (self._last_checkpoint or self._save)()
+            self._note_end("finished")
             self._say(f"finished at step {self.step}; the weights are in {self.folder.path / 'model.safetensors'}")
         self._leave_if(max(self._workers.gather("the end of the run", self._signal)))
 
@@ -215,9 +216,14 @@ class Loop:
             self._compare("a checkpoint", self.step, None)
             self._save_with_weights()
         if self._between_steps and self._agreed_signal:
+            self._note_end("stopped")
             self._workers.gather("a stop", None)  # a launcher ends the others as soon as one of us has left
             self._leave_if(self._agreed_signal)
         return True
+
+    def _note_end(self, how: str) -> None:
+        if self.folder:
+            self.folder.append("timing.jsonl", {"step": self.step, "steps": 0, "end": how})
 
     def _leave_if(self, number: int) -> None:
         if number:
