@@ -55,6 +55,7 @@ cuda_12() {
     CUDACXX=$toolkit/bin/nvcc CUDAHOSTCXX=g++ make BUILD="$folder" GPU_ARCHITECTURES=60,70
     grep -q 'GPU architectures: 60, 70.*CUDA 12' "$folder/summary.txt"
     inspect "$folder/lockstep" 60 70
+    (cd tests/program && LOCKSTEP_BUILD=$folder python3 -m unittest test_exports)
     starts_without_a_gpu "$folder/lockstep"
 }
 

@@ -1,12 +1,5 @@
 # The checks of the Python package. .ci/run reads this file.
 
-door() {
-    local peers
-    peers=$(scripts/python-environment)
-    cd tests/door
-    LOCKSTEP_BUILD=$top-gcc PYTHONPATH=../../python:../program "$peers/bin/python" -m unittest -v
-}
-
 # both_doors SOURCE    Installs into a new environment outside the checkout, and goes there. Sets `package`.
 both_doors() {
     local peers example=$PWD/examples/pytorch/lstm.py

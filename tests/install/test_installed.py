@@ -10,7 +10,7 @@ from pathlib import Path
 from mock_hub import MockHub
 from models import ModelTest, write_t5
 from shells import Shell
-from support import BUILD, needs_mpi
+from support import needs_mpi
 from test_exports import declared, exported, search_path
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -18,7 +18,7 @@ PREFIX = Path(os.environ["LOCKSTEP_PREFIX"])
 LIB = PREFIX / os.environ["LOCKSTEP_LIBDIR"]
 PROGRAM = PREFIX / "bin/lockstep"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wno-unused-parameter", "-Werror"]
-FUSING = ["-O3", "-march=native"]
+FUSING = ["-O2", "-march=native", "-fno-tree-vectorize"]  # with which gcc fuses the multiplies and adds of spirals.c
 
 
 class InstalledTest(ModelTest):
@@ -145,7 +145,7 @@ class Help(InstalledTest):
             self.assertEqual(shell.completed("lockstep train char-lstm --seq-l")[-1], "--seq-len")
 
     def test_bash(self):
-        self.completes("bash", "source /usr/share/bash-completion/bash_completion", XDG_DATA_HOME=PREFIX / "share")
+        self.completes("bash", "source /usr/share/bash-completion/bash_completion", XDG_DATA_DIRS=PREFIX / "share")
 
     def test_zsh(self):
         own = shlex.quote(f"{PREFIX}/share/zsh/site-functions")
