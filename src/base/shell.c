@@ -19,10 +19,10 @@ ls_path ls_shell_word(const char *text)
     return word;
 }
 
-/* Beside the program or the library; or, for an installed library, in the bin beside its folder. */
+/* Beside the program or the library; or, for an installed library, in the programs' folder. */
 ls_path ls_script_path(const char *name)
 {
-    static const char *const places[] = {".", "../bin"};
+    static const char *const places[] = {".", LS_BIN_FROM_LIB};
     Dl_info library;
     const char *homes[] = {"/proc/self/exe", dladdr(places, &library) ? library.dli_fname : ""};
     for (size_t i = 0; i < LS_COUNT(homes) * LS_COUNT(places); i++) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backends/vitals.h"
 #include "engine/pass.h"
 #include "engine/probe.h"
 #include "lockstep/run.h"
@@ -352,6 +353,7 @@ ls_status ls_engine_gradient(ls_engine *engine, const ls_batch *batch, ls_carrie
     const size_t bytes = (size_t)replica->model->shared_count * sizeof *units;
     memcpy(engine->units_before, units, bytes);
     *outcome = (ls_outcome){0};
+    atomic_store(&ls_run_vitals->step, batch->step);
     for (bool again = true; again && !outcome->stopped_by;) {
         /* A redo repeats the same terms, so one for each stage is enough unless the recipe's output varies. */
         if (outcome->redone > 2 * replica->model->stage_count)

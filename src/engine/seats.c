@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "backends/vitals.h"
 #include "base/settings.h"
 #include "lockstep/recipe.h"
 
@@ -53,7 +54,7 @@ static ls_status read_numbers(const char *device, long *numbers, int *count)
     return LS_OK;
 }
 
-ls_status ls_read_device_wish(ls_device_wish *wish, const ls_settings *settings)
+static ls_status read_wish(ls_device_wish *wish, const ls_settings *settings)
 {
     const char *device = ls_text(settings, "device");
     *wish = (ls_device_wish){!device || !*device              ? LS_ANY_DEVICE
@@ -86,6 +87,40 @@ ls_status ls_read_device_wish(ls_device_wish *wish, const ls_settings *settings)
     return LS_OK;
 }
 
+/* Of the cards that the run began with, those that are still there and have failed least. A fault often passes with the
+ * process, so the last ones are tried again; `auto` gives them one more chance, and then takes the CPU. */
+static ls_status wish_for_survivors(ls_device_wish *wish, const ls_settings *settings)
+{
+    const char *device = ls_text(settings, "device");
+    ls_cards all;
+    ls_find_cards(&all);
+    *wish = (ls_device_wish){device && *device ? LS_ANY_CARDS : LS_ANY_DEVICE};
+    int fewest = wish->kind == LS_ANY_DEVICE ? 1 : INT32_MAX;
+    for (const ls_card *card = all.at; card < all.at + all.count; card++)
+        if (ls_card_vitals_of(card))
+            fewest = (int)ls_min(fewest, ls_card_vitals_of(card)->failures);
+    for (const ls_card *card = all.at; card < all.at + all.count; card++) {
+        const ls_card_vitals *vitals = ls_card_vitals_of(card);
+        if (vitals && vitals->failures <= fewest)
+            wish->cards.at[wish->cards.count++] = *card;
+        else if (vitals)
+            ls_say(settings, "Notice: cuda:%d (%s) is left out, since it has failed.", card->number, card->name);
+    }
+    if (!wish->cards.count && wish->kind == LS_ANY_CARDS)
+        return LS_FAIL(LS_FAILED, "the cards of --device %s are gone; see what `nvidia-smi` says", device);
+    return LS_OK;
+}
+
+ls_status ls_read_device_wish(ls_device_wish *wish, const ls_settings *settings)
+{
+    if (ls_run_vitals->restarts && ls_run_vitals->card_count)
+        return wish_for_survivors(wish, settings);
+    LS_TRY(read_wish(wish, settings));
+    for (int i = 0; i < wish->cards.count; i++)
+        ls_vitals_enter(&wish->cards.at[i]);
+    return LS_OK;
+}
+
 typedef struct choice {
     const ls_device_wish *wish;
     const ls_settings *settings;
@@ -111,7 +146,10 @@ __attribute__((format(printf, 2, 3))) static void notice(const choice *c, const 
 static ls_status check_card(const choice *c, const ls_card *card, int64_t *memory)
 {
     int64_t free_bytes;
-    LS_TRY(ls_card_check(card, &free_bytes));
+    ls_card_call_begin(ls_card_vitals_of(card));
+    const ls_status status = ls_card_check(card, &free_bytes);
+    ls_card_call_end(ls_card_vitals_of(card));
+    LS_TRY(status);
     *memory = free_bytes - ls_min(free_bytes / 8, MOST_HELD_BACK);
     const int64_t needed = c->demand.fixed_bytes + LEAST_FOR_A_TAPE;
     if (*memory < needed)
@@ -147,7 +185,8 @@ static ls_status take_cards(ls_seats *seats, const choice *c, ls_range own, int6
             seats->cards[seats->card_count++] = *card;
         else if (listed ||
                  (c->wish->kind == LS_ANY_CARDS && !seats->card_count && card + 1 == c->wish->cards.at + own.end))
-            return LS_FAIL(LS_BAD_INPUT, "--device %s: cuda:%d (%s) cannot be used: %s. Or choose another --device",
+            return LS_FAIL(ls_run_vitals->restarts ? LS_FAILED : LS_BAD_INPUT,
+                           "--device %s: cuda:%d (%s) cannot be used: %s. Or choose another --device",
                            ls_text(c->settings, "device"), card->number, card->name, ls_error());
         else
             notice(c, "cuda:%d (%s) is not used: %s", card->number, card->name, ls_error());
@@ -175,6 +214,8 @@ static ls_status choose(ls_seats *seats, const choice *c)
                              : (ls_range){index % cards->count, index % cards->count + 1};
     LS_TRY(take_cards(seats, c, own, asked));
     seats->workers = (int)(asked && seats->card_count ? asked : seats->card_count);
+    if (ls_run_vitals->restarts && seats->card_count < ls_run_vitals->card_count) /* --workers counted lost cards too */
+        seats->workers = seats->card_count;
     if (seats->workers <= LS_MOST_WORKERS_ON_A_CARD * seats->card_count)
         return LS_OK;
     if (!optional)

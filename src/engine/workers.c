@@ -1,4 +1,5 @@
 /* An engine's devices, workers and memory. */
+#include "backends/vitals.h"
 #include "base/settings.h"
 #include "engine/engine.h"
 
@@ -309,11 +310,14 @@ static ls_status open_link(ls_engine *engine)
     const ls_settings *settings = engine->spec.settings;
     const double patience = ls_real(settings, "exchange-timeout");
     ls_device *device = ls_engine_device(engine);
-    return ls_link_open(
+    const ls_status status = ls_link_open(
         &engine->link,
         (ls_link_spec){device, engine->spec.card ? &engine->crew : device, engine->spec.group, engine->spec.shares_card,
                        ls_max(engine->replica.most_values, engine->spec.samples * engine->spec.model->carried_cols),
                        ls_is_given(settings, "exchange-timeout") ? patience : FIRST_PATIENCE, patience});
+    if (status != LS_OK && engine->spec.card)
+        atomic_store(&ls_run_vitals->nccl_failed, true);
+    return status;
 }
 
 ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
@@ -338,6 +342,8 @@ ls_status ls_engine_start(ls_engine *engine, ls_placement placement)
 
 void ls_engine_close(ls_engine *engine)
 {
+    if (engine->link.nccl.error.status != LS_OK)
+        atomic_store(&ls_run_vitals->nccl_failed, true);
     ls_link_close(&engine->link);
     for (int i = 0; i < engine->most_workers; i++) {
         ls_tape_close(&engine->workers[i].tape);

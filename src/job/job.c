@@ -72,6 +72,7 @@ ls_status ls_job_begin(ls_job *job, const ls_settings *given, const ls_transport
         return LS_FAIL(LS_BAD_INPUT, "a recipe needs `load` and `build`");
     LS_TRY(ls_settings_copy(&job->settings, given));
     const ls_settings *settings = job->settings;
+    ls_group_heed(settings);
     if (settings->recipe->translate)
         LS_TRY(settings->recipe->translate(job->settings));
     job->limits = ls_process_limits(settings, processes);

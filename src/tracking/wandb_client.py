@@ -12,6 +12,7 @@ import json
 import os
 import queue
 import re
+import signal
 import sys
 import threading
 import traceback
@@ -34,7 +35,7 @@ def read(lines: queue.Queue[Line]) -> None:
         for line in open(CHANNEL, "rb", closefd=False):  # noqa: SIM115
             lines.put(json.loads(line))
     finally:
-        lines.put({"exit_code": 1})  # the trainer was killed
+        os.killpg(0, signal.SIGKILL)  # the trainer is gone; a resumed run sends what is missing
 
 
 class WatchedErrors(io.TextIOWrapper):

@@ -61,10 +61,15 @@ class Failures(CardTest):
         env = machine(f"ok,ok,fail={self.later('kernels')}", LOCKSTEP_NCCL="none")
         self.fails_and_resumes(env, "cuda:2 (Stand-in GPU) failed: unspecified launch failure")
 
+    @full_speed_only
+    def test_a_lone_card_hangs(self):
+        env = machine(f"hang={self.later('kernels', env=machine('ok'))}")
+        self.fails_and_resumes(env, "cuda:0 (Stand-in GPU) has not answered", "--exchange-timeout", timeout=3)
+
     @needs_mpi
     def test_a_card_of_another_process_fails(self):
         env = machine(f"ok,ok,ok,fail={self.later('kernels')}")
-        self.fails_and_resumes(env, "on rank 1: cuda:3 (Stand-in GPU) failed", ranks=2)
+        self.fails_and_resumes(env, "on rank 1 (", "cuda:3 (Stand-in GPU) failed", ranks=2)
 
 
 class Memory(CardTest):

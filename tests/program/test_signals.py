@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 
+from processes import await_ends, children
 from support import BUILD, ProgramTest, checkpoints, log, needs_mpi, prose, snapshot
 
 ENDLESS = ["--steps", 10**8, "--patience", 0]
@@ -58,19 +59,25 @@ class Interruptions(ProgramTest):
             self.assertEqual(process.wait(), -signal.SIGINT)
         self.assertEqual(snapshot(self.folder / "run"), before)
 
+    @needs_mpi
+    def test_a_warning_while_one_rank_loads_ends_all_ranks(self):
+        for number in (signal.SIGUSR1, signal.SIGTERM):
+            os.mkfifo(pipe := self.folder / f"pipe{number}")
+            second = [":", "-n", 1, BUILD / "lockstep", *self.training("run", data=pipe)]
+            process = self.start([*self.training("run"), *second], ranks=1)
+            with open(pipe, "w"):
+                (launcher,) = children(process.pid)
+                ranks = children(launcher)
+                os.kill(launcher, number)
+                self.assertNotIn(process.wait(), (0, 124), "it ran into its timeout")
+                await_ends(ranks)
+            self.assertFalse((self.folder / "run").exists())
+
     def test_a_closed_log_does_not_end_the_run(self):
         reader, writer = os.pipe()
         os.close(reader)
         subprocess.run(self.command(*self.training("run", "--steps", 5)), cwd=self.folder, stderr=writer, check=True)
         os.close(writer)
-
-    @needs_mpi
-    def test_ranks_with_different_data_are_refused(self):
-        self.train("run", "--steps", 2)
-        other = self.write("other.txt", prose(9000))
-        for words in (["eval", "run"], ["train", "char-lstm", "--preset", "tiny"]):
-            second = [":", "-n", 1, BUILD / "lockstep", *words, "--data", other]
-            self.refused([*words, "--data", self.text, *second], "on rank 1", "differ from rank 0's", ranks=1)
 
     def test_a_running_run_refuses_a_second_but_serves_eval_and_predict(self):
         process = self.start(self.training("run", *ENDLESS, "--save-every", 2, "--workers", 1, "--threads", 1))

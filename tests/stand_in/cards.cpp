@@ -32,7 +32,8 @@ Card card_from(const std::string &entry, int index)
         else if (word == "snatched")
             card.snatched = true;
         else if (word != "ok" && !read_number(word, "free", &card.free) && !read_number(word, "taken", &card.taken) &&
-                 !read_number(word, "fail", &card.failing_kernel) && !read_number(word, "sms", &card.multiprocessors) &&
+                 !read_number(word, "fail", &card.failing_kernel) && !read_number(word, "hang", &card.hanging_kernel) &&
+                 !read_number(word, "sms", &card.multiprocessors) &&
                  !read_number(word, "pace", &card.block_nanoseconds))
             misuse("STAND_IN_CARDS has the unknown word \"%s\"", word.c_str());
     }

@@ -11,8 +11,9 @@ constexpr uint64_t CARD_BYTES = uint64_t{8} << 30;
 
 struct Card {
     int index = 0; /* The physical one, whatever CUDA_VISIBLE_DEVICES says. */
-    bool old = false, busy = false, snatched = false;
-    uint64_t free = CARD_BYTES, taken = 0, failing_kernel = 0, multiprocessors = 4, block_nanoseconds = 1;
+    bool old = false, busy = false, snatched = false, hung = false;
+    uint64_t free = CARD_BYTES, taken = 0, failing_kernel = 0, hanging_kernel = 0, multiprocessors = 4,
+             block_nanoseconds = 1;
 
     bool used = false;
     cudaError_t sticky_error = cudaSuccess;

@@ -97,6 +97,7 @@ void run_grid(const Launch &launch, Card &card)
         card.sticky_error = cudaErrorLaunchFailure;
         return;
     }
+    card.hung = card.kernels == card.hanging_kernel || card.hung;
     card.blocks += (uint64_t)launch.grid.x * launch.grid.y * launch.grid.z;
     KnownKernel &known = look_up(launch.kernel);
     alignas(64) uint64_t argument[4096 / 8];

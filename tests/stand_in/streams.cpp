@@ -34,9 +34,11 @@ void merge(Moment &moment, const Moment &other)
         moment[stream] = std::max(moment[stream], items);
 }
 
-/* A failed card drops its work. */
+/* A failed card drops its work, and a hung one keeps it for ever. */
 bool run_next_item(cudaStream_t stream)
 {
+    if (stream->card->hung)
+        return false;
     if (!stream->card->sticky_error && !stream->queue.front()())
         return false;
     stream->queue.pop_front();

@@ -6,21 +6,30 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/vitals.h"
 #include "base/machine.h"
 
 #define STAGING_BYTES (32 * LS_MIB)
 
 bool ls_gpu_check(ls_gpu *gpu, cudaError_t error)
 {
-    if (error == cudaErrorMemoryAllocation)
+    if (error == cudaErrorMemoryAllocation) {
         ls_first_error_keep(&gpu->error, ls_no_room(&gpu->heap));
-    else if (error != cudaSuccess && gpu->error.status == LS_OK)
+    } else if (error != cudaSuccess && gpu->error.status == LS_OK) {
         ls_first_error_keep(&gpu->error,
                             LS_FAIL(LS_FAILED,
                                     "%s failed: %s (CUDA error %d). Repeating the command resumes from the "
                                     "last checkpoint; if the card fails again, leave it out with --device",
                                     gpu->name, cudaGetErrorString(error), (int)error));
+        if (gpu->vitals)
+            atomic_store(&gpu->vitals->failed, true);
+    }
     return gpu->error.status == LS_OK;
+}
+
+ls_card_vitals *ls_gpu_vitals(const ls_device *device)
+{
+    return device->watch ? NULL : device->gpu->vitals;
 }
 
 static void order(ls_device *device, ls_queue first, ls_queue then)
@@ -55,10 +64,12 @@ static void wait(ls_device *device)
     for (ls_queue queue = LS_COMPUTE; queue < LS_QUEUE_COUNT; queue++)
         order(device, queue, device->queue);
     cudaStream_t stream = ls_gpu_stream(device);
+    ls_card_call_begin(ls_gpu_vitals(device));
     if (stream && device->watch)
         poll(device, stream);
     else if (stream)
         ls_gpu_check(gpu, cudaStreamSynchronize(stream));
+    ls_card_call_end(ls_gpu_vitals(device));
     for (int i = 0; i < gpu->download_count && gpu->error.status == LS_OK; i++)
         memcpy(gpu->downloads[i].to, gpu->downloads[i].staged, (size_t)gpu->downloads[i].bytes);
     ls_gpu_read_laps(device);
@@ -120,21 +131,26 @@ static void *take(void *context, int64_t bytes)
     if (!ls_gpu_check(gpu, error))
         return NULL;
     /* Any queue may be the first to use the block. */
+    ls_card_call_begin(gpu->vitals);
     ls_gpu_check(gpu, cudaMemsetAsync(block, 0, (size_t)bytes, gpu->streams[LS_COMPUTE]));
     ls_gpu_check(gpu, cudaStreamSynchronize(gpu->streams[LS_COMPUTE]));
+    ls_card_call_end(gpu->vitals);
     return block;
 }
 
 /* cudaFree first lets the card finish its work. */
 static void give_back(void *context, void *block)
 {
+    const ls_gpu *gpu = context;
+    ls_card_call_begin(gpu->vitals);
     cudaFree(block);
+    ls_card_call_end(gpu->vitals);
 }
 
 static void close_gpu(ls_device *device)
 {
     ls_gpu *gpu = device->gpu;
-    cudaFree(gpu->offsets);
+    give_back(gpu, gpu->offsets);
     cudaFreeHost(gpu->staging);
     ls_gpu_forget_graphs(gpu);
     ls_gpu_forget_laps(gpu);
@@ -154,6 +170,7 @@ ls_status ls_card_open(ls_device *device, const ls_card *card)
     if (!gpu)
         return LS_OUT_OF_MEMORY();
     gpu->card = *card;
+    gpu->vitals = ls_card_vitals_of(card);
     snprintf(gpu->name, sizeof gpu->name, "cuda:%d (%s)", card->number, card->name);
     gpu->heap = (ls_heap){take, give_back, gpu, gpu->name};
     *device = (ls_device){ls_cuda_kernels(), .runtime = &runtime, .heap = &gpu->heap, .gpu = gpu, .error = &gpu->error};

@@ -45,6 +45,7 @@ typedef struct ls_gpu {
     char name[96];
     ls_heap heap;
     ls_first_error error;
+    struct ls_card_vitals *vitals; /* or NULL */
     cudaStream_t streams[LS_QUEUE_COUNT];
     cudaEvent_t event;
     bool busy; /* there is work that no wait has seen finish */
@@ -67,6 +68,9 @@ typedef struct ls_gpu {
 
 /* gpu.c: keeps a failure, and returns whether the device is still good. */
 bool ls_gpu_check(ls_gpu *gpu, cudaError_t error);
+/* Where to note a call that a hung card would hold up. NULL while NCCL is in use, since a sound card then waits for a
+ * hung one, and the exchange has a watch of its own. */
+struct ls_card_vitals *ls_gpu_vitals(const ls_device *device);
 
 /* launches.c */
 void ls_gpu_launch(ls_device *device, const ls_launch *launch);

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "backends/cuda/gpu.h"
+#include "backends/vitals.h"
 
 enum { FEWEST_IN_A_GRAPH = 8, MOST_IN_A_GRAPH = 2048 };
 
@@ -62,10 +63,13 @@ cudaStream_t ls_gpu_stream(ls_device *device)
     cudaStream_t stream = gpu->streams[device->queue];
     const bool worth_a_graph = gpu->held_count >= FEWEST_IN_A_GRAPH && gpu->error.status == LS_OK;
     cudaGraphExec_t graph = worth_a_graph ? graph_of_held(gpu, stream) : NULL;
+    ls_card_vitals *vitals = gpu->held_count ? ls_gpu_vitals(device) : NULL;
+    ls_card_call_begin(vitals);
     if (graph)
         ls_gpu_check(gpu, cudaGraphLaunch(graph, stream));
     else
         issue_held(gpu, stream);
+    ls_card_call_end(vitals);
     gpu->held_count = 0;
     gpu->busy = true;
     return gpu->error.status == LS_OK ? stream : NULL;
@@ -83,8 +87,10 @@ void ls_gpu_launch(ls_device *device, const ls_launch *launch)
         return;
     }
     cudaStream_t stream = ls_gpu_stream(device);
+    ls_card_call_begin(ls_gpu_vitals(device)); /* a launch waits when the card's queue is full */
     if (stream)
         ls_gpu_check(gpu, launch->issue(launch, stream));
+    ls_card_call_end(ls_gpu_vitals(device));
 }
 
 void ls_gpu_mark_loop(ls_device *device, bool inside)
