@@ -24,6 +24,14 @@ add_executable(lockstep-no-nvcc ${PROJECT_SOURCE_DIR}/src/cli/main.c ${PROJECT_S
 target_compile_definitions(lockstep-no-nvcc PRIVATE LS_PCI_FOLDER="pci")
 target_link_libraries(lockstep-no-nvcc PRIVATE engine kernels fake-clock)
 
+# The fault campaign preloads this. A sanitizer has an allocator of its own.
+if(NOT CMAKE_C_FLAGS MATCHES "sanitize")
+    add_library(strike MODULE faults/strike.c faults/files.c faults/memory.c)
+    set_target_properties(strike PROPERTIES C_VISIBILITY_PRESET default)
+    target_compile_definitions(strike PRIVATE _GNU_SOURCE)
+    target_link_libraries(strike PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endif()
+
 add_subdirectory(unit)
 
 option(LOCKSTEP_FLOAT_SUM "Build the same program with an ordinary float sum, which program-placement needs" ON)
