@@ -121,9 +121,10 @@ ls_status ls_settings_find(ls_entry **out, ls_settings *settings, unsigned comma
         const unsigned of = elsewhere->row.commands;
         const bool close = least <= 2; /* one letter */
         return LS_FAIL(LS_BAD_INPUT, "%s does not apply here; it is a setting of `%s`%s%s%s", origin,
-                       of & LS_FOR_TRAIN  ? "train"
-                       : of & LS_FOR_EVAL ? "eval"
-                                          : "predict",
+                       of & LS_FOR_TRAIN     ? "train"
+                       : of & LS_FOR_EVAL    ? "eval"
+                       : of & LS_FOR_PREDICT ? "predict"
+                                             : "verify",
                        close ? ". Did you mean --" : "", close ? nearest->row.name : "", close ? "?" : "");
     }
     return LS_FAIL(LS_BAD_INPUT, "unknown setting %s; did you mean --%s? --help lists them all", origin,

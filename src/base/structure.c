@@ -54,7 +54,7 @@ static ls_status read_value(json_t **out, yaml_parser_t *parser, const yaml_even
     if (first->type == YAML_ALIAS_EVENT)
         return LS_FAIL(LS_BAD_INPUT, "an alias (*name) is not read; write the value out");
     if (depth == MAX_DEPTH)
-        return LS_FAIL(LS_BAD_INPUT, "lists and maps may be %d deep at most", MAX_DEPTH);
+        return LS_FAIL(LS_BAD_INPUT, "lists and maps may be %d deep at most; look for a lost bracket", MAX_DEPTH);
     json_t *parent = first->type == YAML_MAPPING_START_EVENT ? json_object() : json_array(), *key = NULL;
     ls_status status = parent ? LS_OK : LS_OUT_OF_MEMORY();
     for (bool ended = false; status == LS_OK && !ended;) {

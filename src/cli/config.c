@@ -87,14 +87,17 @@ static ls_status read_pairs(json_t *pairs, const char *path, FILE *file, char *t
 {
     const size_t size = fread(text, 1, MAX_CONFIG_BYTES + 1, file);
     if (ferror(file) || size > MAX_CONFIG_BYTES)
-        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, ferror(file) ? strerror(errno) : "it is over 1 MiB");
+        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path,
+                       ferror(file) ? strerror(errno) : "it is over 1 MiB; is it the file that you meant?");
     text[size] = '\0';
     return strlen(text) == size && ls_is_flag_file(path, text) ? ls_read_flag_file(pairs, path, text)
                                                                : read_yaml(pairs, path, text, size);
 }
 
-static ls_status read_file(json_t **pairs, json_t *configs, const char *path)
+static ls_status read_file(json_t **pairs, json_t *configs, const char *path, int index)
 {
+    if (index == LS_MAX_CONFIG_FILES)
+        return LS_FAIL(LS_BAD_INPUT, "there may be %d configuration files at most; join some", LS_MAX_CONFIG_FILES);
     if ((*pairs = json_object_get(configs, path)))
         return LS_OK;
     if (json_object_set_new_nocheck(configs, path, *pairs = json_array()) != 0)
@@ -159,10 +162,8 @@ ls_status ls_read_configs(ls_settings *settings, unsigned command, json_t *confi
     const char *several = ls_text(settings, "config-files"), *one = ls_text(settings, "config");
     ls_path path;
     for (int i = 0; path = nth_path(several, one, i), *path.text; i++) {
-        if (i == LS_MAX_CONFIG_FILES)
-            return LS_FAIL(LS_BAD_INPUT, "there may be %d configuration files at most", LS_MAX_CONFIG_FILES);
         json_t *pairs;
-        LS_TRY(read_file(&pairs, configs, path.text));
+        LS_TRY(read_file(&pairs, configs, path.text, i));
         for (size_t j = 0; j < json_array_size(pairs); j++)
             LS_TRY(apply(settings, command, json_array_get(pairs, j), path.text, (ls_source)(LS_FROM_FILE + i)));
     }
@@ -175,7 +176,7 @@ ls_status ls_peek_config_model(const char **model, int count, char *const *words
     ls_path path;
     for (int i = 0; path = nth_path(several, one, i), *path.text; i++) {
         json_t *pairs;
-        LS_TRY(read_file(&pairs, configs, path.text));
+        LS_TRY(read_file(&pairs, configs, path.text, i));
         for (size_t j = 0; j < json_array_size(pairs); j++)
             if (ls_same_spelling(member(json_array_get(pairs, j), "key"), "model", strlen("model")))
                 *model = member(json_array_get(pairs, j), "text");

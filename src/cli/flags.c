@@ -61,6 +61,8 @@ ls_status ls_read_flags(ls_settings *settings, unsigned command, int count, char
             while (i + 1 < count && !ls_is_flag(words[i + 1]))
                 snprintf(joined + strlen(joined), sizeof joined - strlen(joined), " %s", words[++i]);
             f.value = joined;
+            if (strlen(joined) == sizeof joined - 1)
+                return LS_FAIL(LS_BAD_INPUT, "%s takes a list of %zu bytes at most", f.typed, sizeof joined - 2);
         }
         if (!f.value && entry->row.type != LS_SWITCH)
             return LS_FAIL(LS_BAD_INPUT, "%s needs a value; for one that looks like a flag, write %s=VALUE", f.typed,

@@ -30,7 +30,8 @@ static ls_status add_text(reader *r, const char *text)
     char value[LS_MAX_INI_VALUE_BYTES + 1];
     size_t length = before && *before ? (size_t)snprintf(value, sizeof value, "%s\n", before) : 0;
     if (length + strlen(text) >= sizeof value)
-        return LS_LINE_FAIL(&r->lines, "a value may have %d bytes at most", LS_MAX_INI_VALUE_BYTES);
+        return LS_LINE_FAIL(&r->lines, "a value may have %d bytes at most; look for an indented key",
+                            LS_MAX_INI_VALUE_BYTES);
     for (; *text; text++) {
         if (*text == '%' && *++text != '%')
             return LS_LINE_FAIL(&r->lines, "%s", "write a percent sign as %%, and any other value in full");
@@ -63,7 +64,8 @@ static ls_status read_line(reader *r)
     const size_t indent = strspn(r->lines.text, SPACES);
     char *text = trimmed(r->lines.text), *close = strrchr(text, ']');
     if (r->lines.line > LS_MAX_INI_LINES)
-        return LS_LINE_FAIL(&r->lines, "such a file may have %d lines at most", LS_MAX_INI_LINES);
+        return LS_LINE_FAIL(&r->lines, "such a file may have %d lines at most; is it the one that you meant?",
+                            LS_MAX_INI_LINES);
     if (!*text || strchr("#;", *text))
         return LS_OK;
     if (!ls_is_utf8(text))
@@ -82,7 +84,7 @@ static ls_status read_line(reader *r)
 ls_status ls_ini_read(json_t *entries, const char *path)
 {
     reader r = {.entries = entries};
-    ls_status status = ls_lines_open(&r.lines, path);
+    ls_status status = ls_lines_open_any(&r.lines, path);
     while (status == LS_OK && (status = ls_lines_next(&r.lines)) == LS_OK && r.lines.text)
         status = read_line(&r);
     ls_lines_close(&r.lines);

@@ -65,7 +65,7 @@ static void count_scans(j_common_ptr jpeg)
 {
     decoder *self = (decoder *)jpeg;
     if (self->jpeg.input_scan_number > MOST_SCANS)
-        leave(self, LS_FAIL(LS_BAD_INPUT, "%s has more than %d scans", self->d->path, MOST_SCANS));
+        leave(self, LS_FAIL(LS_BAD_INPUT, "%s has more than %d scans; save it again", self->d->path, MOST_SCANS));
 }
 
 /* 0 past the end. The first byte of a TIFF structure gives its byte order. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/memory.h"
 
@@ -16,6 +17,25 @@ ls_status ls_check_text(const char *path, const char *start, int64_t size)
         return LS_FAIL(LS_BAD_INPUT, "%s is a binary file or UTF-16, not UTF-8 text; unpack it, or save it as CSV",
                        path);
     return LS_OK;
+}
+
+ls_status ls_check_size(const char *path, int64_t most_mib, const char *advice)
+{
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+    if (S_ISDIR(info.st_mode))
+        return LS_FAIL(LS_BAD_INPUT, "%s is a folder; name the file in it", path);
+    if (!S_ISREG(info.st_mode))
+        return LS_FAIL(LS_BAD_INPUT, "%s is a pipe or a device; save it as a file", path);
+    if (ls_ceil_div(info.st_size, LS_MIB) > most_mib)
+        return LS_FAIL(LS_BAD_INPUT, "%s may take %ld MiB at most; %s", path, most_mib, advice);
+    return LS_OK;
+}
+
+ls_status ls_check_file(const char *path)
+{
+    return ls_check_size(path, INT64_MAX, "");
 }
 
 /* Reads at least as much again as is kept, so that a long line is scanned only a few times. */
@@ -32,13 +52,20 @@ static ls_status fill(ls_lines *l)
     return ferror(l->file) ? LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", l->path, strerror(errno)) : LS_OK;
 }
 
-ls_status ls_lines_open(ls_lines *l, const char *path)
+ls_status ls_lines_open_any(ls_lines *l, const char *path)
 {
     *l = (ls_lines){.path = path, .file = fopen(path, "re")};
     if (!l->file)
         return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
     LS_TRY(fill(l));
     return ls_check_text(path, l->buffer, l->end);
+}
+
+ls_status ls_lines_open(ls_lines *l, const char *path)
+{
+    *l = (ls_lines){0};
+    LS_TRY(ls_check_file(path));
+    return ls_lines_open_any(l, path);
 }
 
 ls_status ls_lines_next(ls_lines *l)
@@ -55,7 +82,8 @@ ls_status ls_lines_next(ls_lines *l)
     l->line++;
     char *text = l->buffer + l->at, *ending = l->buffer + stop;
     if (stop - l->at > LS_MAX_LINE_BYTES)
-        return LS_LINE_FAIL(l, "a line may take %ld MiB at most", LS_MAX_LINE_BYTES / LS_MIB);
+        return LS_LINE_FAIL(l, "a line may take %ld MiB at most; put each row on a line of its own",
+                            LS_MAX_LINE_BYTES / LS_MIB);
     if (!*ending && stop != l->end)
         return LS_LINE_FAIL(l, "%s", "a NUL byte, so the file is damaged, or is not text");
     l->at = stop + (ending[0] == '\r' && ending[1] == '\n' ? 2 : ending[0] != '\0');

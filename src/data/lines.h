@@ -17,8 +17,15 @@ typedef struct ls_lines {
     int64_t room, at, end;
 } ls_lines;
 
+/* Refuses a folder, a pipe or a device, which may never begin or never end. */
+ls_status ls_check_file(const char *path);
+/* The same, and a file of more than `most_mib`. `advice` says what to do about that. */
+ls_status ls_check_size(const char *path, int64_t most_mib, const char *advice);
+
 /* Close it even if this fails. A zeroed struct may be closed. */
 ls_status ls_lines_open(ls_lines *lines, const char *path);
+/* Takes a pipe too, such as /dev/stdin. */
+ls_status ls_lines_open_any(ls_lines *lines, const char *path);
 ls_status ls_lines_next(ls_lines *lines);
 /* Passes over blank lines. */
 ls_status ls_lines_next_filled(ls_lines *lines);

@@ -21,7 +21,7 @@ static ls_status read_element(reading *r, const char *tag, const char **attribut
     const char *colon = strrchr(tag, ':');
     r->line = (int64_t)XML_GetCurrentLineNumber(r->parser);
     if (++r->depth > LS_MAX_LABEL_DEPTH)
-        return LS_LINE_FAIL(r, "labels may be nested %d deep at most", LS_MAX_LABEL_DEPTH);
+        return LS_LINE_FAIL(r, "labels may be nested %d deep at most; close each with </label>", LS_MAX_LABEL_DEPTH);
     if (strcasecmp(colon ? colon + 1 : tag, "label") != 0)
         return LS_OK;
     for (; *attributes; attributes += 2)
@@ -58,6 +58,8 @@ static ls_status parse(reading *r, FILE *file)
         if (XML_Parse(r->parser, block + blank, (int)(size - blank), feof(file)) == XML_STATUS_OK)
             continue;
         r->line = (int64_t)XML_GetCurrentLineNumber(r->parser);
+        if (XML_GetErrorCode(r->parser) == XML_ERROR_AMPLIFICATION_LIMIT_BREACH)
+            return LS_LINE_FAIL(r, "%s", "its entities make it over 100 times as long; write the names out");
         return r->status != LS_OK ? r->status
                                   : LS_LINE_FAIL(r, "this is not valid XML: %s. In a name, & is written &amp;",
                                                  XML_ErrorString(XML_GetErrorCode(r->parser)));
@@ -67,6 +69,7 @@ static ls_status parse(reading *r, FILE *file)
 
 ls_status ls_mulan_read(ls_names *labels, const char *path)
 {
+    LS_TRY(ls_check_size(path, LS_MAX_LABEL_FILE_MIB, "name the file of <label> elements with --labels"));
     FILE *file = fopen(path, "re");
     if (!file)
         return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));

@@ -17,7 +17,8 @@ static pthread_mutex_t large_turn = PTHREAD_MUTEX_INITIALIZER;
 ls_status ls_decoding_admit(ls_decoding *d, int64_t width, int64_t height)
 {
     if (ls_max(width, height) > LS_LONGEST_SIDE || width * height > LS_MOST_PIXELS)
-        return LS_FAIL(LS_BAD_INPUT, "%s is too large: %ld x %ld pixels, where the most are %d million, and %d a side",
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s is too large: %ld x %ld pixels, where the most are %d million, and %d a side; shrink it",
                        d->path, width, height, LS_MOST_PIXELS / 1000000, LS_LONGEST_SIDE);
     d->width = width;
     d->height = height;

@@ -3,17 +3,30 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/memory.h"
+#include "data/lines.h"
+
+/* Pictures shrink to a half or a fifth. Past the first part, more than this ratio is not pictures. */
+enum { MOST_RATIO = 200, UNCHECKED_MIB = 64 };
+
+static ls_status refuse_size(const char *path, int64_t most_bytes)
+{
+    return LS_FAIL(LS_BAD_INPUT, "%s does not fit in the memory that is left, %ld MiB; raise --memory", path,
+                   most_bytes / LS_MIB);
+}
 
 static ls_status read_to_end(ls_records *out, gzFile file, const char *path, int64_t most_bytes)
 {
     int64_t room = 0;
     for (int got = 1; got > 0; out->size += ls_max(got, 0)) {
         if (out->size > most_bytes)
-            return LS_FAIL(LS_BAD_INPUT, "%s does not fit in the memory that is left, %ld MiB; raise --memory", path,
-                           most_bytes / LS_MIB);
+            return refuse_size(path, most_bytes);
+        if (out->size > UNCHECKED_MIB * LS_MIB && out->size / MOST_RATIO > gzoffset(file))
+            return LS_FAIL(LS_BAD_INPUT, "%s unpacks to over %d times its size; if that is right, gunzip it first",
+                           path, MOST_RATIO);
         uint8_t *grown = ls_grow(out->bytes, &room, out->size + LS_MIB, 1);
         if (!grown)
             return LS_OUT_OF_MEMORY();
@@ -35,6 +48,10 @@ static ls_status read_to_end(ls_records *out, gzFile file, const char *path, int
 static ls_status read_whole(ls_records *out, const char *path, int64_t most_bytes)
 {
     *out = (ls_records){0};
+    struct stat info;
+    LS_TRY(ls_check_file(path));
+    if (stat(path, &info) == 0 && info.st_size > most_bytes)
+        return refuse_size(path, most_bytes);
     gzFile file = gzopen(path, "rbe");
     if (!file)
         return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", path, strerror(errno));

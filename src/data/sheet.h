@@ -4,7 +4,7 @@
 #include "base/names.h"
 #include "data/table.h"
 
-enum { LS_MAX_ATTRIBUTES = 1 << 24 };
+enum { LS_MAX_ATTRIBUTES = 1 << 20 };
 
 typedef enum ls_attribute_type { LS_UNDECLARED, LS_NUMERIC, LS_NOMINAL, LS_STRING, LS_DATE } ls_attribute_type;
 

@@ -87,7 +87,8 @@ static ls_status split_row(ls_table *t)
     t->row_start = at;
     for (t->cell_count = 0;; at += separator_length) {
         if (t->cell_count == LS_MAX_TABLE_COLUMNS)
-            return LS_LINE_FAIL(t, "a row may have %d cells at most", LS_MAX_TABLE_COLUMNS);
+            return LS_LINE_FAIL(t, "a row may have %d cells at most; look for lost line ends, or use a sparse format",
+                                LS_MAX_TABLE_COLUMNS);
         const char *cell = t->cells[t->cell_count++] = out;
         while (*at == padding)
             at++;
@@ -102,7 +103,8 @@ static ls_status split_row(ls_table *t)
             break;
     }
     if (at - t->at >= LS_MAX_ROW_BYTES)
-        return LS_LINE_FAIL(t, "a row may take %ld MiB at most", LS_MAX_ROW_BYTES / LS_MIB);
+        return LS_LINE_FAIL(t, "a row may take %ld MiB at most; look for lost line ends or a stray quote",
+                            LS_MAX_ROW_BYTES / LS_MIB);
     if (!*at && at != t->end)
         return LS_LINE_FAIL(t, "%s", "a NUL byte, so the file is damaged, or is not text");
     t->at = at + (at[0] == '\r' && at[1] == '\n' ? 2 : at[0] != '\0');

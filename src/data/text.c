@@ -40,8 +40,8 @@ static ls_status reserve(reader *r, int64_t more)
     ls_corpus *corpus = r->corpus;
     const int64_t needed = 2 * (corpus->length + more);
     if (corpus->length * (ls_corpus_is_wide(corpus) ? 2 : 1) > r->memory_limit || more / 4 > r->memory_limit)
-        return LS_FAIL(LS_BAD_INPUT, "%s makes the text too large for the %ld MiB of memory here", r->path,
-                       r->memory_limit / LS_MIB);
+        return LS_FAIL(LS_BAD_INPUT, "%s makes the text too large for the %ld MiB of memory here; take a part of it",
+                       r->path, r->memory_limit / LS_MIB);
     if (needed <= corpus->capacity_bytes)
         return LS_OK;
     const int64_t size = ls_max(needed, corpus->capacity_bytes * 3 / 2);
@@ -49,7 +49,7 @@ static ls_status reserve(reader *r, int64_t more)
                       ? mremap(corpus->symbols, (size_t)corpus->capacity_bytes, (size_t)size, MREMAP_MAYMOVE)
                       : ls_pages_new(size);
     if (!grown || grown == MAP_FAILED)
-        return LS_FAIL(LS_BAD_INPUT, "there is not enough memory for %s", r->path);
+        return LS_FAIL(LS_BAD_INPUT, "there is not enough memory for %s; take a part of it", r->path);
     corpus->symbols = grown;
     corpus->capacity_bytes = size;
     return LS_OK;
@@ -72,8 +72,9 @@ static ls_status admit(reader *r, uint32_t code_point)
                        "with stray NULs, remove them with `tr -d '\\000'`",
                        r->path, current_line(r));
     if (corpus->alphabet_size == LS_MAX_ALPHABET)
-        return LS_FAIL(LS_BAD_INPUT, "%s, line %ld: the text passes the limit of %d distinct characters", r->path,
-                       current_line(r), LS_MAX_ALPHABET);
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s, line %ld: the text passes the limit of %d distinct characters; remove the rare ones",
+                       r->path, current_line(r), LS_MAX_ALPHABET);
     if (corpus->alphabet_size == 256) /* widen in place, from the end */
         for (int64_t i = corpus->length - 1; i >= 0; i--)
             ((uint16_t *)corpus->symbols)[i] = ((uint8_t *)corpus->symbols)[i];
@@ -212,7 +213,8 @@ static ls_status read_path(reader *r, const char *path, int depth)
     if (depth > 0 && ls_exists(ls_path_join(path, LS_RUN_MARKER).text))
         return LS_OK;
     if (depth == LS_MAX_FOLDER_DEPTH)
-        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep", path, LS_MAX_FOLDER_DEPTH);
+        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep; name a folder further down", path,
+                       LS_MAX_FOLDER_DEPTH);
     struct dirent **entries;
     const int count = scandir(path, &entries, is_visible, by_name);
     if (count < 0)

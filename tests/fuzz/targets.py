@@ -25,6 +25,7 @@ RECIPES = {
     "simclr": "--data images --image-size 8",
     "t5": "--data pairs.jsonl --generation-max-length 3",
 }
+REPORTED = ["metrics.jsonl", "timing.jsonl", "run.json"]
 QUESTIONS = {
     "char-lstm": "--prompt the --max-length 3",
     "bert4rec": "--user u4",
@@ -45,7 +46,8 @@ class Target:
 
 
 def training(recipe, flags=None):
-    return f"train {recipe} --preset tiny --batch {2 if recipe == 'simclr' else 1} {USING} {flags or RECIPES[recipe]} --steps 2 --eval-every 1 --out run"
+    quick = f"--batch {2 if recipe == 'simclr' else 1} --steps 2 --eval-every 1 --log-every 1"
+    return f"train {recipe} --preset tiny {USING} {quick} {flags or RECIPES[recipe]} --out run"
 
 
 def tuning(model):
@@ -238,6 +240,7 @@ def all_targets():
         "log-eval": of_run("run/metrics.jsonl", "lamp", f"eval run {USING} --data words --weights last"),
         "log-diff": of_run("run/metrics.jsonl", "lamp", "diff run twin"),
         "record-diff": of_run("run/run.json", "lamp", "diff run twin"),
+        **{f"report-{name}": of_run(f"run/{name}", "lamp", "report run twin --out -") for name in REPORTED},
         "prompts": of_run("text.txt", "char-lstm", f"predict run {USING} --max-length 2 --data text.txt"),
         "typed-prompts": of_run("text.txt", "char-lstm", f"predict run {USING} --max-length 2 --json"),
         "new-rows": of_run("words/test_inputs.txt", "lamp"),

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/shell.h"
+#include "data/lines.h"
 #include "recipes/recommend/loading/loading.h"
 
 #define SIZES_ASSET "catalogue"
@@ -69,14 +70,37 @@ static ls_names *tokens_from(const char *text, int64_t bytes)
     return tokens;
 }
 
+static bool is_id(int64_t id, int64_t count)
+{
+    return id > 0 && id < count;
+}
+
+/* A checksum shows only that the file is as somebody wrote it. */
+static bool is_sound(const rec_catalogue *c, const header *h)
+{
+    const rec_sizes *s = &c->sizes;
+    bool sound = c->user_tokens->count == s->users && c->item_tokens->count == s->items && c->bounds[0] == 0 &&
+                 c->bounds[3 * s->users] == h->rows && (!s->entities || s->entities >= s->items);
+    for (int64_t i = 0; sound && i < 3 * s->users; i++)
+        sound = c->bounds[i] <= c->bounds[i + 1];
+    for (int64_t row = 0; sound && row < h->rows; row++)
+        sound = is_id(c->item[row], s->items);
+    for (const rec_triple *t = c->triples; sound && t < c->triples + c->triple_count; t++)
+        sound = is_id(t->head, s->entities) && is_id(t->relation, s->relations) && is_id(t->tail, s->entities);
+    return sound;
+}
+
 /* Gives LS_BAD_INPUT, with no message, if the file is damaged. */
-static ls_status read_parts(rec_catalogue *c, FILE *file)
+static ls_status read_parts(rec_catalogue *c, FILE *file, const rec_sizes *sizes)
 {
     header h;
     struct stat info;
     void *parts[PARTS];
     uint64_t stored, hash;
     if (fstat(fileno(file), &info) != 0 || fread(&h, sizeof h, 1, file) != 1)
+        return LS_BAD_INPUT;
+    if (memcmp(&h.sizes, sizes, sizeof *sizes) != 0 || ls_min(h.rows, h.triples) < 0 ||
+        ls_max(h.rows, h.triples) > info.st_size)
         return LS_BAD_INPUT;
     hash = ls_fingerprint(&h, sizeof h, 0);
     for (int part = 0; part < PARTS; part++) {
@@ -98,19 +122,25 @@ static ls_status read_parts(rec_catalogue *c, FILE *file)
     c->triple_count = h.triples;
     c->user_tokens = tokens_from(parts[3], h.user_bytes);
     c->item_tokens = tokens_from(parts[4], h.item_bytes);
-    return c->user_tokens && c->item_tokens ? LS_OK : LS_OUT_OF_MEMORY();
+    if (!c->user_tokens || !c->item_tokens)
+        return LS_OUT_OF_MEMORY();
+    return is_sound(c, &h) ? LS_OK : LS_BAD_INPUT;
 }
 
 ls_status rec_read(rec_catalogue *c, const ls_assets *assets)
 {
     const char *path = ls_attachment(assets);
+    rec_sizes sizes;
+    LS_TRY(rec_read_sizes(&sizes, assets));
+    if (path && ls_exists(path))
+        LS_TRY(ls_check_file(path));
     FILE *file = path ? fopen(path, "re") : NULL;
     if (!file)
         return LS_FAIL(LS_BAD_INPUT, "cannot read the run's ids and histories in %s: %s; copy the whole folder",
                        path ? path : "its folder", strerror(path ? errno : ENOENT));
-    const ls_status status = read_parts(c, file);
+    const ls_status status = read_parts(c, file, &sizes);
     fclose(file);
-    return status == LS_BAD_INPUT ? LS_FAIL(status, "%s is damaged; copy it again", path) : status;
+    return status == LS_BAD_INPUT ? LS_FAIL(status, "%s is damaged, or is another run's; copy it again", path) : status;
 }
 
 ls_status rec_read_sizes(rec_sizes *s, const ls_assets *assets)
@@ -118,7 +148,7 @@ ls_status rec_read_sizes(rec_sizes *s, const ls_assets *assets)
     const char *text = ls_asset(assets, SIZES_ASSET);
     uint64_t ids;
     if (!text || sscanf(text, SIZES_FORMAT, &s->users, &s->items, &s->entities, &s->relations, &ids) != 5 ||
-        ls_min(ls_min(s->users, s->items) - 2, ls_min(s->entities, s->relations)) < 0 ||
+        ls_min(s->users, s->items) < 2 || ls_min(s->entities, s->relations) < 0 ||
         ls_max(ls_max(s->users, s->items), ls_max(s->entities, s->relations)) > INT32_MAX)
         return LS_FAIL(LS_BAD_INPUT, "the run's assets.json is damaged: it lacks the counts of users and items");
     return LS_OK;

@@ -73,7 +73,8 @@ static ls_status visit(listing *s, const FTSENT *entry)
     if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
         return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", path, strerror(entry->fts_errno));
     if (entry->fts_info == FTS_D && entry->fts_level > LS_MAX_FOLDER_DEPTH)
-        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep", path, LS_MAX_FOLDER_DEPTH);
+        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep; name a folder further down", path,
+                       LS_MAX_FOLDER_DEPTH);
     if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP || entry->fts_info == FTS_DC)
         return LS_OK;
     if (image_has_ending(entry->fts_name))

@@ -176,6 +176,7 @@ static ls_status find_siblings(lamp_loading *l, const folder *f, const ls_file_r
             return LS_FAIL(LS_BAD_INPUT, "both %s and %s could be the %s file; move one of them away",
                            l->files[r.split].text, name, r.split == LS_VALID ? "validation" : "test");
         l->files[r.split] = path_in(f, name);
+        LS_TRY(ls_check_file(l->files[r.split].text));
         l->alone = false;
     }
     return LS_OK;
@@ -231,9 +232,7 @@ static ls_status take_file(lamp_loading *l, const folder *f, const char *given)
         return lamp_refuse_pickle(path_in(f, given).text);
     if (before(name, ".xml") >= 0 || before(name, "_" LABELS) >= 0)
         return LS_FAIL(LS_BAD_INPUT, "%s holds only labels; name its folder, or the file of features", path);
-    if (!is_file(path))
-        return LS_FAIL(LS_BAD_INPUT, "%s is a pipe or a device, and the data is read more than once; save it as a file",
-                       path);
+    LS_TRY(ls_check_file(path));
     const bool predicting = l->purpose == LAMP_PREDICTING;
     const bool plain_lines = predicting && (l->schema->kind == LAMP_WORDS || !l->schema->feature_ids);
     if ((l->format = format_by_name(name)) == LAMP_NO_FORMAT && (l->format = format_by_content(path)) == LAMP_NO_FORMAT)

@@ -61,7 +61,8 @@ static ls_status take_interaction(reader *r)
 {
     rec_loading *l = r->l;
     if (l->row_count * PEAK_ROW_BYTES > r->memory)
-        return LS_LINE_FAIL(&r->table, "the rows are too many for the %ld MiB of memory here", r->memory / LS_MIB);
+        return LS_LINE_FAIL(&r->table, "the rows are too many for the %ld MiB of memory here; take a part of them",
+                            r->memory / LS_MIB);
     rec_row *rows = ls_grow(l->rows, &l->row_room, l->row_count + 1, sizeof *rows);
     if (!rows)
         return LS_OUT_OF_MEMORY();
@@ -168,7 +169,7 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
             continue;
         }
         if (++rows > REC_MAX_ROWS)
-            return LS_LINE_FAIL(t, "a file may have %d rows at most", REC_MAX_ROWS);
+            return LS_LINE_FAIL(t, "a file may have %d rows at most; take a part of it", REC_MAX_ROWS);
         if (ids < 3 && r->fields[ids] && r->columns[ids].cell)
             LS_TRY(read_time(r, r->columns[ids].cell));
         r->wanted = true;
@@ -189,6 +190,8 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
 static ls_status read_file(reader *r, ls_path path, row_taker *take, const field *a, const field *b, const field *c)
 {
     const ls_settings *settings = r->l->settings;
+    if (strcmp(path.text, ls_text(settings, "data")) != 0) /* a pipe is read only when it is named */
+        LS_TRY(ls_check_file(path.text));
     memcpy(r->fields, (const field *[]){a, b, c}, sizeof r->fields);
     int count = 0;
     for (; count < 3 && r->fields[count]; count++) {

@@ -167,12 +167,23 @@ ls_status t5_vocabulary_read(t5_vocabulary *out, t5_place *place, int64_t rows)
     return status;
 }
 
-static bool lists(const json_t *list, const json_t *text)
+/* `known` gets the tokens as its keys. */
+static ls_status add_tokens(json_t *added, json_t *known, const json_t *more)
 {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_equal(json_array_get(list, i), text))
-            return true;
-    return false;
+    if (json_array_size(more) > MAX_ADDED)
+        return LS_FAIL(LS_BAD_INPUT, "--added-tokens takes %d tokens at most; keep the common ones", MAX_ADDED);
+    int failed = 0;
+    for (size_t i = 0; i < json_array_size(added); i++)
+        failed |= json_object_set_nocheck(known, json_string_value(json_array_get(added, i)), json_null());
+    for (size_t i = 0; i < json_array_size(more); i++) {
+        const char *token = json_string_value(json_array_get(more, i));
+        if (is_sentinel(token))
+            return LS_FAIL(LS_BAD_INPUT, "--added-tokens: %s would be taken for a sentinel; spell it otherwise", token);
+        if (!json_object_get(known, token))
+            failed |=
+                json_object_set_nocheck(known, token, json_null()) | json_array_append(added, json_array_get(more, i));
+    }
+    return failed ? LS_OUT_OF_MEMORY() : LS_OK;
 }
 
 static ls_status open_tokenizer(t5_tokenizer **out, const t5_vocabulary *vocabulary, const char *pieces_path)
@@ -195,14 +206,10 @@ ls_status t5_vocabulary_open(t5_tokenizer **out, t5_vocabulary *vocabulary, cons
     const size_t own = json_array_size(vocabulary->added);
     if (!vocabulary->added)
         vocabulary->added = json_array();
-    for (size_t i = 0; i < json_array_size(more); i++) {
-        json_t *token = json_array_get(more, i);
-        if (is_sentinel(json_string_value(token)))
-            return LS_FAIL(LS_BAD_INPUT, "--added-tokens: %s would be taken for a sentinel; spell it otherwise",
-                           json_string_value(token));
-        if (!lists(vocabulary->added, token) && json_array_append(vocabulary->added, token))
-            return LS_OUT_OF_MEMORY();
-    }
+    json_t *known = json_object();
+    const ls_status status = add_tokens(vocabulary->added, known, more);
+    json_decref(known);
+    LS_TRY(status);
     LS_TRY(open_tokenizer(out, vocabulary, pieces_path));
     const int64_t first = t5_token_count(*out) - (int64_t)json_array_size(vocabulary->added);
     if (own && vocabulary->first_added != first)

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "base/settings.h"
+#include "data/lines.h"
 #include "data/roles.h"
 #include "recipes/t5/loading/loading.h"
 
@@ -76,19 +76,6 @@ static ls_status search(t5_loading *l, const char *folder, const ls_file_role *l
     return status;
 }
 
-static ls_status check_file(const char *path)
-{
-    struct stat info;
-    if (stat(path, &info) != 0)
-        return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
-    if (S_ISDIR(info.st_mode))
-        return LS_FAIL(LS_BAD_INPUT, "%s is a folder; name the file in it", path);
-    if (!S_ISREG(info.st_mode))
-        return LS_FAIL(LS_BAD_INPUT, "%s is a pipe or a device, and the data is read more than once; save it as a file",
-                       path);
-    return LS_OK;
-}
-
 static ls_status search_folder(t5_loading *l, const char *data)
 {
     const bool is_wikitq = find_wikitq(l, data);
@@ -118,6 +105,7 @@ static ls_status search_beside(t5_loading *l, const char *data)
     if (role.split != LS_TRAIN || l->predicting)
         return LS_OK;
     LS_TRY(search(l, folder.text, &role));
+    LS_TRY(ls_check_file(data));
     if (!*l->files[LS_TEST].text && ls_exists(test.text) && t5_has_questions(l, data))
         l->files[LS_TEST] = test;
     return LS_OK;
@@ -138,7 +126,7 @@ ls_status t5_locate(t5_loading *l)
         if (split > LS_TRAIN && !l->predicting && ls_is_set(l->settings, split_settings[split]))
             l->files[split] = path_of(ls_text(l->settings, split_settings[split]));
         if (*l->files[split].text)
-            LS_TRY(check_file(l->files[split].text));
+            LS_TRY(ls_check_file(l->files[split].text));
         l->alone &= split == LS_TRAIN || !*l->files[split].text;
     }
     return LS_OK;

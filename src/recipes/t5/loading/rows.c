@@ -8,6 +8,7 @@
 #include "recipes/t5/loading/loading.h"
 
 enum { INPUT, TARGET, ID, CONTEXT };
+enum { MOST_LIST_MIB = 1024 };
 
 char *t5_keep_text(ls_arena *arena, ls_span text)
 {
@@ -124,6 +125,7 @@ static ls_status read_json_lines(t5_loading *l, t5_rows *rows, ls_lines *lines)
 
 static ls_status read_json_list(t5_loading *l, t5_rows *rows, ls_lines *lines)
 {
+    LS_TRY(ls_check_size(lines->path, MOST_LIST_MIB, "save it as JSON Lines, with an object on each line"));
     const int64_t lines_above = lines->line - 1;
     ls_string whole = {0};
     ls_status status = LS_OK;

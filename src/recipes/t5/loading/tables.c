@@ -7,7 +7,7 @@
 #include "data/utf8.h"
 #include "recipes/t5/loading/loading.h"
 
-enum { MOST_CELLS = 1 << 22 };
+enum { MOST_CELLS = 1 << 22, MOST_MIB = 64 };
 
 typedef struct reading {
     t5_table *table;
@@ -33,7 +33,7 @@ static ls_status add_cell(reading *r, ls_span text, bool is_escaped)
 {
     t5_table *t = r->table;
     if (r->cells == MOST_CELLS)
-        return LS_LINE_FAIL(r, "a table may have %d cells at most", MOST_CELLS);
+        return LS_LINE_FAIL(r, "a table may have %d cells at most; keep the rows that matter", MOST_CELLS);
     r->cell.size = 0;
     ls_append_text(&r->cell, "");
     (is_escaped ? ls_append : append_escaped)(&r->cell, ls_trimmed(text));
@@ -140,6 +140,7 @@ static ls_status read_ordinary(reading *r, ls_table *file)
 
 static ls_status read_file(reading *r, ls_lines *lines, ls_string *whole, ls_table *ordinary)
 {
+    LS_TRY(ls_check_size(r->path, MOST_MIB, "keep the rows that matter"));
     LS_TRY(ls_lines_open(lines, r->path));
     do
         LS_TRY(ls_lines_next(lines));
