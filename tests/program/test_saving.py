@@ -5,6 +5,7 @@ import resource
 import signal
 from unittest import mock
 
+from simulated import full_speed_only
 from support import ProgramTest, checkpoints, snapshot
 
 STEPS = ["--steps", 60, "--eval-every", 0]
@@ -57,6 +58,15 @@ class Saving(ProgramTest):
         theirs = self.write("run/notes.partial", "")
         self.train("run", *STEPS)
         self.assertEqual([path.exists() for path in [*ours, theirs]], [False, False, True])
+
+    @full_speed_only
+    def test_memory_is_flat_over_100_000_steps(self):
+        def peak(steps):
+            flags = ["--hidden", 2, "--layers", 1, "--seq-len", 2, "--batch", 2, "--workers", 1, "--val-frac", 0.01]
+            flags += ["--eval-every", 100, "--save-every", 1000, "--log-every", 100, "--patience", 0, "--quiet"]
+            return self.result(*self.training(str(steps), "--steps", steps, *flags))["peak_mib"]
+
+        self.assertLessEqual(peak(100_000) - peak(5_000), 1)  # it is rounded; any block a step would add 2.9
 
     def test_runs_started_together_do_not_disturb_each_other(self):
         flags = {"a": ["--seed", 1], "b": ["--seed", 2], "c": ["--seed", 1, "--workers", 3]}
