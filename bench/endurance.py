@@ -1,7 +1,9 @@
 """Long runs: what their checkpoints cost, and whether their memory grows."""
 
+import importlib
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -14,6 +16,7 @@ from support import table
 
 FEW_STEPS, ROUNDS = 10, 3
 MANY_STEPS = 100_000
+TESTS = Path(__file__).parents[1] / "tests"
 
 
 def cpu_seconds(command: list[str]) -> float:
@@ -72,3 +75,19 @@ def checkpoints(build: Path, scratch: Path, text: Path) -> None:
         share = (held_up + cpu) / interval
         rows.append(f"{name} | {size / 2**20:.0f} | {interval:.0f} | {held_up:.3f} | {cpu:.3f} | {share:.2%}")
     table("Model | MiB | Seconds between | Steps held up, s | CPU time, s | Both, as a part of the time", rows)
+
+
+def memory(build: Path, scratch: Path) -> None:
+    """The smallest model of each recipe, where a leak would show the most."""
+    sys.path += [str(TESTS / "program"), str(TESTS / "faults")]
+    experiments = importlib.import_module("experiments")
+    experiments.write_data(scratch / "tiny")
+    rows = []
+    for recipe, variants in experiments.EXPERIMENTS.items():
+        flags = re.sub(r"--(steps|eval-every|patience) \d+", "", variants[0]).replace("@", str(scratch / "tiny"))
+        flags += f" --steps {MANY_STEPS} --eval-every 500 --patience 0 --save-every 1000 --log-every 1000 --workers 1 --threads 1"
+        subprocess.run(training(build, scratch / "long", f"{recipe} {flags}"), check=True)
+        lines = map(json.loads, (scratch / "long/timing.jsonl").read_text().splitlines())
+        peaks = {line["step"]: line["peak_mib"] for line in lines if "peak_mib" in line}
+        rows.append(" | ".join([recipe, *(f"{peaks[MANY_STEPS // part]:.0f}" for part in (20, 2, 1))]))
+    table("Peak MiB after | 5,000 steps | 50,000 | 100,000", rows)

@@ -3,7 +3,7 @@
 python bench/run.py BUILD [PART...]
 
 The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, large-batch,
-t5, t5-questions, t5-search, t5-base, t5-accuracy, planner, slow-worker, door.
+t5, t5-questions, t5-search, t5-base, t5-accuracy, planner, slow-worker, door, checkpoints, memory.
 """
 
 import os
@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import endurance
 import lamp
 import simclr
 import t5
@@ -179,6 +180,8 @@ def main() -> None:
         planner = Planner(bench.build, bench.scratch, bench.text)
         parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
         parts["door"] = bench.door
+        parts["checkpoints"] = lambda: endurance.checkpoints(bench.build, bench.scratch, bench.text)
+        parts["memory"] = lambda: endurance.memory(bench.build, bench.scratch)
         for name in sys.argv[2:] or parts:
             parts[name]()
 

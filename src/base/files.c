@@ -183,12 +183,15 @@ uint64_t ls_json_fingerprint(const json_t *json, uint64_t so_far)
 
 ls_status ls_json_read(json_t **out, const char *path)
 {
+    char *text;
+    size_t size;
     json_error_t error;
-    *out = json_load_file(path, JSON_REJECT_DUPLICATES, &error);
+    *out = NULL;
+    LS_TRY(ls_read_whole(&text, &size, path, 128 * LS_MIB));
+    *out = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+    free(text);
     if (*out)
         return LS_OK;
-    if (json_error_code(&error) == json_error_cannot_open_file)
-        return LS_FAIL(LS_BAD_INPUT, "%s", error.text);
     return LS_FAIL(LS_BAD_INPUT, "%s is damaged at line %d: %s", path, error.line, error.text);
 }
 

@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "data/lines.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are stored as they lie in memory");
 
 enum { MAX_HEADER = 100000000, HASHED_BLOCK = 1 << 16 };
@@ -191,11 +193,12 @@ static ls_status check_extents(const ls_safetensors *file, int64_t data_size, ls
 
 ls_status ls_safetensors_open(ls_safetensors *file, const char *path)
 {
-    *file = (ls_safetensors){.descriptor = open(path, O_RDONLY | O_CLOEXEC)};
+    *file = (ls_safetensors){.descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     snprintf(file->path.text, sizeof file->path.text, "%s", path);
     struct stat info;
     if (file->descriptor < 0 || fstat(file->descriptor, &info) != 0)
         return LS_FAIL(LS_BAD_INPUT, "cannot open %s: %s", path, strerror(errno));
+    LS_TRY(ls_check_file(path));
     LS_TRY(read_header(file, info.st_size));
     ls_range *extents = calloc(json_object_size(file->tensors) + 1, sizeof *extents);
     const ls_status status =

@@ -72,7 +72,7 @@ static const ls_setting common[] = {
     {"isa", LS_CHOICE, LS_PLACEMENT, ALL, "auto", .choices = "auto|portable|avx2|avx512|neon",
      .help = "the CPU's instruction set"},
     {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL, "600", .min = 0.001, .max = 1e9,
-     .help = "how long to wait for an exchange between GPUs before giving up"},
+     .help = "how long to wait for a GPU, or for an exchange between GPUs, before giving up"},
     {"rank-timeout", LS_SECONDS, LS_PLACEMENT, ALL, "60", .min = 1, .max = 1e9,
      .help = "end the run when an MPI rank has been dead, stopped or cut off for this long; a busy rank still answers"},
 

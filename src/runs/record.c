@@ -34,6 +34,7 @@ ls_status ls_record_read(json_t **out, const char *run)
     if (!ls_exists(path.text))
         return LS_FAIL(LS_BAD_INPUT, "%s is not a run: %s", run,
                        ls_is_folder(run) ? "it has no " LS_RECORD_FILE : "there is no such folder");
+    LS_TRY(ls_run_check_files(run));
     LS_TRY(ls_json_read(out, path.text));
     int format, numerics;
     const char *text;

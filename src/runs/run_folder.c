@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "data/lines.h"
 
 const ls_data_note ls_data_notes[] = {
     {"data", LS_SOURCE_FILE}, {"valid-data", LS_VALID_SOURCE_FILE}, {"test-data", LS_TEST_SOURCE_FILE}, {0}};
@@ -49,7 +50,8 @@ static int visit(const char *run, bool (*matches)(const char *name), bool remove
 
 static bool holds_our_record(const char *run)
 {
-    json_t *record = json_load_file(ls_path_join(run, LS_RECORD_FILE).text, 0, NULL);
+    json_t *record;
+    ls_json_read(&record, ls_path_join(run, LS_RECORD_FILE).text);
     const bool ours = json_object_get(record, "numerics_version") != NULL;
     json_decref(record);
     return ours;
@@ -74,6 +76,26 @@ static bool is_our_draft(const char *name)
     return ours;
 }
 
+ls_status ls_run_check_files(const char *run)
+{
+    for (size_t i = 0; i < LS_COUNT(our_files); i++)
+        if (ls_exists(ls_path_join(run, our_files[i]).text))
+            LS_TRY(ls_check_file(ls_path_join(run, our_files[i]).text));
+    return LS_OK;
+}
+
+/* Some cluster file systems have no locks, which is no reason to refuse. A run that was killed a moment ago may still
+ * hold this one. */
+static bool take_lock(int lock)
+{
+    enum { TRIES = 100, NAP_MICROSECONDS = 20000 };
+    for (int tried = 0; flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; usleep(NAP_MICROSECONDS))
+        if (++tried == TRIES)
+            return false;
+    fcntl(lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}); /* this kind, a reader can see without taking it */
+    return true;
+}
+
 ls_status ls_run_claim(const char *run, int *lock)
 {
     const ls_path marker = ls_path_join(run, LS_RUN_MARKER);
@@ -86,15 +108,14 @@ ls_status ls_run_claim(const char *run, int *lock)
         return LS_FAIL(LS_BAD_INPUT, "%s holds predictions that lockstep did not write; choose another --out", run);
     if (!ours && ls_newest_checkpoint(run) >= 0)
         return LS_FAIL(LS_BAD_INPUT, "%s holds checkpoints that lockstep did not write; choose another --out", run);
+    LS_TRY(ls_run_check_files(run));
     LS_TRY(ls_make_folders(run));
     *lock = access(run, W_OK) == 0 ? open(marker.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
     if (*lock < 0)
         return LS_FAIL(LS_BAD_INPUT, "cannot write to the folder %s: %s; choose another --out", run, strerror(errno));
-    /* Some cluster file systems have no locks, which is no reason to refuse. */
-    if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (!take_lock(*lock))
         return LS_FAIL(LS_BAD_INPUT, "%s is in use by another lockstep run; stop that one, or choose another --out",
                        run);
-    fcntl(*lock, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}); /* this kind, a reader can see without taking it */
     /* What a kill has left half written may be just the room that a full disk lacks. */
     visit(run, is_our_draft, true);
     ls_checkpoints_prune(run, INT64_MAX, -1, INT64_MAX);
@@ -104,7 +125,9 @@ ls_status ls_run_claim(const char *run, int *lock)
 /* An object whose keys are their names; or NULL. */
 static json_t *published_in(const char *run)
 {
-    return json_load_file(ls_path_join(run, LS_PUBLISHED_FILE).text, 0, NULL);
+    json_t *list;
+    ls_json_read(&list, ls_path_join(run, LS_PUBLISHED_FILE).text);
+    return list;
 }
 
 bool ls_run_owns(const char *run, const char *path)
@@ -213,7 +236,7 @@ static int64_t step_in(const char *name, const char *ending)
 int64_t ls_checkpoint_before(const char *run, int64_t before)
 {
     DIR *folder = opendir(ls_path_join(run, LS_CHECKPOINT_FOLDER).text);
-    int64_t newest = -1;
+    int64_t newest = folder || errno == ENOENT || errno == ENOTDIR ? -1 : LS_UNLISTED;
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         const int64_t step = step_in(entry->d_name, "");
         newest = step < before ? ls_max(newest, step) : newest;

@@ -20,6 +20,10 @@
 #define LS_TRACKING_FILE "tracking-id.txt"
 #define LS_CHECKPOINT_FOLDER "checkpoints"
 
+enum { LS_MAX_LOG_LINE = 1 << 16, LS_UNLISTED = -2 };
+
+/* Refuses a pipe or a device in the place of one of the files above. */
+ls_status ls_run_check_files(const char *run);
 /* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */
 ls_status ls_run_claim(const char *run, int *lock);
 /* A name for a file of the moment, which the next claim removes if it is still there. */
@@ -42,7 +46,7 @@ ls_path ls_predictions_path(const char *run, double epochs);
 bool ls_names_predictions(const char *name);
 
 ls_path ls_checkpoint_path(const char *run, int64_t step);
-/* The newest checkpoint's step below `before`, or -1. */
+/* The newest checkpoint's step below `before`; or -1, or LS_UNLISTED with `errno` if the folder cannot be read. */
 int64_t ls_checkpoint_before(const char *run, int64_t before);
 int64_t ls_newest_checkpoint(const char *run);
 /* Keeps `keep` checkpoints: that of `step`, and the newest up to `before`, from which the run came to it. Any others

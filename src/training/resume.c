@@ -180,7 +180,8 @@ static ls_status load_newest(ls_trainer *t, ls_first_error *obstacle)
     const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
     const int64_t newest = ls_newest_checkpoint(run);
-    for (int64_t step = newest; step >= 0; step = ls_checkpoint_before(run, step)) {
+    int64_t step = newest;
+    for (; step >= 0; step = ls_checkpoint_before(run, step)) {
         const ls_path path = ls_checkpoint_path(run, step);
         if (access(path.text, R_OK) != 0)
             return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path.text, strerror(errno));
@@ -196,6 +197,8 @@ static ls_status load_newest(ls_trainer *t, ls_first_error *obstacle)
         }
         ls_say(settings, "Notice: passing over the checkpoint of step %ld: %s.", step, ls_error());
     }
+    if (step == LS_UNLISTED)
+        return LS_FAIL(LS_FAILED, "cannot read %s/" LS_CHECKPOINT_FOLDER ": %s", run, strerror(errno));
     /* Starting again ends with the same bytes, but until then it would take away what is there. */
     if (has_weights(run) && !overwrites_anything(settings))
         ls_first_error_keep(
@@ -219,10 +222,9 @@ ls_status ls_prepare_folder(const ls_trainer *t)
 /* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. Gives its length, or 0. */
 static int64_t read_evaluation(ls_trainer *t)
 {
-    char *text = NULL;
-    size_t size;
+    char text[LS_MAX_LOG_LINE];
     const bool wanted = ls_evaluation_due(t) && fseek(t->log, t->now.counts.log_bytes, SEEK_SET) == 0;
-    const int64_t length = wanted ? getline(&text, &size, t->log) : 0;
+    const int64_t length = wanted && fgets(text, sizeof text, t->log) ? (int64_t)strlen(text) : 0;
     json_t *line = length > 0 && text[length - 1] == '\n' ? json_loads(text, 0, NULL) : NULL;
     bool whole = line && json_integer_value(json_object_get(line, "step")) == t->now.counts.step;
     for (int i = ls_first_metric(t->job.model); i < t->job.model->metric_count; i++) {
@@ -231,7 +233,6 @@ static int64_t read_evaluation(ls_trainer *t)
         t->logged_evaluation.scores[i] = json_real_value(score);
     }
     json_decref(line);
-    free(text);
     return whole ? length : 0;
 }
 

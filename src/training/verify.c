@@ -10,8 +10,9 @@
 typedef struct audit {
     ls_trainer prepared;
     FILE *recorded;
-    char *line, *recomputed; /* the log's next, or empty at its end; and ours */
-    size_t line_room, recomputed_size;
+    char line[LS_MAX_LOG_LINE]; /* the log's next, or empty at its end */
+    char *recomputed;
+    size_t recomputed_size;
     int64_t from, to, reached, validated, validations, checkpoints;
     bool model;
     ls_path differs; /* the file, or empty */
@@ -40,29 +41,20 @@ static ls_status check_record(const ls_trainer *t)
     return LS_OK;
 }
 
-/* A line that a kill has torn counts as the end. */
-static void read_line(audit *a)
+/* A line that a kill has torn counts as the end, and so do the zeros that a power cut leaves. */
+static bool read_line(audit *a)
 {
-    const ssize_t length = getline(&a->line, &a->line_room, a->recorded);
-    if (a->line && (length <= 0 || a->line[length - 1] != '\n'))
+    if (!fgets(a->line, sizeof a->line, a->recorded) || feof(a->recorded))
         *a->line = '\0';
+    return *a->line;
 }
 
-static bool has_line(const audit *a)
+static bool steps_follow(audit *a, int64_t offset)
 {
-    return a->line && *a->line;
-}
-
-static bool steps_follow(FILE *log, int64_t offset)
-{
-    char *line = NULL;
-    size_t room;
-    bool found = false;
-    fseek(log, offset, SEEK_SET);
-    for (ssize_t length; !found && (length = getline(&line, &room, log)) > 0;)
-        found = line[length - 1] == '\n' && strstr(line, "\"fingerprint\"");
-    free(line);
-    return found;
+    fseek(a->recorded, offset, SEEK_SET);
+    while (read_line(a) && strstr(a->line, "\"valid_"))
+        ;
+    return *a->line;
 }
 
 static int64_t checkpoint_after(const char *run, int64_t after)
@@ -74,14 +66,14 @@ static int64_t checkpoint_after(const char *run, int64_t after)
 }
 
 /* The oldest checkpoint that is whole and has steps after it, or else the first weights. */
-static int64_t usual_start(const ls_trainer *t, int64_t to)
+static int64_t usual_start(audit *a, const ls_trainer *t)
 {
     const char *run = t->run.text;
-    for (int64_t step = checkpoint_after(run, -1); step >= 0 && step < to; step = checkpoint_after(run, step)) {
+    for (int64_t step = checkpoint_after(run, -1); step >= 0 && step < a->to; step = checkpoint_after(run, step)) {
         ls_standing standing;
         if (ls_checkpoint_peek(t, step, &standing) != LS_OK)
             ls_say(t->job.settings, "Notice: cannot start from step %ld: %s.", step, ls_error());
-        else if (steps_follow(t->log, standing.counts.log_bytes))
+        else if (steps_follow(a, standing.counts.log_bytes))
             return step;
     }
     return 0;
@@ -91,7 +83,7 @@ static ls_status load_start(audit *a, ls_trainer *t)
 {
     const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
-    a->from = ls_is_set(settings, "from") ? ls_integer(settings, "from") : usual_start(t, a->to);
+    a->from = ls_is_set(settings, "from") ? ls_integer(settings, "from") : usual_start(a, t);
     if (a->from >= a->to)
         return LS_FAIL(LS_BAD_INPUT, "--to must be after --from");
     if (ls_exists(ls_checkpoint_path(run, a->from).text))
@@ -117,7 +109,7 @@ static ls_status open_logs(audit *a, ls_trainer *t)
     const ls_status status = load_start(a, t);
     t->log = NULL;
     LS_TRY(status);
-    if (!steps_follow(a->recorded, t->now.counts.log_bytes))
+    if (!steps_follow(a, t->now.counts.log_bytes))
         return LS_FAIL(LS_BAD_INPUT, "%s has no step after %ld to verify", path.text, a->from);
     fseek(a->recorded, t->now.counts.log_bytes, SEEK_SET);
     read_line(a);
@@ -158,7 +150,7 @@ static bool first_rank_says(const ls_trainer *t, bool answer)
 
 static bool goes_on(const audit *a, const ls_trainer *t)
 {
-    return first_rank_says(t, t->keeps && !*a->differs.text && has_line(a));
+    return first_rank_says(t, t->keeps && !*a->differs.text && *a->line);
 }
 
 static ls_status check_checkpoint(audit *a, ls_trainer *t)
@@ -204,7 +196,7 @@ static ls_status check_end(audit *a, ls_trainer *t)
 {
     if (*a->differs.text || !ls_is_finished(t))
         return LS_OK;
-    if (has_line(a)) {
+    if (*a->line) {
         a->differs = ls_path_join(t->run.text, LS_METRICS_FILE);
         *a->recomputed = '\0';
         return LS_OK;
@@ -321,7 +313,6 @@ ls_status ls_verify(const char *run, const ls_settings *given, FILE *out, bool *
         status = report(&a, out);
     if (a.recorded)
         fclose(a.recorded);
-    free(a.line);
     free(a.recomputed);
     json_decref(a.prepared.start);
     if (begun)
