@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -72,6 +73,12 @@ ls_limits ls_machine_limits(void)
                         .job_cpus = (int)sysconf(_SC_NPROCESSORS_ONLN),
                         .memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
     ls_apply_cgroups(&limits, "/proc/self/cgroup", "/sys/fs/cgroup");
+    static const int caps[] = {RLIMIT_AS, RLIMIT_DATA};
+    for (size_t i = 0; i < LS_COUNT(caps); i++) {
+        struct rlimit cap;
+        if (getrlimit(caps[i], &cap) == 0 && cap.rlim_cur < (rlim_t)limits.memory)
+            limits.memory = (int64_t)cap.rlim_cur;
+    }
     return limits;
 }
 

@@ -17,7 +17,8 @@ UNSUPPORTED = 77
 
 # The run's folder moves onto a tmpfs of $1 bytes, in a mount namespace of the launch's own, and back.
 ON_TMPFS = """size=$1 run=$2; shift 2
-mv "$run" "$run.kept" && mkdir "$run" && mount -t tmpfs -o size="$size" tmpfs "$run" && cp -a "$run.kept/." "$run" || exit 99
+mv "$run" "$run.kept" && mkdir "$run" || exit 99
+mount -t tmpfs -o size="$size" tmpfs "$run" && cp -a "$run.kept/." "$run" || exit 99
 "$@"; code=$?
 rm -r "$run.kept" && cp -a "$run" "$run.kept" && umount "$run" && rmdir "$run" && mv "$run.kept" "$run" || exit 99
 exit $code"""

@@ -8,9 +8,9 @@ import signal
 
 from launches import Broken, Launch
 
-# Of a run's files, these may differ. The model is written more than once, so only its last form is compared.
 UNPROMISED = {"timing.jsonl", "data-path.txt", "model-name.txt", ".lockstep"}
-LOG, MODEL = "metrics.jsonl", "model.safetensors"
+REWRITTEN = {"model.safetensors", "published.json"}  # so only their last form is compared
+LOG = "metrics.jsonl"
 MOST_FAULTS = 10
 
 # A kind of fault: its share of the draws, its harm, and the events that it is aimed by.
@@ -100,11 +100,10 @@ class Ordeal:
         """Whatever is there is right, if not yet complete."""
         for name, content in self.files.items():
             right = self.unbroken.files.get(name)
-            if name in UNPROMISED or name == MODEL or name.endswith(".partial") or content == self.damaged.get(name):
+            if name in UNPROMISED | REWRITTEN or name.endswith(".partial") or content == self.damaged.get(name):
                 continue
             if right is None or not (right.startswith(content) if name == LOG else right == content):
-                if name != "published.json":  # it grows with the files that it lists
-                    raise Broken(f"{name} is wrong")
+                raise Broken(f"{name} is wrong")
 
     def check_finished(self):
         for name, right in self.unbroken.files.items():
