@@ -93,7 +93,10 @@ static ls_status try_kin(ls_account *run, const ls_account *earlier)
 
 static ls_status find_kin(ls_account *run, const ls_account *first)
 {
-    LS_TRY(try_kin(run, first));
+    const ls_account *of_recipe = first;
+    while (strcmp(ls_text_in(of_recipe->record, "recipe"), ls_text_in(run->record, "recipe")) != 0)
+        of_recipe++;
+    LS_TRY(try_kin(run, of_recipe < run ? of_recipe : first));
     /* Only a run that leaves the present kin at the same step can agree for longer, which spares most pairs. */
     for (const ls_account *other = first + 1; other < run; other++)
         if (other->kin.run == run->kin.run && other->kin.shared == run->kin.shared)

@@ -84,13 +84,14 @@ static void write_axes(FILE *out, const chart *c)
             write_level(out, c, 3 * pow(10, level));
     }
     const int64_t every = (int64_t)fmax(ls_tick_step(c->last_step, 6), 1);
-    const int64_t unit = every >= 1000000 ? 1000000 : every >= 1000 ? 1000 : 1;
-    for (int64_t step = 0; (double)step <= c->last_step; step += every)
-        ls_html(out, "<text class=\"x\" x=\"%.1f%%\" y=\"100%%\" dy=\"16\">%ld%s</text>", 100 * across(c, (double)step),
-                step / unit,
-                !step || unit == 1 ? ""
-                : unit == 1000     ? "k"
-                                   : "M");
+    for (int64_t step = 0; (double)step <= c->last_step; step += every) {
+        const double unit = every < 1000 || !step ? 1 : step < 1000000 || every < 100000 ? 1e3 : 1e6;
+        ls_html(out, "<text class=\"x\" x=\"%.1f%%\" y=\"100%%\" dy=\"16\">%.12g%s</text>",
+                100 * across(c, (double)step), (double)step / unit,
+                unit == 1     ? ""
+                : unit == 1e3 ? "k"
+                              : "M");
+    }
     ls_html(out, "<line class=\"base\" x2=\"100%%\" y1=\"100%%\" y2=\"100%%\"/></g>\n");
 }
 

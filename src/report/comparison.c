@@ -86,7 +86,8 @@ static ls_status write_parting(FILE *out, const ls_account *run, const ls_accoun
     ls_html(out, ".</p>");
     if (k->step || k->other_step >= 0) {
         ls_html(out, "<p class=\"aside\">");
-        write_parted_values(out, k);
+        if (json_equal(json_object_get(run->record, "recipe"), json_object_get(kin->record, "recipe")))
+            write_parted_values(out, k);
         if (k->other_step >= 0)
             ls_html(out, "The logs first differ at step %ld, in a line of scores. ", k->other_step);
         LS_TRY(write_cause(out, run, kin));
