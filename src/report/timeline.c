@@ -144,10 +144,13 @@ static void add_placement(reading *r)
         add_launch(r, placement);
         return;
     }
-    const int64_t number = t->finding_count ? t->findings[t->finding_count - 1].number + 1 : 1;
-    struct ls_logged_finding *finding = append(t->findings, &t->finding_count, LS_MOST_FINDINGS, sizeof *finding);
-    *finding = (struct ls_logged_finding){number, r->log.step};
-    snprintf(finding->words, sizeof finding->words, "%s", words);
+    const ls_logged_finding *before = *shares ? &t->shares : &t->findings[ls_max(t->finding_count - 1, 0)];
+    ls_logged_finding finding = {before->number + 1, r->log.step};
+    snprintf(finding.words, sizeof finding.words, "%s", words);
+    if (*shares)
+        t->shares = finding;
+    else
+        *(ls_logged_finding *)append(t->findings, &t->finding_count, LS_MOST_FINDINGS, sizeof finding) = finding;
     if (*choice && t->stint_count && strcmp(placement, present_stint(t)->placement) != 0) {
         const bool says_end = present_stint(t)->says_end;
         present_stint(t)->end = "moved";
@@ -160,8 +163,8 @@ static void note_layout(ls_timeline *t, ls_lane_layout layout)
     ls_stint *stint = present_stint(t);
     const int64_t widest = t->widest.members;
     t->regrouped =
-        t->regrouped || (widest && (layout.ranks != t->widest.ranks ||
-                                    (layout.members != widest && ls_max(layout.members, widest) > LS_MOST_LANES)));
+        t->regrouped || (widest && layout.members != widest && ls_max(layout.members, widest) > LS_MOST_LANES);
+    t->mixed = t->mixed || (widest && layout.ranks != t->widest.ranks);
     t->widest = layout.members > widest ? layout : t->widest;
     stint->layout = layout.members > stint->layout.members ? layout : stint->layout;
 }

@@ -47,19 +47,22 @@ typedef struct ls_stint {
     } lanes[LS_MOST_LANES];
 } ls_stint;
 
+typedef struct ls_logged_finding {
+    int64_t number, step; /* the first counts from 1 */
+    char words[512];
+} ls_logged_finding;
+
 typedef struct ls_timeline {
     double seconds, bin_seconds; /* of all launches, end to end */
     /* The mean over all workers, and then each lane. */
     float bins[LS_TIME_BINS][1 + LS_MOST_LANES][LS_TIME_PARTS];
     ls_time_spent spent;
     ls_lane_layout widest;
-    bool regrouped; /* a lane has stood for different workers at different times */
+    bool regrouped, mixed; /* at different times, a lane has stood for other groups; or for a worker and a rank */
     /* Past their limits, these two lists keep their first half and their latest entries. */
     ls_stint stints[LS_MOST_STINTS], longest;
-    struct ls_logged_finding {
-        int64_t number, step;
-        char words[512];
-    } findings[LS_MOST_FINDINGS];
+    ls_logged_finding findings[LS_MOST_FINDINGS]; /* choices and warnings */
+    ls_logged_finding shares;                     /* the latest, since there can be many */
     int stint_count, finding_count;
     double launch_steps, launch_step_seconds, samples_per_second, peak_mib; /* of the latest launch that took a step */
     char best[8];                                                           /* "highest", "lowest" or empty */

@@ -108,8 +108,8 @@ static void write_timeline(FILE *out, const ls_timeline *t)
     write_lane(out, t, 0);
     for (int lane = 0; lane < lanes; lane++) {
         ls_html(out, "<span>");
-        if (t->regrouped)
-            ls_html(out, "lane %d", lane);
+        if (t->regrouped || t->mixed)
+            ls_html(out, t->widest.members > lanes ? "lane %d" : "worker or rank %d", lane);
         else
             write_lane_name(out, t->widest, lane);
         ls_html(out, "</span>");
@@ -165,7 +165,7 @@ static void write_stints(FILE *out, const ls_account *run)
     for (const ls_stint *s = t->stints; s < t->stints + t->stint_count; s++) {
         if (s > t->stints && s->number > s[-1].number + 1)
             ls_html(out, "<tr><td class=\"aside\" colspan=\"7\">%ld more</td></tr>\n", s->number - s[-1].number - 1);
-        ls_html(out, "<tr><td>%ld</td><td>%s</td>", s->number, s->placement);
+        ls_html(out, "<tr><td>%ld</td><td class=\"run\">%s</td>", s->number, s->placement);
         if (s->last_step > s->first_step)
             ls_html(out, "<td>%ld–%ld</td>", s->first_step + 1, s->last_step);
         else
@@ -239,11 +239,14 @@ static void write_findings(FILE *out, const ls_account *run)
 {
     const ls_timeline *t = &run->timeline;
     ls_html(out, "<div class=\"planner\"><h4>The planner</h4>\n");
-    for (const struct ls_logged_finding *f = t->findings; f < t->findings + t->finding_count; f++) {
+    for (const ls_logged_finding *f = t->findings; f < t->findings + t->finding_count; f++) {
         if (f > t->findings && f->number > f[-1].number + 1)
             ls_html(out, "<p class=\"aside\">%ld more</p>\n", f->number - f[-1].number - 1);
         ls_html(out, "<p><small>step %ld</small> %s</p>\n", f->step, f->words);
     }
+    if (t->shares.number)
+        ls_html(out, "<p><small>step %ld</small> %s <small>The shares moved %ld time%s.</small></p>\n", t->shares.step,
+                t->shares.words, t->shares.number, ls_plural(t->shares.number));
     if (ls_is_torch_run(run))
         ls_html(out, "<p class=\"aside\">lockstep.torch has none: the launcher sets the workers.</p>\n");
     else if (!t->finding_count)

@@ -199,6 +199,7 @@ class Curves(ReportTest):
             scores = {name for line in log(run) for name in line if re.fullmatch("valid_.*(?<!_threshold)", name)}
             self.assertLessEqual(scores, set(page.charts()))
         self.assertEqual(page.text.count("It has no times"), len(runs))
+        self.assertRegex(page.one("#partings").text, r"lamp-words-format-1 parts at step 1 from \S*lamp-numbers")
         chart = page.charts()["loss (triples)"]
         steps = [line["step"] for line in log(STORED / "kgat-format-1") if line.get("phase") == "triples"]
         self.assertEqual([round(step) for step, _ in plotted(chart, chart.one("polyline"))], steps)
@@ -362,6 +363,11 @@ class Times(ReportTest):
     def test_many_launches_keep_the_first_and_the_last(self):
         rows = self.report(self.made_up("run", [], [LAUNCH | {"startup_seconds": 1}] * 100)).rows(".stints")
         self.assertEqual([row[0] for row in rows], [*map(str, range(1, 13)), "76 more", *map(str, range(89, 101))])
+
+    def test_shares_that_keep_moving_do_not_crowd_out_the_choice(self):
+        times = [LAUNCH, *(LAUNCH | {"step": n, "choice" if n == 20 else "shares": f"Words {n}."} for n in range(40))]
+        said = [words.text for words in self.report(self.made_up("run", [], times)).all(".planner p")]
+        self.assertEqual(said, ["step 20 Words 20.", "step 39 Words 39. The shares moved 39 times."])
 
     def test_the_planners_own_words(self):
         clock = {"FAKE_CLOCK": "grain=0.001 crowding=0.1"}
