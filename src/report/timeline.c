@@ -6,7 +6,7 @@
 #include "report/log.h"
 #include "runs/run_folder.h"
 
-#define MOST 1e10 /* of seconds or of anything else, so that no sum overflows a float */
+#define MOST 1e10 /* of seconds or of anything else, so that no sum overflows */
 #define FIRST_BIN_SECONDS 1e-4
 
 typedef struct reading {
@@ -180,9 +180,9 @@ static void add_lanes(ls_timeline *t, const json_t *lanes, const ls_time_spent *
     note_layout(t, layout);
     for (int lane = 0; lane < ls_lane_count(layout); lane++) {
         ls_time_spent spent = *mean;
-        spent.on[LS_ON_DATA] = steps * lane_figure(lanes, "data", lane);
-        spent.on[LS_ON_COMPUTE] = steps * lane_figure(lanes, "compute", lane);
-        spent.on[LS_ON_WAITING] = steps * lane_figure(lanes, "waiting", lane);
+        spent.on[LS_ON_DATA] = fmin(steps * lane_figure(lanes, "data", lane), MOST);
+        spent.on[LS_ON_COMPUTE] = fmin(steps * lane_figure(lanes, "compute", lane), MOST);
+        spent.on[LS_ON_WAITING] = fmin(steps * lane_figure(lanes, "waiting", lane), MOST);
         /* While the planner tries fewer, a worker misses some steps altogether. */
         const double present =
             fmin(ls_seconds_before(&spent, LS_ON_EXCHANGE) / ls_seconds_before(mean, LS_ON_EXCHANGE), 1);
@@ -227,9 +227,9 @@ static void add_times(reading *r)
     ls_time_spent mean = {.on[LS_ON_VALIDATING] = figure(line, "validating"),
                           .on[LS_ON_SAVING] = figure(line, "saving")};
     for (size_t part = 0; part < LS_COUNT(keys); part++)
-        mean.on[part] = steps * figure(line, keys[part]);
+        mean.on[part] = fmin(steps * figure(line, keys[part]), MOST);
     if (!json_object_get(line, "compute"))
-        mean.on[LS_ON_STEPS] = steps * figure(line, "step_seconds");
+        mean.on[LS_ON_STEPS] = fmin(steps * figure(line, "step_seconds"), MOST);
     mean.on[LS_ON_THE_REST] = fmax(figure(line, "elapsed") - r->elapsed - ls_seconds_before(&mean, LS_ON_THE_REST), 0);
     r->elapsed = figure(line, "elapsed");
     if (lanes)
