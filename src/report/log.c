@@ -27,12 +27,12 @@ ls_status ls_log_next(ls_log *log)
     ls_lines *lines = &log->lines;
     json_decref(log->entry);
     log->entry = NULL;
-    if (lines->file)
-        LS_TRY(ls_lines_next_filled(lines));
-    if (!lines->text)
-        return LS_OK;
-    if (lines->length > LS_LONGEST_LOG_LINE)
+    const ls_status status = lines->file ? ls_lines_next_filled(lines) : LS_OK;
+    if (status == LS_BAD_INPUT ? lines->end - lines->at > LS_MAX_LINE_BYTES
+                               : lines->text && lines->length > LS_LONGEST_LOG_LINE)
         return LS_LINE_FAIL(lines, "a line of a log may take %d KiB at most", LS_LONGEST_LOG_LINE >> 10);
+    if (status != LS_OK || !lines->text)
+        return status;
     json_error_t error;
     json_t *entry = json_loadb(lines->text, (size_t)lines->length,
                                JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);

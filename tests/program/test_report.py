@@ -478,6 +478,8 @@ class Input(ReportTest):
         self.refused(["report", *["run"] * 65], "from 1 to 64 runs")
         self.made_up("run", [step_line(1, note="x" * (256 << 10))])
         self.refused(["report", "run"], "line 1:", "256 KiB")
+        self.write("run/metrics.jsonl", b"x" * (65 << 20))
+        self.refused(["report", "run"], "line 1:", "256 KiB")
         (run / "metrics.jsonl").unlink()
         os.mkfifo(run / "metrics.jsonl")
         self.refused(["report", "run"], "not a plain file")
