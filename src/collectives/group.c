@@ -175,16 +175,6 @@ ls_status ls_agree(const ls_transport *group, ls_status status)
                            : LS_FAIL(failure.status, "%s", failure.message);
 }
 
-ls_status ls_agree_on_input(const ls_transport *group, uint64_t hash)
-{
-    uint64_t first = hash;
-    group->broadcast(group, &first, sizeof first, 0);
-    return ls_agree(group,
-                    first == hash
-                        ? LS_OK
-                        : LS_FAIL(LS_BAD_INPUT, "the data, the settings or lockstep's version differ from rank 0's"));
-}
-
 ls_alike ls_find_alike(const ls_transport *group, uint64_t key)
 {
     enum { AT_ONCE = 256 };

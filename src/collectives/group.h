@@ -22,8 +22,6 @@ const char *ls_mpi_obstacle(void);
 
 /* Returns LS_OK only if every rank passed it; otherwise all get the first failing rank's status and message. */
 ls_status ls_agree(const ls_transport *group, ls_status status);
-/* Fails everywhere unless all ranks have the same hash of the data and the settings. */
-ls_status ls_agree_on_input(const ls_transport *group, uint64_t hash);
 
 /* The ranks that give the same key, and this one's place among them. */
 typedef struct ls_alike {

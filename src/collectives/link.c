@@ -6,6 +6,10 @@
 /* One failure brings on others, of the kinds before it here. */
 enum { WELL, GAVE_UP, NCCL_FAILED, FAILED };
 
+/* Each exchange costs the network's delay several times over, so small sums travel together, this many values at most.
+ */
+enum { PARCEL = 1 << 20 };
+
 /* Each rank rounds a part of the total, so that 8 bytes a weight go out and only 4 come back. */
 static void settle_part(ls_device *device, const ls_settle *sum, ls_range own, int64_t room)
 {
@@ -34,31 +38,91 @@ static void sum_directly(ls_link *link, const ls_settle *sums, int count)
     link->device->queue = LS_COMPUTE;
 }
 
-static void sum_through_host(ls_link *link, const ls_settle *sum)
+static ls_range divide_evenly(ls_link *link, int64_t count)
 {
     const ls_transport *group = link->group;
+    for (int rank = 0; rank <= group->size; rank++)
+        link->bounds[rank] = ls_share(count, group->size, rank).begin;
+    return ls_share(count, group->size, group->rank);
+}
+
+static bool goes_alone(const ls_settle *sum)
+{
+    return sum->count > PARCEL / 4;
+}
+
+/* On a CPU it needs no copy. */
+static void sum_alone(ls_link *link, const ls_settle *sum)
+{
     const bool apart = link->device != link->cpu;
     const ls_settle host = {apart ? link->values : sum->out, apart ? link->units : sum->units, sum->count, sum->unit};
-    for (int rank = 0; rank <= group->size; rank++)
-        link->bounds[rank] = ls_share(sum->count, group->size, rank).begin;
+    const ls_range own = divide_evenly(link, sum->count);
     ls_download(link->device, host.units, sum->units, sum->count * (int64_t)sizeof(double));
     if (apart)
         LS_LAUNCH(link->device, clear, sum->units, sum->count * (int64_t)sizeof(double));
     ls_wait(link->device);
-    group->reduce_scatter(group, host.units, link->bounds);
-    settle_part(link->cpu, &host, ls_share(sum->count, group->size, group->rank), sum->count);
-    group->all_gather(group, host.out, link->bounds);
+    link->group->reduce_scatter(link->group, host.units, link->bounds);
+    settle_part(link->cpu, &host, own, sum->count);
+    link->group->all_gather(link->group, host.out, link->bounds);
     ls_upload(link->device, sum->out, host.out, sum->count * (int64_t)sizeof(float));
+}
+
+/* The values that it takes in a parcel. */
+static int64_t packed(const ls_settle *sum)
+{
+    return goes_alone(sum) ? 0 : sum->count;
+}
+
+static void sum_in_parcel(ls_link *link, const ls_settle *first, const ls_settle *end)
+{
+    int64_t at = 0;
+    for (const ls_settle *sum = first; sum < end; at += packed(sum++)) {
+        const int64_t bytes = packed(sum) * (int64_t)sizeof(double);
+        ls_download(link->device, link->units + at, sum->units, bytes);
+        LS_LAUNCH(link->device, clear, sum->units, bytes);
+    }
+    if (!at)
+        return;
+    const ls_range own = divide_evenly(link, at);
+    ls_wait(link->device);
+    link->group->reduce_scatter(link->group, link->units, link->bounds);
+    at = 0;
+    for (const ls_settle *sum = first; sum < end; at += packed(sum++)) {
+        const int64_t begin = ls_max(at, own.begin), count = ls_min(at + packed(sum), own.end) - begin;
+        if (count > 0)
+            LS_LAUNCH(link->cpu, settle, &(ls_settle){link->values + begin, link->units + begin, count, sum->unit});
+    }
+    link->group->all_gather(link->group, link->values, link->bounds);
+    at = 0;
+    for (const ls_settle *sum = first; sum < end; at += packed(sum++))
+        ls_upload(link->device, sum->out, link->values + at, packed(sum) * (int64_t)sizeof(float));
+}
+
+static void sum_through_host(ls_link *link, const ls_settle *sums, int count)
+{
+    const ls_settle *first = sums;
+    int64_t held = 0;
+    for (const ls_settle *sum = sums; sum < sums + count; sum++) {
+        if (goes_alone(sum))
+            sum_alone(link, sum);
+        if (held + packed(sum) > PARCEL) {
+            sum_in_parcel(link, first, sum);
+            first = sum;
+            held = 0;
+        }
+        held += packed(sum);
+    }
+    sum_in_parcel(link, first, sums + count);
 }
 
 void ls_link_sum(ls_link *link, const ls_settle *sums, int count)
 {
     if (link->direct)
         sum_directly(link, sums, count);
-    for (int i = 0; !link->direct && i < count; i++)
-        if (link->group->size > 1)
-            sum_through_host(link, &sums[i]);
-        else
+    else if (link->group->size > 1)
+        sum_through_host(link, sums, count);
+    else
+        for (int i = 0; i < count; i++)
             LS_LAUNCH(link->device, settle, &sums[i]);
 }
 
@@ -208,7 +272,7 @@ ls_status ls_link_open(ls_link *link, ls_link_spec spec)
     *link = (ls_link){spec.device, spec.cpu, group};
     if (group->size == 1)
         return LS_OK;
-    const int64_t twinned = spec.device == spec.cpu ? 0 : ls_max(spec.most_values, group->size);
+    const int64_t twinned = ls_max(spec.device == spec.cpu ? 0 : spec.most_values, PARCEL);
     link->bounds = ls_arena_take(&link->arena, (group->size + 1) * (int64_t)sizeof(int64_t));
     link->units = ls_arena_take(&link->arena, twinned * (int64_t)sizeof(double));
     link->values = ls_arena_take(&link->arena, twinned * (int64_t)sizeof(float));

@@ -10,7 +10,7 @@ typedef struct ls_link {
     bool direct;     /* over NCCL, so that a sum can overlap other work */
     char route[640]; /* for the opening lines */
     int64_t *bounds;
-    double *units; /* the host's side of what a GPU exchanges */
+    double *units; /* a parcel of small sums, or the host's side of what a GPU exchanges */
     float *values;
     ls_arena arena;
 } ls_link;

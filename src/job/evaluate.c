@@ -97,21 +97,6 @@ ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, const cha
     return score_split(job, LS_TEST, step, &thresholds, records, out);
 }
 
-static ls_status recall_sources(ls_settings *settings, const char *run)
-{
-    for (const ls_data_note *note = ls_data_notes; note->setting; note++) {
-        ls_entry *entry = (ls_entry *)ls_settings_entry(settings, note->setting);
-        ls_path source;
-        if (!entry || ls_is_set(settings, note->setting) || !ls_run_noted(&source, run, note))
-            continue;
-        if (!ls_exists(source.text))
-            return LS_FAIL(LS_BAD_INPUT, "the run's data is no longer at %s; say where it is with --%s", source.text,
-                           note->setting);
-        LS_TRY(ls_entry_assign(entry, source.text, LS_FROM_RUN, note->setting));
-    }
-    return LS_OK;
-}
-
 static bool is_named(const ls_settings *settings, const char *name)
 {
     return ls_settings_entry(settings, name) && ls_is_set(settings, name);
@@ -128,7 +113,7 @@ static ls_status load_data(ls_job *job, const char *run, uint64_t trained_on)
         names_file |= is_named(job->settings, note->setting);
     ls_settings *settings;
     LS_TRY(ls_settings_copy(&settings, job->settings));
-    ls_status status = recall_sources(settings, run);
+    ls_status status = ls_run_recall_sources(settings, run);
     if (status == LS_OK)
         status = ls_job_load(job, settings, trained_on);
     ls_settings_free(settings);
