@@ -37,6 +37,13 @@ class PlacementMatrix(ProgramTest):
             with self.subTest(placement):
                 self.assert_same_run(reference, self.train(f"run{number}", *flags, *placement))
 
+    def test_256_workers_that_all_have_work(self):
+        flags = ["--batch", 512, "--grain", 2, "--seq-len", 4, "--steps", 100]
+        reference = self.reference(*flags)
+        self.assert_same_run(reference, self.train("run", *flags, "--workers", 256))
+        self.assertIn("256 grains of 2; about 2 for each worker", self.last.stderr)
+        self.assertIn("256 workers", self.last.stderr)
+
     def test_pausing_and_resuming_elsewhere(self):
         for pause, placement in zip([0, 1, 44, 45, 46, 90, 109], reversed(self.placements())):
             self.train("run", *STEPS, *placement, "--stop-after", pause)
@@ -51,6 +58,13 @@ class PlacementMatrix(ProgramTest):
         self.train("mixed", *STEPS, "--stop-after", 45, "--workers", 2)
         self.assert_same_run(reference, self.train("mixed", *STEPS, "--workers", 5, ranks=2))
         self.assertEqual(self.result("eval", "three", ranks=3)["metrics"], self.result("eval", "three")["metrics"])
+
+    @needs_mpi
+    def test_sums_that_fill_several_parcels_or_travel_alone(self):
+        for hidden, layers in [(250, 10), (260, 2)]:
+            flags = ["--hidden", hidden, "--layers", layers, "--seq-len", 2, "--batch", 6, "--steps", 2]
+            flags += ["--eval-every", 0, "--optimizer", "sgd"]
+            self.assert_same_run(self.train(f"one{layers}", *flags), self.train(f"three{layers}", *flags, ranks=3))
 
     @needs_mpi
     def test_more_ranks_than_grains(self):

@@ -1,0 +1,8 @@
+# Several hosts, and Slurm, in network namespaces. .ci/run reads this file.
+
+# cluster MODULE    Skipped where namespaces cannot be made, as without root.
+cluster() {
+    cd tests/cluster
+    python3 -c 'import network, sys; sys.exit(not network.can_make_hosts())' || exit 77
+    LOCKSTEP_BUILD=$top-gcc PYTHONPATH=../program python3 -m unittest -v "$1"
+}
