@@ -16,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(1, str(Path(__file__).parents[1] / "program"))
 
-from experiments import EXPERIMENTS, write_data  # noqa: E402
+from experiments import EXPERIMENTS, commands, write_data  # noqa: E402
 from launches import HAS_MPI, LIBRARY, UNSUPPORTED, Broken, Launch, can_mount  # noqa: E402
 from ordeal import KINDS, Ordeal, Unbroken  # noqa: E402
 from support import BUILD  # noqa: E402
@@ -56,20 +56,15 @@ def print_tally(tally, kinds, recipes):
 class Campaign:
     def __init__(self, arguments, top):
         self.arguments, self.work = arguments, top / "work"
-        self.work.mkdir()
         write_data(self.work / "data")
         self.kinds = possible_kinds(top, arguments.kinds)
         devices = subprocess.run([BUILD / "lockstep", "devices", "--json"], capture_output=True, check=True)
         self.isas = json.loads(devices.stdout)["cpu"]["isa"]
-        self.unbroken = {
-            recipe: [self.train_unbroken(recipe, *variant) for variant in enumerate(EXPERIMENTS[recipe])]
-            for recipe in arguments.recipes
-        }
+        self.unbroken = {recipe: self.train_unbroken(recipe) for recipe in arguments.recipes}
 
-    def train_unbroken(self, recipe, number, flags):
-        words = [word.replace("@", str(self.work / "data")) for word in flags.split()]
-        words = [self.arguments.program, "train", recipe, *words]
-        return Unbroken(recipe, words, self.work / f"unbroken-{recipe}-{number}", self.arguments.patience)
+    def train_unbroken(self, recipe):
+        variants = enumerate(commands(self.arguments.program, recipe, self.work / "data"))
+        return [Unbroken(recipe, words, self.work / f"{recipe}-{n}", self.arguments.patience) for n, words in variants]
 
     def run(self, number):
         """Gives the ordeal, and what went wrong in it or None."""

@@ -28,8 +28,15 @@ EXPERIMENTS = {
 }
 
 
+def commands(program, recipe, data):
+    return [
+        [program, "train", recipe, *(word.replace("@", str(data)) for word in flags.split())]
+        for flags in EXPERIMENTS[recipe]
+    ]
+
+
 def write_data(folder):
-    folder.mkdir()
+    folder.mkdir(parents=True)
     (folder / "text.txt").write_text(prose(4000))
     write_shop(folder / "shop", users=24, longest=12)
     write_words(folder / "words", 50)

@@ -86,8 +86,7 @@ class Ordeal:
         self.story.append(launch)
         launch.go(self.run, self.patience)
         before = self.whole_checkpoints()
-        self.files = files_of(self.run)
-        self.check_files()
+        self.look()
         if before and self.whole_checkpoints()[-1:] < before[-1:]:
             raise Broken(f"{before[-1]} is lost, and there is no newer one")
         if launch.code == 0:
@@ -96,8 +95,9 @@ class Ordeal:
             raise Broken(f"it exits {launch.code} with no fault")
         return launch
 
-    def check_files(self):
-        """Whatever is there is right, if not yet complete."""
+    def look(self):
+        """Whatever is there must be right, if not yet complete."""
+        self.files = files_of(self.run)
         for name, content in self.files.items():
             right = self.unbroken.files.get(name)
             if name in UNPROMISED | REWRITTEN or name.endswith(".partial") or content == self.damaged.get(name):
