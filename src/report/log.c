@@ -1,19 +1,13 @@
 #include "report/log.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 #define LAST_STEP 1e15
 
 ls_status ls_log_open(ls_log *log, const char *run, const char *name)
 {
     *log = (ls_log){.path = ls_path_join(run, name)};
-    struct stat info;
-    if (!ls_exists(log->path.text))
-        return LS_OK;
-    if (stat(log->path.text, &info) == 0 && !S_ISREG(info.st_mode))
-        return LS_FAIL(LS_BAD_INPUT, "%s is not a plain file", log->path.text);
-    return ls_lines_open(&log->lines, log->path.text);
+    return ls_exists(log->path.text) ? ls_lines_open(&log->lines, log->path.text) : LS_OK;
 }
 
 /* The reader has put a NUL in the place of each line's ending, so only a last line without one reaches its end. */

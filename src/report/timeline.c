@@ -236,6 +236,10 @@ static void add_times(reading *r)
         add_lanes(t, lanes, &mean, steps);
     const bool lone = stint->says_end || r->workers_lanes == 1; /* then no lanes means one worker */
     pass_time(t, &mean, lanes ? 0 : steps == 0 ? r->workers_lanes : lone);
+    if (!lanes && lone) {
+        add_spent(&stint->lanes[0].spent, &mean);
+        stint->lanes[0].work += steps;
+    }
     stint->steps += steps;
     stint->last_step = r->log.step;
     stint->end = end_in(line);

@@ -354,6 +354,12 @@ class Times(ReportTest):
         )
         self.assertEqual(page.one(".planner p").text, "step 40 Using 1 of 2 cores.")
 
+    def test_a_trial_of_one_worker_counts_for_the_first(self):
+        lanes = {"count": 2, "data": [0.1, 0.1], "compute": [0.4, 0.4], "waiting": [0.2, 0.2], "work": [0.5, 0.5]}
+        times = [LAUNCH | {"time": 1}, STEP | {"step": 1, "steps": 1}, STEP | {"step": 2, "steps": 1, "lanes": lanes}]
+        rows = self.report(self.made_up("run", [], times)).rows(".workers")
+        self.assertEqual([row[2:4] for row in rows], [["500 ms", "75.0%"], ["250 ms", "25.0%"]])
+
     def test_an_older_log_has_only_means(self):
         times = [LAUNCH | {"startup_seconds": 2}, STEP | {"step": 8, "samples_per_second": 64, "peak_mib": 9}]
         page = self.report(self.made_up("run", [], times))
@@ -482,7 +488,7 @@ class Input(ReportTest):
         self.refused(["report", "run"], "line 1:", "256 KiB")
         (run / "metrics.jsonl").unlink()
         os.mkfifo(run / "metrics.jsonl")
-        self.refused(["report", "run"], "not a plain file")
+        self.refused(["report", "run"], "is a pipe")
 
     def test_where_the_page_goes(self):
         self.made_up("run", [step_line(1)])
