@@ -85,7 +85,8 @@ def memory(build: Path, scratch: Path) -> None:
     rows = []
     for recipe, variants in experiments.EXPERIMENTS.items():
         flags = re.sub(r"--(steps|eval-every|patience) \d+", "", variants[0]).replace("@", str(scratch / "tiny"))
-        flags += f" --steps {MANY_STEPS} --eval-every 500 --patience 0 --save-every 1000 --log-every 1000 --workers 1 --threads 1"
+        flags += f" --steps {MANY_STEPS} --eval-every 500 --patience 0 --save-every 1000"
+        flags += " --log-every 1000 --workers 1 --threads 1"
         subprocess.run(training(build, scratch / "long", f"{recipe} {flags}"), check=True)
         lines = map(json.loads, (scratch / "long/timing.jsonl").read_text().splitlines())
         peaks = {line["step"]: line["peak_mib"] for line in lines if "peak_mib" in line}
