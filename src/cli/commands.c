@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "cli/cli.h"
+#include "cli/json_memory.h"
 #include "cli/program.h"
 #include "cli/report.h"
 #include "cli/train.h"
@@ -216,6 +217,7 @@ static void end_stuck_process(void)
 
 int ls_main(int argc, char **argv, const ls_recipe *const *recipes)
 {
+    ls_end_when_json_starves();
     ls_when_stuck = end_stuck_process;
     call c = {{argv[0], recipes, commands}, .count = argc - 1, .words = argv + 1, .configs = json_object()};
     ls_status status = dispatch(&c);
