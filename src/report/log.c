@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "runs/run_folder.h"
+
 #define LAST_STEP 1e15
 
 ls_status ls_log_open(ls_log *log, const char *run, const char *name)
@@ -23,8 +25,8 @@ ls_status ls_log_next(ls_log *log)
     log->entry = NULL;
     const ls_status status = lines->file ? ls_lines_next_filled(lines) : LS_OK;
     if (status == LS_BAD_INPUT ? lines->end - lines->at > LS_MAX_LINE_BYTES
-                               : lines->text && lines->length > LS_LONGEST_LOG_LINE)
-        return LS_LINE_FAIL(lines, "a line of a log may take %d KiB at most", LS_LONGEST_LOG_LINE >> 10);
+                               : lines->text && lines->length > LS_MAX_LOG_LINE)
+        return LS_LINE_FAIL(lines, "a line of a log may take %d KiB at most", LS_MAX_LOG_LINE >> 10);
     if (status != LS_OK || !lines->text)
         return status;
     json_error_t error;

@@ -4,8 +4,6 @@
 #include "base/files.h"
 #include "data/lines.h"
 
-enum { LS_LONGEST_LOG_LINE = 256 << 10 };
-
 typedef struct ls_log {
     ls_path path;
     ls_lines lines;

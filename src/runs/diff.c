@@ -71,6 +71,11 @@ void ls_parting_close(ls_parting *parting)
     ls_lines_close(&parting->logs[1]);
 }
 
+static int64_t bytes_in(const ls_lines *log)
+{
+    return log->file ? ftell(log->file) : 0;
+}
+
 static ls_status diff_logs(const char *const runs[2], FILE *out, int *differences)
 {
     ls_parting parting;
@@ -80,6 +85,10 @@ static ls_status diff_logs(const char *const runs[2], FILE *out, int *difference
         fprintf(out, "The logs first differ at step %ld:\n", parting.step);
     for (int i = 0; *differences && i < 2; i++)
         fprintf(out, "  %s: %s\n", runs[i], parting.logs[i].text ? parting.logs[i].text : "has not got this far");
+    if (status == LS_OK && !*differences && bytes_in(&parting.logs[0]) != bytes_in(&parting.logs[1])) {
+        fputs("The logs have the same lines, but not the same bytes: an editor or a transfer has changed one.\n", out);
+        *differences = 1;
+    }
     ls_parting_close(&parting);
     return status;
 }

@@ -20,7 +20,7 @@
 #define LS_TRACKING_FILE "tracking-id.txt"
 #define LS_CHECKPOINT_FOLDER "checkpoints"
 
-enum { LS_MAX_LOG_LINE = 1 << 16, LS_UNLISTED = -2 };
+enum { LS_MAX_LOG_LINE = 1 << 18, LS_UNLISTED = -2 };
 
 /* Refuses a pipe or a device in the place of one of the files above. */
 ls_status ls_run_check_files(const char *run);

@@ -215,6 +215,9 @@ class Resuming(ProgramTest):
         self.assertIn("identical", self.call("diff", "a", "b").stdout)
         self.assertRegex(self.call("diff", "a", "c", expect=1).stdout, r"(?s)--lr: 0.01 and 0.02.*step 1:.*fc.bias")
         self.assertIn("first differ at step 4", self.call("diff", "a", "d", expect=1).stdout)
+        copy = shutil.copytree(self.folder / "a", self.folder / "e") / "metrics.jsonl"
+        copy.write_bytes(copy.read_bytes().replace(b"\n", b"\r\n"))
+        self.assertIn("not the same bytes", self.call("diff", "a", "e", expect=1).stdout)
         model = self.folder / "b/model.safetensors"
         data = model.read_bytes()
         model.write_bytes(data[:-4] + bytes([data[-4] ^ 1]) + data[-3:])
