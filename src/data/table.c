@@ -426,6 +426,8 @@ ls_status ls_table_open(ls_table *t)
         return LS_OUT_OF_MEMORY();
     LS_TRY(fill(t));
     LS_TRY(ls_check_text(t->path, t->buffer, t->end - t->buffer));
+    if (t->style == LS_VERBATIM && t->buffer[strspn(t->buffer, "\xEF\xBB\xBF")] == '"')
+        t->style = LS_SENTENCES;
     if (!t->column_count)
         return find_unknown_header(t);
     nearest best = {0};

@@ -20,7 +20,7 @@ typedef struct ls_column {
 } ls_column;
 
 /* Sentences are never split at spaces, and between tabs their quotes count only around a whole cell. Verbatim cells are
- * the same, but that between tabs their quotes never count. */
+ * the same, but that between tabs their quotes count only if the header has them too. */
 typedef enum ls_cell_style { LS_VALUES, LS_SENTENCES, LS_VERBATIM } ls_cell_style;
 
 typedef struct ls_table {

@@ -6,7 +6,7 @@ list(FILTER readers INCLUDE REGEX "/src/(base/(values|structure|upstream)|cli|da
 list(FILTER readers EXCLUDE REGEX "/(pixels|augment.*|.*_module)\\.c$")
 set_property(SOURCE ${readers} TARGET_DIRECTORY engine APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 
-add_executable(lockstep-fuzz harness.c checksums.c fence.c)
+add_executable(lockstep-fuzz harness.c mutator.c checksums.c fence.c)
 target_link_libraries(lockstep-fuzz PRIVATE engine kernels cards)
 target_link_options(lockstep-fuzz PRIVATE -fsanitize=fuzzer)
 foreach(function ls_job_load ls_job_spread ls_safetensors_open_checked ls_fingerprint png_read_info

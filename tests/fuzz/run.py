@@ -44,7 +44,8 @@ def fuzz(name, target, scratch, options):
     scene = lay_out(scratch, target)
     corpus = (options.corpus or scratch / "corpus") / name
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate([targets.first_seed(scene / target.file), *target.seeds]):
+    seeds = [targets.first_seed(scene / target.file), *target.seeds]
+    for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
     findings = BUILD / "findings"
     findings.mkdir(exist_ok=True)
@@ -52,8 +53,16 @@ def fuzz(name, target, scratch, options):
         length = [f"-max_total_time={options.seconds}", "-timeout=30"]
     else:
         length = [f"-runs={len(list(corpus.iterdir())) + options.runs}", *REPEATABLE]
-    flags = [*length, f"-dict={HERE / 'words.dict'}", f"-artifact_prefix={findings}/{name}-", "-close_fd_mask=3"]
-    flags += ["-reload=0", "-len_control=0", "-malloc_limit_mb=1024", "-print_final_stats=1", "-print_funcs=0"]
+    flags = [*length, f"-artifact_prefix={findings}/{name}-", "-close_fd_mask=3"]
+    flags += [
+        "-reload=0",
+        "-len_control=0",
+        "-mutate_depth=2",
+        f"-max_len={2 * max(map(len, seeds)) + 512}",
+        "-malloc_limit_mb=1024",
+        "-print_final_stats=1",
+        "-print_funcs=0",
+    ]
     depth = "end" if options.to_end and target.depth == "model" else target.depth
     command = ["-ignore_remaining_args=1", depth, target.file, *shlex.split(target.command)]
     return subprocess.run(

@@ -170,7 +170,7 @@ def write_files(folder):
 
 
 def all_targets():
-    resuming = training("lamp")
+    resuming = training("char-lstm").replace("--steps 2", "--steps 3")
     dates = ["Jan 31, 2024", "31.01.2024 1:02 PM", "2024-01-31T10:00:00.5Z", "1.7e9"]
     palette = png(3, 3, noise(9, below=2), PALETTE, 1, True, chunk(b"PLTE", bytes(6)) + chunk(b"tRNS", b"\1"))
     return {
@@ -233,10 +233,10 @@ def all_targets():
         **{f"assets-{r}": of_run("run/assets.json", r) for r in RECIPES},
         **{f"attachment-{r}": of_run("run/attachment.bin", r) for r in ["bert4rec", "kgat"]},
         "weights": of_run("run/model.safetensors", "lamp", f"eval run {USING} --data words"),
-        "checkpoint": of_run("run/checkpoints/step-00000002.safetensors", "lamp", resuming),
-        "record-resume": of_run("run/run.json", "lamp", resuming),
+        "checkpoint": of_run("run/checkpoints/step-00000002.safetensors", "char-lstm", resuming),
+        "record-resume": of_run("run/run.json", "char-lstm", resuming),
         "published": of_run("run/published.json", "t5", training("t5") + " --seed 1 --overwrite --stop-after 0"),
-        "log-resume": of_run("run/metrics.jsonl", "lamp", resuming),
+        "log-resume": of_run("run/metrics.jsonl", "char-lstm", resuming),
         "log-eval": of_run("run/metrics.jsonl", "lamp", f"eval run {USING} --data words --weights last"),
         "log-diff": of_run("run/metrics.jsonl", "lamp", "diff run twin"),
         "record-diff": of_run("run/run.json", "lamp", "diff run twin"),

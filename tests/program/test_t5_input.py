@@ -217,6 +217,10 @@ class Tables(TextTest):
         self.assertIn("8 questions lost rows", self.said["remarks"])
         for name in [data.parent, data / "data", data / "data" / texts.SPLIT_FILES[TRAIN]]:
             self.assertEqual(self.load(name, "--cores", 3), expected)
+        questions = data / "data" / texts.SPLIT_FILES[TRAIN]
+        rows = [line.replace('"', '""').split("\t") for line in questions.read_text().splitlines()]
+        questions.write_text("".join("\t".join(f'"{cell}"' for cell in row) + "\n" for row in rows))
+        self.assertEqual(self.load(data), expected)
         for file in data.rglob("*.?sv"):
             file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
         self.assertEqual(self.load(data), expected)
