@@ -53,14 +53,18 @@ void ls_names_expect(const ls_names *names, const char *name)
 
 static bool rehash(ls_names *names, int64_t slot_count)
 {
+    enum { AHEAD = 16 };
     ls_name_slot *slots = ls_pages_new(slot_count * (int64_t)sizeof *slots);
     if (!slots)
         return false;
     ls_pages_free(names->slots, names->slot_count * (int64_t)sizeof *slots);
     names->slots = slots;
     names->slot_count = slot_count;
-    for (int32_t id = 1; id < names->count; id++)
+    for (int32_t id = 1; id < names->count; id++) {
+        if (id < names->count - AHEAD)
+            ls_names_expect(names, ls_name(names, id + AHEAD));
         fill(slot_of(names, ls_name(names, id)), ls_name(names, id), id);
+    }
     return true;
 }
 

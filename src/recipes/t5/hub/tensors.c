@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/shell.h"
+#include "data/lines.h"
 
 enum { MAX_SHARDS = 512, BLOCK = 1 << 14 };
 
@@ -31,6 +32,7 @@ static ls_status advise_on_damage(const char *path)
 
 static ls_status add_shard(t5_tensors *t, const char *path)
 {
+    LS_TRY(ls_check_file(path));
     ls_safetensors *shard = &t->shards[t->count++];
     if (ls_safetensors_open(shard, path) != LS_OK)
         return advise_on_damage(path);

@@ -77,7 +77,7 @@ const ls_setting t5_trainer_flags[] = {
 
     /* Processes and their exchanges. */
     IDLE("master-port"), IDLE("master-addr"), IDLE_SWITCH("use-env"), IDLE_SWITCH("standalone"), IDLE("rdzv-backend"),
-    IDLE("rdzv-endpoint"), IDLE("rdzv-id"), IDLE("max-restarts"), IDLE_SWITCH("ddp-find-unused-parameters"),
+    IDLE("rdzv-endpoint"), IDLE("rdzv-id"), IDLE_SWITCH("ddp-find-unused-parameters"),
     IDLE("ddp-bucket-cap-mb"), IDLE_SWITCH("ddp-broadcast-buffers"), IDLE_SWITCH("ddp-static-graph"), IDLE("ddp-backend"),
     IDLE("ddp-timeout"), USUALLY_ON("average-tokens-across-devices"), IDLE_SWITCH("full-determinism"), IDLE("mp-parameters"),
     /* Speed and memory. */
