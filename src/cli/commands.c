@@ -161,7 +161,8 @@ static ls_status manual(call *c)
     return c->count ? LS_FAIL(LS_BAD_INPUT, "manual takes nothing more") : ls_print_manual(&c->program);
 }
 
-static const ls_setting report_flags[] = {{"out", LS_PATH, LS_RUN, .help = "the page's file"}, {0}};
+static const ls_setting report_flags[] = {
+    {"out", LS_PATH, LS_RUN, .fallback = "report.html", .help = "the page's file, or - for stdout"}, {0}};
 static const ls_setting devices_flags[] = {{"json", LS_SWITCH, LS_RUN, .help = "as one JSON object"}, {0}};
 
 static const ls_command commands[] = {
