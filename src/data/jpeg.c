@@ -13,12 +13,11 @@
 #error "lockstep needs libjpeg-turbo: another libjpeg decodes other pixels"
 #endif
 
-enum { MOST_SCANS = 500, EXIF = JPEG_APP0 + 1, ORIENTATION_TAG = 0x112 };
+enum { MOST_SCANS = 500, START_OF_SCAN = 0xDA, EXIF = JPEG_APP0 + 1, ORIENTATION_TAG = 0x112 };
 
 typedef struct decoder {
     struct jpeg_decompress_struct jpeg; /* first, since the callbacks get it */
     struct jpeg_error_mgr errors;
-    struct jpeg_progress_mgr progress;
     ls_decoding *d;
     ls_status status;
     jmp_buf escape;
@@ -60,12 +59,23 @@ static void warn(j_common_ptr jpeg, int level)
         fail(jpeg);
 }
 
-/* Each scan of a progressive file visits the whole picture, however few bytes it has. */
-static void count_scans(j_common_ptr jpeg)
+/* Each scan of a progressive file visits the whole picture, however few bytes it has, so they are counted first. */
+static bool has_too_many_scans(FILE *file)
 {
-    decoder *self = (decoder *)jpeg;
-    if (self->jpeg.input_scan_number > MOST_SCANS)
-        leave(self, LS_FAIL(LS_BAD_INPUT, "%s has more than %d scans; save it again", self->d->path, MOST_SCANS));
+    const long place = ftell(file);
+    int scans = 0;
+    rewind(file);
+    for (int before = 0, c; scans <= MOST_SCANS && (c = getc_unlocked(file)) != EOF; before = c) {
+        if (before != 0xFF || c == 0xFF || c <= 1 || (c >= JPEG_RST0 && c < JPEG_EOI)) /* no segment starts here */
+            continue;
+        uint8_t length[2];
+        if (c == JPEG_EOI || !fread(length, sizeof length, 1, file))
+            break;
+        scans += c == START_OF_SCAN;
+        fseek(file, ls_max((length[0] << 8 | length[1]) - 2, 0), SEEK_CUR);
+    }
+    fseek(file, place, SEEK_SET);
+    return scans > MOST_SCANS;
 }
 
 /* 0 past the end. The first byte of a TIFF structure gives its byte order. */
@@ -106,13 +116,14 @@ static ls_status read_rows(decoder *self)
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
     ls_decoding *d = self->d;
     jpeg_create_decompress(jpeg);
-    jpeg->progress = &self->progress;
     jpeg_stdio_src(jpeg, d->file);
     jpeg_save_markers(jpeg, EXIF, UINT16_MAX);
     jpeg_read_header(jpeg, TRUE);
     LS_TRY(ls_decoding_admit(d, jpeg->image_width, jpeg->image_height));
     if (d->header_only)
         return LS_OK;
+    if (jpeg_has_multiple_scans(jpeg) && has_too_many_scans(d->file))
+        return LS_FAIL(LS_BAD_INPUT, "%s has more than %d scans; save it again", d->path, MOST_SCANS);
     d->orientation = orientation(jpeg->marker_list);
     jpeg->dct_method = JDCT_ISLOW;
     jpeg->out_color_space = jpeg->num_components == 1 ? JCS_GRAYSCALE : jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
@@ -142,7 +153,7 @@ static void catch_failure(decoder *self)
 
 ls_status ls_decode_jpeg(ls_decoding *d)
 {
-    decoder self = {.progress.progress_monitor = count_scans, .d = d};
+    decoder self = {.d = d};
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = fail;
     self.errors.emit_message = warn;

@@ -44,7 +44,8 @@ def fuzz(name, target, scratch, options):
     scene = lay_out(scratch, target)
     corpus = (options.corpus or scratch / "corpus") / name
     corpus.mkdir(parents=True, exist_ok=True)
-    seeds = [targets.first_seed(scene / target.file), *target.seeds]
+    first = targets.first_seed(scene / target.file)
+    seeds = [first, *(seed(first) if callable(seed) else seed for seed in target.seeds)]
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed.encode() if isinstance(seed, str) else seed)
     findings = BUILD / "findings"

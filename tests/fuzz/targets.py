@@ -41,7 +41,7 @@ class Target:
     file: str  # which each input replaces; it is the first seed
     command: str
     depth: str = "model"  # see harness.c
-    seeds: tuple = ()
+    seeds: tuple = ()  # contents, or functions of the first
     trained: str = ""  # the recipe of the run in the folder `run`, if there is one
 
 
@@ -120,6 +120,7 @@ less = ' <'
 wikitq = task.cfg
 ; 100%%
 """
+WRONG_IDS = [lambda good, at=at: good[:at] + b"\0\0\0\x7f" + good[at + 4 :] for at in range(0, 480, 28)]
 TOKEN = {"content": "<new>", "id": len(models.PIECES) + models.SENTINELS}
 FILES = {
     "flags": "",
@@ -231,7 +232,7 @@ def all_targets():
         "shard-index": Target("shards/model.safetensors.index.json", tuning("shards")),
         **{f"record-{r}": of_run("run/run.json", r, depth="model") for r in RECIPES},
         **{f"assets-{r}": of_run("run/assets.json", r) for r in RECIPES},
-        **{f"attachment-{r}": of_run("run/attachment.bin", r) for r in ["bert4rec", "kgat"]},
+        **{f"attachment-{r}": of_run("run/attachment.bin", r, seeds=WRONG_IDS) for r in ["bert4rec", "kgat"]},
         "weights": of_run("run/model.safetensors", "lamp", f"eval run {USING} --data words"),
         "checkpoint": of_run("run/checkpoints/step-00000002.safetensors", "char-lstm", resuming),
         "record-resume": of_run("run/run.json", "char-lstm", resuming),

@@ -6,6 +6,7 @@ import shutil
 import struct
 
 from image_files import GREY, GREY_ALPHA, PALETTE, RGBA, ImageTest, chunk, idx, noise, png, png_start, thrice
+from jpeg_files import grey_jpeg, segment
 
 SIDE = 9
 AREA = SIDE * SIDE
@@ -143,6 +144,14 @@ class Files(ImageTest):
         self.assertIn("skipped 17 images", skipped.notices)
         self.assertEqual((skipped.fingerprint, skipped.summary), (clean.fingerprint, clean.summary))
         self.refuses("photos/cut.png", "no image that can be used", skip_bad_images=True)
+
+    def test_only_a_pictures_own_scans_count(self):
+        most, lookalikes = grey_jpeg(8, 8, scans=500), segment(0xDA, b"") * 9
+        self.write("photos/a.jpg", most[:2] + segment(0xE2, lookalikes) + most[2:] + lookalikes)
+        self.load("photos")
+        self.assertEqual(set(self.levels()), {128})
+        self.write("photos/a.jpg", grey_jpeg(8, 8, scans=501))
+        self.refuses("photos", "a.jpg has more than 500 scans")
 
     def test_streaming_keeps_to_its_memory(self):
         for i in range(8):
