@@ -71,6 +71,8 @@ static ls_status decide(const lamp *l, ls_settings *settings, bool inherited, fl
     return ls_rewrite(settings, "standardize", json_boolean(inherited || needed));
 }
 
+enum { MOST_SCALED_FEATURES = 1 << 20 }; /* their scales must fit in the header of model.safetensors */
+
 static ls_status find_scales(const lamp *l, ls_settings *settings, ls_assets *assets, float *row)
 {
     const bool inherited = ls_asset(assets, ASSET) && *ls_asset(assets, ASSET);
@@ -80,6 +82,9 @@ static ls_status find_scales(const lamp *l, ls_settings *settings, ls_assets *as
         return inherited ? ls_asset_put(assets, ASSET, "") : LS_OK;
     if (l->graph_encoder)
         return LS_FAIL(LS_BAD_INPUT, "--standardize is for the features of --encoder mlp; this encoder reads words");
+    if (l->data.schema.features > MOST_SCALED_FEATURES)
+        return LS_FAIL(LS_BAD_INPUT, "--standardize takes %d features at most, and the data has %ld; leave it out",
+                       MOST_SCALED_FEATURES, l->data.schema.features);
     return inherited ? LS_OK : measure(&l->data, row, assets);
 }
 

@@ -24,6 +24,8 @@ ls_status rec_recall_catalogue(recommender *r, rec_kind kind, const ls_settings 
     LS_TRY(ls_is_set(settings, "data") ? rec_load(&r->catalogue, kind, settings, (ls_assets *)assets, &(ls_dataset){0})
                                        : rec_read(&r->catalogue, assets));
     r->sizes = r->catalogue.sizes;
+    if (kind == REC_KNOWLEDGE && r->sizes.relations < 2)
+        return LS_FAIL(LS_BAD_INPUT, "the run's attachment.bin has no graph, so it is another run's; copy it again");
     return LS_OK;
 }
 
