@@ -19,7 +19,7 @@ from fcntl import ioctl
 from lockstep._errors import Error
 from lockstep._library import error, program, program_environment
 
-_FAILURE = "lockstep: "
+_FAILURE, _RESTART = "lockstep: ", "Restart "
 _PR_SET_PDEATHSIG = 1
 
 
@@ -54,7 +54,10 @@ class _Relay:
     def drain(self) -> None:
         while chunk := self._read():
             for line in self._decoder.decode(chunk).splitlines(keepends=True):
-                if self.kept or line.startswith(_FAILURE):
+                if line.startswith(_RESTART):  # that failure was not the last word
+                    line, self.kept = self.kept + line, ""
+                    print(line, end="", file=sys.stderr, flush=True)
+                elif self.kept or line.startswith(_FAILURE):
                     self.kept += line
                 else:
                     print(line, end="", file=sys.stderr, flush=True)
