@@ -1,5 +1,6 @@
 """Starts the examples in forks of a server that has done their imports, which cost more than their training."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -15,6 +16,7 @@ FORKS.set_forkserver_preload(IMPORTS.split())
 
 def _start(script, out, processes, ddp):
     os.setsid()
+    gc.freeze()  # or each collection would copy the server's pages
     torch.set_anomaly_enabled(False)  # as it was before RecBole's import
     with open(f"{out}.log", "a") as log:
         os.dup2(log.fileno(), 1)

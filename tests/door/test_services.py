@@ -5,6 +5,7 @@ import math
 import os
 import sys
 import time
+from multiprocessing import active_children
 from unittest import mock
 
 import forks
@@ -96,6 +97,15 @@ class Services(forks.Case):
             return Run(grain=2).evaluate(lambda batch: batch[0].mean(), loader)
 
         self.assertEqual(forks.results(mean), [3])
+
+    def test_persistent_loading_processes_end_with_the_loop(self):
+        def alive():
+            during = []
+            loading = {"num_workers": 1, "persistent_workers": True}
+            loops.plain(None, epochs=2, loading=loading, after_step=lambda _: during.extend(active_children()))
+            return len(set(during)), active_children()
+
+        self.assertEqual(forks.results(alive), [(1, [])])
 
     def test_a_function_gets_each_line_and_a_failing_one_warns_once(self):
         def broken(_):

@@ -240,6 +240,10 @@ class Loader:
                 progress.over, progress.carried = True, {}
         self._pacer.end_pass(address)
 
+    def _close(self) -> None:
+        """Ends persistent loading processes. Left to the cycle collector, each would stall it for five seconds."""
+        del self._reader
+
     def _agree_on_order(self, progress: Pass, address: Address, epoch: int) -> Order:
         order = draw_order(self._source, address, epoch)
         drawn = order.digest()

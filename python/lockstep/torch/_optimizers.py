@@ -21,9 +21,11 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 def has_scheduler(optimizer: Optimizer) -> bool:
     """ReduceLROnPlateau is the only one that leaves no mark on its optimiser."""
-    return hasattr(optimizer.step, "_wrapped_by_lr_sched") or any(
-        type(thing) is ReduceLROnPlateau and thing.optimizer is optimizer for thing in gc.get_objects()
-    )
+    if hasattr(optimizer.step, "_wrapped_by_lr_sched"):
+        return True
+    holders = gc.get_referrers(optimizer)  # objects, or their dicts
+    holders += gc.get_referrers(*(holder for holder in holders if type(holder) is dict))
+    return any(type(holder) is ReduceLROnPlateau and holder.optimizer is optimizer for holder in holders)
 
 
 def describe_optimizer(name: str, optimizer: Optimizer) -> Iterator[tuple[str, Any]]:
