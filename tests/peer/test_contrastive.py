@@ -7,6 +7,7 @@ from collections import OrderedDict
 from itertools import pairwise
 
 import draws
+import machine
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -74,7 +75,7 @@ def view_order(seed, step, stage, view, count):
 class Twins(ProgramTest):
     def setUp(self):
         super().setUp()
-        torch.set_num_threads(1)
+        machine.be_frugal()
         chance, count = np.random.RandomState(1), IMAGES + HELD_OUT
         self.labels = torch.arange(count) % CLASSES
         coarse = chance.rand(CLASSES, 3, 4, 4)[self.labels] * 60 + chance.rand(count, 3, 4, 4) * 100
@@ -200,14 +201,14 @@ class Encoders(Twins):
             flags = ["--model", model, "--stem", stem, "--batch", 4, "--lr", 1e-5, "--stop-after", 1, "--overwrite"]
             weights = load_file(self.train("run", recipe, *flags) / "model.safetensors")
             net = getattr(models, model)()
+            spread = weights["layer3.0.conv1.weight"].std() / net.layer3[0].conv1.weight.std()
+            self.assertAlmostEqual(spread.item(), 1, delta=0.02)
             if stem == "small":
                 net.conv1, net.maxpool = nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.Identity()
             net.fc = nn.Identity()
             net.load_state_dict({name: t for name, t in weights.items() if not name.startswith(("fc.", "projection"))})
             expected = net.eval()(self.images[:3].float())
             self.assertLess((self.embeddings(few) - expected).norm() / expected.norm(), 1e-5)
-            spread = weights["layer3.0.conv1.weight"].std() / getattr(models, model)().layer3[0].conv1.weight.std()
-            self.assertAlmostEqual(spread.item(), 1, delta=0.02)
 
     def probe(self, known, optimiser, epochs):
         """Here an epoch is one batch, which is short."""

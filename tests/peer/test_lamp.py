@@ -7,6 +7,7 @@ from itertools import product
 
 import draws
 import lamp_twin as twin
+import machine
 import numpy as np
 import torch
 from gradients import gradient_errors, gradients_of
@@ -117,7 +118,7 @@ DROPOUT = {"dropout": 0.25, "dec_dropout": 0.375}
 class AgainstTheTwin(ProgramTest):
     def setUp(self):
         super().setUp()
-        torch.set_num_threads(1)
+        machine.be_frugal()
         self.data = {kind: Data(self.folder, kind) for kind in ["numbers", "bag", "words"]}
 
     def training(self, out, s, *flags, data):

@@ -3,6 +3,7 @@
 import json
 import math
 
+import machine
 import torch
 import torch.nn.functional as F
 from gradients import gradient_errors, gradients_of
@@ -62,7 +63,7 @@ def cross_entropy(logits, targets):
 class AgainstPyTorch(ProgramTest):
     def setUp(self):
         super().setUp()
-        torch.set_num_threads(1)
+        machine.be_frugal()
         text = self.text.read_text()
         self.vocabulary = sorted(set(text))
         ids = torch.tensor([self.vocabulary.index(character) for character in text])

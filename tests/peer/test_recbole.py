@@ -3,9 +3,9 @@
 import importlib.util
 import itertools
 import unittest
-from pathlib import Path
 from unittest import mock
 
+import machine
 import torch
 from draws import Step
 from gradients import gradient_errors
@@ -18,7 +18,7 @@ if not importlib.util.find_spec("recbole"):
 
 from rescore import TOLERANCE, Twin, both_scores
 
-MOVIELENS = Path(__file__).parents[3] / "shared/data/ml-100k"
+MOVIELENS = machine.DATA / "ml-100k"
 # The weights stay as they are, and SGD's moment is the gradient.
 FROZEN = ["--optimizer", "sgd", "--lr", 0, "--momentum", 1e-20, "--eval-every", 0]
 
@@ -28,7 +28,7 @@ class Checks:
 
     def setUp(self):
         super().setUp()
-        torch.set_num_threads(1)
+        machine.be_frugal()
         self.addCleanup(torch.set_default_dtype, torch.float32)
         self.names = (f"run{number}" for number in itertools.count())
 

@@ -3,6 +3,7 @@
 import json
 import random
 
+import machine
 import numpy as np
 import torch
 import transformers
@@ -38,6 +39,10 @@ def batch_of(tokenizer, pairs):
 
 
 class T5(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        machine.be_frugal()
+
     def fit(self, out, model, pairs, *flags, **options):
         """Each step's batch is all the pairs."""
         data = self.write("pairs.jsonl", "".join(json.dumps({"input": i, "target": t}) + "\n" for i, t in pairs))
@@ -117,11 +122,12 @@ class T5(ProgramTest):
     def ten_losses(self, model, batch):
         optimizer = Adafactor(model.parameters(), lr=1e-4, scale_parameter=False, relative_step=False)
         schedule = transformers.get_linear_schedule_with_warmup(optimizer, 0, 10)
-        for _ in range(10):
+        for step in range(1, 11):
             optimizer.zero_grad()
             loss = model(**batch).loss
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-            optimizer.step()
-            schedule.step()
             yield loss.item()
+            if step < 10:  # no loss shows the last update
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+                optimizer.step()
+                schedule.step()

@@ -3,14 +3,14 @@
 import json
 import os
 import unittest
-from pathlib import Path
 
+import machine
 import torch
 import transformers
 from support import ProgramTest
 from texts import pairs, write_pairs, write_task
 
-WIKITQ = Path(os.environ.get("LOCKSTEP_SHARED", Path(__file__).parents[3] / "shared")).resolve() / "data/wikitq"
+WIKITQ = machine.DATA / "wikitq"
 QUESTIONS, INPUT_TOKENS, ANSWER_TOKENS = (100, 1024, 32) if os.environ.get("LOCKSTEP_FULL_SIZE") else (8, 128, 24)
 
 
@@ -20,6 +20,10 @@ def squeezed(text):
 
 
 class Search(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        machine.be_frugal()
+
     def test_the_rules_on_a_half_trained_model(self):
         """Its answers end at all lengths, so that the pool and the rule for stopping matter."""
         task, texts = write_task(self.folder / "task"), [text for text, _ in pairs(24, 7)]
@@ -38,17 +42,8 @@ class Search(ProgramTest):
             (3, -1, 16),
         ]:
             with self.subTest(beams=beams, penalty=penalty, limit=limit):
-                flags = [
-                    "--beams",
-                    beams,
-                    "--top-k",
-                    beams,
-                    "--length-penalty",
-                    penalty,
-                    "--generation-max-length",
-                    limit,
-                ]
-                lines = self.call("predict", "run", "--data", data, "--json", *flags).stdout.splitlines()
+                flags = f"--beams {beams} --top-k {beams} --length-penalty {penalty} --generation-max-length {limit}"
+                lines = self.call("predict", "run", "--data", data, "--json", *flags.split()).stdout.splitlines()
                 ours = [answer for line in lines for answer in json.loads(line)["answers"]]
                 rules = {"num_beams": beams, "num_return_sequences": beams, "length_penalty": penalty}
                 theirs = model.generate(

@@ -2,18 +2,18 @@
 
 import functools
 import json
-import os
 import random
 import unittest
 from pathlib import Path
 
+import machine
 import texts
 from huggingface_hub import hf_hub_download
 from support import ProgramTest
 from transformers import AutoTokenizer, ByT5Tokenizer
 from unified_skg import Lineariser
 
-WIKITQ = Path(os.environ.get("LOCKSTEP_SHARED", Path(__file__).parents[3] / "shared")) / "data" / "wikitq"
+WIKITQ = machine.DATA / "wikitq"
 MODELS = {name: hf_hub_download(name, "spiece.model") for name in ["google-t5/t5-small", "google/flan-t5-small"]}
 
 ADDED = [" <", " <="]
@@ -38,8 +38,8 @@ class Tokens(ProgramTest):
     def tool(self, *words, **options):
         return [json.loads(line) for line in self.call(*words, program="text-tool", **options).stdout.split("\n")[:-1]]
 
-    def assert_examples(self, tokenizer, expected, *words):
-        _, *ours = self.tool("load", *words)
+    def assert_examples(self, tokenizer, expected, loaded):
+        _, *ours = loaded
         for side, (key, limit) in enumerate({"input": 1024, "target": 128}.items()):
             ids = tokenizer([pair[side] for pair in expected], max_length=limit, truncation=True).input_ids
             self.assertEqual([our["id"] for our, theirs in zip(ours, ids, strict=True) if our[key] != theirs], [], key)
@@ -55,18 +55,18 @@ class Tokens(ProgramTest):
 
     @unittest.skipUnless(WIKITQ.exists(), "no WikiTableQuestions")
     def test_all_real_questions(self):
-        """The two models have the same pieces, so the tables are shortened once."""
+        """The two models have the same pieces, which are all that we read, so each side shortens the tables once."""
         self.assertEqual(len({Path(pieces).read_bytes() for pieces in MODELS.values()}), 1)
         lineariser = Lineariser(tokenizer_of(MODELS["google-t5/t5-small"]), WIKITQ, seed=2)
         expected = lineariser.split(texts.SPLIT_FILES[0], True) + lineariser.split(texts.SPLIT_FILES[1], False)
         self.assertTrue(any(" <" in text for text, _ in expected))
-        for name, pieces in MODELS.items():
-            for added in [[], ADDED]:
+        for added in [[], ADDED]:
+            ours = self.tool(
+                "load", MODELS["google-t5/t5-small"], "--data", WIKITQ, "--seed", 2, "--added-tokens", added
+            )
+            for name, pieces in MODELS.items():
                 with self.subTest(name, added=added):
-                    tokenizer = tokenizer_of(pieces, *added)
-                    self.assert_examples(
-                        tokenizer, expected, pieces, "--data", WIKITQ, "--seed", 2, "--added-tokens", added
-                    )
+                    self.assert_examples(tokenizer_of(pieces, *added), expected, ours)
 
     def test_tables_in_bytes(self):
         data = texts.write_wikitq(self.folder / "wikitq")
@@ -74,9 +74,8 @@ class Tokens(ProgramTest):
         for seed, limit in [(1, 1024), (2**40 + 1, 300), (3, 20)]:
             lineariser = Lineariser(tokenizer, data, seed, limit)
             expected = [pair for name in texts.SPLIT_FILES for pair in lineariser.split(name, "train" in name)]
-            self.assert_examples(
-                tokenizer, expected, "bytes", "--data", data, "--seed", seed, "--table-max-length", limit
-            )
+            ours = self.tool("load", "bytes", "--data", data, "--seed", seed, "--table-max-length", limit)
+            self.assert_examples(tokenizer, expected, ours)
 
     def test_awkward_texts(self):
         samples = mixtures(SCRAPS + MARKS)
