@@ -124,7 +124,14 @@ ls_status ls_check_predictions(const char *run, const ls_settings *settings)
         return LS_FAIL(LS_BAD_INPUT, "--predictions takes a plain file, which %s is not", path);
     if (path && access(ls_path_parent(path).text, W_OK) != 0)
         return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
-    return path ? spare_inputs("predictions", path, run, settings) : LS_OK;
+    LS_TRY(path ? spare_inputs("predictions", path, run, settings) : LS_OK);
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    if (dot && ls_find_in_list(".csv|.tsv|.jsonl", dot, &(size_t){0}))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "--predictions writes one JSON list, so end its name in .json; `predict --data PATH --out %s` "
+                       "gives rows",
+                       path);
+    return LS_OK;
 }
 
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings)

@@ -130,6 +130,8 @@ class Evaluation(AnswerTest):
             )
         self.refused(["eval", run, "--predictions", "nowhere/a.json"], "cannot write nowhere/a.json")
         self.refused(["eval", run, "--predictions", run], "a plain file")
+        for name in ["a.csv", "a.TSV", "a.jsonl"]:
+            self.refused(["eval", run, "--predictions", name], "one JSON list", f"--out {name}")
         self.assertEqual(snapshot(self.folder), before)
         self.write("theirs/predictions_eval_5.62.json", "[]")
         self.refused(self.training("theirs"), "predictions that lockstep did not write")
