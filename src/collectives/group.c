@@ -99,7 +99,7 @@ static ls_status join(void)
              rank, own.host, START_FACTOR * patience);
     watchdog = ls_watchdog_new("MPI");
     ls_watchdog_set(watchdog, START_FACTOR * patience, late);
-    const bool opened = watchdog && open_transport(&joined, LS_TRANSPORT_VERSION, &own);
+    const bool opened = watchdog && open_transport(&joined, LS_TRANSPORT_VERSION, &own, ls_group_leave);
     ls_watchdog_rest(watchdog);
     if (!opened)
         return LS_FAIL(LS_FAILED,

@@ -24,6 +24,7 @@ static struct {
     atomic_int_least64_t calls; /* the collectives begun */
     letterbox *outgoing;        /* to each rank */
     int64_t *sent, taken;
+    void (*leave)(void);
     bool started_here, raised_alarm;
 } mpi;
 
@@ -167,6 +168,22 @@ static void close_connection(void)
         MPI_Finalize();
 }
 
+static int on_end(MPI_Comm self, int key, void *value, void *state)
+{
+    mpi.leave();
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, while all of MPI still works. */
+static void call_at_end(void (*leave)(void))
+{
+    int key;
+    mpi.leave = leave;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_end, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    MPI_Comm_free_keyval(&key);
+}
+
 static bool allocate(void)
 {
     mpi.counts = calloc(2 * (size_t)mpi.size, sizeof *mpi.counts);
@@ -200,7 +217,7 @@ static void open_transport(ls_connection *connection)
 
 __attribute__((visibility("default"))) ls_transport_opener ls_transport_open;
 
-bool ls_transport_open(ls_connection *connection, int version, const ls_greeting *own)
+bool ls_transport_open(ls_connection *connection, int version, const ls_greeting *own, void (*leave)(void))
 {
     int running, provided;
     if (version != LS_TRANSPORT_VERSION || MPI_Initialized(&running) != MPI_SUCCESS)
@@ -208,7 +225,10 @@ bool ls_transport_open(ls_connection *connection, int version, const ls_greeting
     mpi.started_here = !running;
     if (!running && MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided) != MPI_SUCCESS)
         return false;
+    if (running)
+        call_at_end(leave);
     mpi.ranks = MPI_COMM_NULL;
+    mpi.taken = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &mpi.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &mpi.size);
     if (!allocate())

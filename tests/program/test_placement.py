@@ -38,10 +38,10 @@ class PlacementMatrix(ProgramTest):
                 self.assert_same_run(reference, self.train(f"run{number}", *flags, *placement))
 
     def test_256_workers_that_all_have_work(self):
-        flags = ["--batch", 512, "--grain", 2, "--seq-len", 4, "--steps", 100]
+        flags = ["--batch", 256, "--grain", 1, "--seq-len", 4, "--steps", 100]
         reference = self.reference(*flags)
         self.assert_same_run(reference, self.train("run", *flags, "--workers", 256))
-        self.assertIn("256 grains of 2; about 2 for each worker", self.last.stderr)
+        self.assertIn("256 grains of 1; about 1 for each worker", self.last.stderr)
         self.assertIn("256 workers", self.last.stderr)
 
     def test_pausing_and_resuming_elsewhere(self):

@@ -3,10 +3,12 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 from pathlib import Path
 
-from support import BUILD, ProgramTest, needs_mpi, prose
+from support import BUILD, MPIRUN, ProgramTest, needs_mpi, prose
 
 ENDLESS = ["--steps", 10**8, "--patience", 0, "--rank-timeout", 2]
 HOST = socket.gethostname()
@@ -150,3 +152,30 @@ class Losses(ProgramTest):
         self.train("run", "--steps", 1)
         said = self.call("eval", "run", *then("predict", "run"), ranks=1, expect=1).stderr
         self.assertIn(f"rank 1 on {HOST} left the run early", said)
+
+
+OWN_MPI = """
+import ctypes, ctypes.util, sys, time
+mpi = ctypes.CDLL(ctypes.util.find_library("mpi"), ctypes.RTLD_GLOBAL)
+mpi.MPI_Init_thread(None, None, int(sys.argv[1]), ctypes.byref(ctypes.c_int()))
+library, settings = ctypes.CDLL(sys.argv[2]), ctypes.c_void_p()
+library.ls_recipes.restype = ctypes.POINTER(ctypes.c_void_p)
+library.ls_settings_new(ctypes.byref(settings), ctypes.c_void_p(library.ls_recipes()[0]))
+for name, value in dict(data="text.txt", out=sys.argv[1], preset="tiny", steps="3").items():
+    library.ls_set(settings, name.encode(), value.encode())
+assert library.ls_train(ctypes.byref(ctypes.c_void_p()), settings) == 0
+mpi.MPI_Finalize()
+time.sleep(0.5)
+"""
+
+
+@needs_mpi
+class OwnMpi(ProgramTest):
+    def test_a_program_that_starts_and_ends_mpi_itself(self):
+        """As one with mpi4py does. A beat after the end would abort it."""
+        for level, is_watched in [("3", True), ("1", False)]:  # MPI_THREAD_MULTIPLE and MPI_THREAD_FUNNELED
+            command = [*MPIRUN, "-n", "2", sys.executable, "-B", "-c", OWN_MPI, level, BUILD / "liblockstep.so"]
+            done = subprocess.run(command, cwd=self.folder, input="", capture_output=True, text=True)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertIn("in 2 MPI ranks", done.stderr)
+            self.assertEqual("will go unnoticed" not in done.stderr, is_watched)
