@@ -138,8 +138,8 @@ ls_thresholds ls_thresholds_of_log(const ls_model *model, const char *run, int64
     FILE *log = model->labelling.labels ? fopen(ls_path_join(run, LS_METRICS_FILE).text, "re") : NULL;
     if (!log)
         return latest;
-    char *text = NULL;
-    for (size_t size = 0; getline(&text, &size, log) > 0;) {
+    char text[LS_MAX_LOG_LINE];
+    while (fgets(text, sizeof text, log) && strchr(text, '\n')) {
         if (!strstr(text, LS_THRESHOLD_SUFFIX))
             continue;
         json_t *line = json_loads(text, 0, NULL);
@@ -150,7 +150,6 @@ ls_thresholds ls_thresholds_of_log(const ls_model *model, const char *run, int64
             latest.state = validated == step ? LS_TUNED : LS_TUNED_EARLIER;
         }
     }
-    free(text);
     fclose(log);
     return latest;
 }

@@ -6,11 +6,12 @@ import resource
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 from processes import await_ends, await_true, children
 from simulated import SMALL, THROUGH_HOST, CardTest, full_speed_only, machine
-from support import ProgramTest, checkpoints, needs_mpi, prose, snapshot
+from support import BUILD, ProgramTest, checkpoints, needs_mpi, prose, snapshot
 
 LONG = ["--steps", 10**8, "--patience", 0, "--workers", 1, "--threads", 1]
 ENDLESS = [*LONG, "--save-every", 3]
@@ -160,6 +161,19 @@ class Crashes(ProgramTest):
 
     def test_data_from_a_pipe_is_refused(self):
         self.refused(self.training("run", "--max-restarts", 1, data="/dev/stdin"), "--data /dev/stdin is a pipe")
+
+    def test_python_shows_each_restart_as_it_happens(self):
+        call = "lockstep.train('char-lstm', 'text.txt', out='run', preset='tiny', max_restarts=1, quiet=True)"
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", f"import lockstep; {call}"],
+            cwd=self.folder,
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "python"), "LOCKSTEP_BUILD": str(BUILD)},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        self.assertRegex(done.stderr, r"(?s)^lockstep: cannot write .*\nRestart 1 of 1 .*\nTraceback .*giving up")
 
     @needs_mpi
     def test_under_a_launcher_the_scheduler_restarts(self):
