@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "base/missed.h"
 #include "engine/optimiser.h"
 #include "engine/probe.h"
 #include "job/weights.h"
@@ -111,7 +112,7 @@ ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained
     job->data.trained_on = trained_on;
     job->data.memory = job->limits.memory;
     job->data.cores = job->limits.cpus;
-    LS_TRY(settings->recipe->load(job->self, settings, &job->assets, &job->data));
+    LS_TRY(ls_unless_missed(settings->recipe->load(job->self, settings, &job->assets, &job->data)));
     for (ls_split split = LS_TRAIN; split <= LS_TEST; split++)
         if (job->data.samples[split] < 0 || job->data.samples[split] >= (int64_t)1 << 48 || job->data.batch[split] < 0)
             return LS_FAIL(LS_BAD_INPUT, "a split holds from 0 to 2^48 - 1 samples");
