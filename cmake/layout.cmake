@@ -16,7 +16,8 @@ option(CMAKE_INSTALL_RPATH_USE_LINK_PATH "Remember where libraries outside the s
 # Links a target with the RPATH that it is installed with. CMake would otherwise leave room for that with empty entries,
 # which make the loader search the working folder.
 function(set_final_rpath target)
-    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${ARGN}")
+    set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH ${ARGN} ${CMAKE_INSTALL_RPATH})
 endfunction()
 
 # Hidden visibility does not reach C++'s templates, or archives such as CUDA's runtime.
