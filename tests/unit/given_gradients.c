@@ -1,6 +1,5 @@
 /* A program whose gradients are those in --data, so that an optimiser can be compared on its own. The file has, for
  * each step, the float32 values of `table`, `matrix` and `vector`. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "lockstep/run.h"

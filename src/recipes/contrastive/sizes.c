@@ -1,5 +1,4 @@
 /* The batch, the groups, the queue and the warm-up, which must suit the data and each other. */
-#include <stdlib.h>
 
 #include "base/settings.h"
 #include "recipes/contrastive/contrastive.h"

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/error.h"
-
 static void train(ls_tape *tape, const void *self)
 {
     t5_score(tape, self, t5_read(tape, self));

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/error.h"
 #include "recipes/t5/t5.h"
 
 typedef struct builder {
