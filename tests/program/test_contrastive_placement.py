@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-import test_placement
+from matrix import Matrix
 from stripes import StripesTest
 from support import checkpoints, log, needs_mpi, tensors
 
@@ -12,31 +12,22 @@ STEPS = [*SMALL, "--steps", 100, "--batch", 11, "--eval-every", 45]
 CACHING = [["--gradient-caching", "on", "--workers", 3], ["--gradient-caching", "off", "--workers", 2]]
 
 
-class Checks:
+class Checks(Matrix):
     """Each recipe gives `variants`, and the `state` that its checkpoints must hold."""
 
-    def placements(self):
-        return test_placement.PlacementMatrix.placements(self) + CACHING
-
-    def reference(self, *flags):
-        return self.train("reference", *flags, "--workers", 1, "--threads", 1)
+    more_placements = CACHING
 
     def test_local_placements(self):
         reference = self.reference(*STEPS)
         self.assertEqual([line["step"] for line in log(reference) if "valid_linear_accuracy" in line], [45, 90, 100])
         self.assertLessEqual(set(self.state), set(tensors(checkpoints(reference)[-1])))
-        for number, placement in enumerate(self.placements()):
-            with self.subTest(placement):
-                self.assert_same_run(reference, self.train(f"run{number}", *STEPS, *placement))
+        self.assert_same_on(self.placements(), reference, STEPS)
 
     def test_variants(self):
         placements = [["--workers", 5, "--isa", "portable"], ["--workers", 2, "--threads", 3, *CACHING[0][:2]]]
         for words in self.variants:
             flags = [*words.split(), "--steps", 2, "--probe-images", 20, "--overwrite"]
-            reference = self.reference(*flags)
-            for number, placement in enumerate(placements):
-                with self.subTest(flags=words, placement=placement):
-                    self.assert_same_run(reference, self.train(f"run{number}", *flags, *placement))
+            self.assert_same_on(placements, self.reference(*flags), flags)
 
     def test_batch_64_on_1_3_and_4_workers(self):
         flags = [*SMALL, "--batch", 64, "--bn-group", 32, "--steps", 5]
@@ -50,9 +41,7 @@ class Checks:
 
     def test_pausing_and_resuming_elsewhere(self):
         flags = [*SMALL, "--steps", 24, "--batch", 11]
-        for pause, placement in zip([0, 1, 7, 8, 9, 17, 23], reversed(self.placements())):
-            self.train("run", *flags, *placement, "--stop-after", pause)
-        self.assert_same_run(self.reference(*flags), self.train("run", *flags, "--workers", 5))
+        self.assert_same_after_pauses([0, 1, 7, 8, 9, 17, 23], flags)
 
     def test_scores_on_any_placement(self):
         trained = self.result(*self.training("run", *SMALL))["metrics"]
@@ -62,10 +51,7 @@ class Checks:
 
     @needs_mpi
     def test_mpi_ranks(self):
-        reference = self.reference(*STEPS)
-        self.assert_same_run(reference, self.train("three", *STEPS, ranks=3))
-        self.train("mixed", *STEPS, "--stop-after", 15, "--workers", 5, *CACHING[0][:2], ranks=3)
-        self.assert_same_run(reference, self.train("mixed", *STEPS))
+        self.assert_same_on_ranks(STEPS, *CACHING[0][:2])
 
 
 class SimClr(Checks, StripesTest):

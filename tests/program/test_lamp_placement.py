@@ -3,39 +3,29 @@
 import shutil
 from pathlib import Path
 
-import test_placement
+from matrix import Matrix
 from support import log, needs_mpi
 from tagged import TaggedTest
 
 STEPS = ["--steps", 110, "--batch", 14]
 
 
-class Checks:
+class Checks(Matrix):
     """Each encoder gives `variants`: the name of some data, and flags."""
-
-    placements = test_placement.PlacementMatrix.placements
-
-    def reference(self, *flags):
-        return self.train("reference", *flags, "--workers", 1, "--threads", 1)
 
     def test_local_placements(self):
         reference = self.reference(*STEPS)
         scores = [line["valid_ebf1"] for line in log(reference) if "valid_ebf1" in line]
         self.assertGreater(max(scores), 0.8)
-        for number, placement in enumerate(self.placements()):
-            with self.subTest(placement):
-                self.assert_same_run(reference, self.train(f"run{number}", *STEPS, *placement))
+        self.assert_same_on(self.placements(), reference, STEPS)
 
     def test_variants(self):
         for kind, words in self.variants:
             self.kind = kind
             flags = [*words.split(), "--steps", 4, "--overwrite"]
-            reference = self.reference(*flags)
-            for number, placement in enumerate(
-                [["--workers", 5, "--isa", "portable"], ["--workers", 2, "--threads", 3]]
-            ):
-                with self.subTest(flags=words, placement=placement):
-                    self.assert_same_run(reference, self.train(f"run{number}", *flags, *placement))
+            self.assert_same_on(
+                [["--workers", 5, "--isa", "portable"], ["--workers", 2, "--threads", 3]], self.reference(*flags), flags
+            )
 
     def test_32_rows_on_5_workers(self):
         flags = ["--batch", 32, "--grain", 4, "--steps", 25]
@@ -45,16 +35,11 @@ class Checks:
 
     def test_pausing_and_resuming_elsewhere(self):
         flags = ["--steps", 40, "-lr_decay", 0.5]
-        for pause, placement in zip([0, 1, 9, 10, 11, 12, 13, 39], reversed(self.placements())):
-            self.train("run", *flags, *placement, "--stop-after", pause)
-        self.assert_same_run(self.reference(*flags), self.train("run", *flags, "--workers", 5))
+        self.assert_same_after_pauses([0, 1, 9, 10, 11, 12, 13, 39], flags)
 
     @needs_mpi
     def test_mpi_ranks(self):
-        reference = self.reference(*STEPS)
-        self.assert_same_run(reference, self.train("three", *STEPS, ranks=3))
-        self.train("mixed", *STEPS, "--stop-after", 15, "--workers", 5, ranks=3)
-        self.assert_same_run(reference, self.train("mixed", *STEPS))
+        self.assert_same_on_ranks(STEPS)
 
 
 class MlpEncoder(Checks, TaggedTest):

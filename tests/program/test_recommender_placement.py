@@ -6,6 +6,7 @@ import statistics
 from pathlib import Path
 
 import test_placement
+from matrix import Matrix
 from shop import ITEMS, TEST, TRAIN, USERS, VALID, Catalogue, ShopTest, write_shop
 from support import log, needs_mpi
 from test_placement import STEPS
@@ -30,10 +31,9 @@ def measure(ranking, wanted, k):
     }
 
 
-class Checks:
+class Checks(Matrix):
     """Each recipe gives `epoch` in steps, `pauses`, `variants` of its flags, and `ranking`."""
 
-    placements = test_placement.PlacementMatrix.placements
     reference = test_placement.PlacementMatrix.reference
 
     def scores(self, run, split, *flags, **options):
@@ -53,10 +53,7 @@ class Checks:
     def test_variants(self):
         for flags in [*self.variants, mode("uni5"), mode({"valid": "pop7", "test": "full"})]:
             flags = [*flags, "--steps", self.epoch + 3, "--overwrite"]
-            reference = self.reference(*flags)
-            for number, placement in enumerate([["--workers", 5], ["--workers", 2, "--threads", 3]]):
-                with self.subTest(flags=flags, placement=placement):
-                    self.assert_same_run(reference, self.train(f"run{number}", *flags, *placement))
+            self.assert_same_on([["--workers", 5], ["--workers", 2, "--threads", 3]], self.reference(*flags), flags)
 
     def test_pausing_and_resuming_elsewhere(self):
         for pause, placement in zip(self.pauses, reversed(self.placements())):

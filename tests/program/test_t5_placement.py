@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-import test_placement
+from matrix import Matrix
 from models import write_t5
 from simulated import OVER_NCCL, SLOW_BUILD, CardTest, full_speed_only, machine
 from support import ProgramTest, log, needs_mpi, prose
@@ -29,22 +29,15 @@ class T5Test(ProgramTest):
         return ["--valid-data", data, "--max-eval-samples", 2, "--batch", len(lengths), "--input-max-length", 5000]
 
 
-class Placements(T5Test):
-    def placements(self):
-        recomputing = [["--recompute", "on"], ["--recompute", "on", "--workers", 3, "--micro-batch", 1]]
-        return test_placement.PlacementMatrix.placements(self) + recomputing
-
-    def reference(self, *flags):
-        return self.train("reference", *flags, "--workers", 1, "--threads", 1, "--overwrite")
+class Placements(Matrix, T5Test):
+    more_placements = [["--recompute", "on"], ["--recompute", "on", "--workers", 3, "--micro-batch", 1]]
 
     def test_local_placements(self):
         reference = self.reference(*STEPS)
         self.assertEqual({line["epoch"] for line in log(reference)}, {1, 2, 3})
         losses = [line["loss"] for line in log(reference) if "loss" in line]
         self.assertLess(losses[-1], losses[0] / 5)
-        for number, placement in enumerate(self.placements()):
-            with self.subTest(placement):
-                self.assert_same_run(reference, self.train(f"run{number}", *STEPS, *placement))
+        self.assert_same_on(self.placements(), reference, STEPS)
 
     def test_flan_with_adafactor_on_lengths_that_differ_much(self):
         write_t5(self.model, flan=True, d_model=72, d_kv=20, d_ff=100, num_layers=1, num_decoder_layers=1)
@@ -56,16 +49,11 @@ class Placements(T5Test):
 
     def test_pausing_and_resuming_elsewhere(self):
         flags = [*STEPS, "--optimizer", "adafactor", "--warmup", 5]
-        for pause, placement in zip([0, 1, 37, 38, 39, 76, 109], reversed(self.placements())):
-            self.train("run", *flags, *placement, "--stop-after", pause)
-        self.assert_same_run(self.reference(*flags), self.train("run", *flags, "--workers", 5))
+        self.assert_same_after_pauses([0, 1, 37, 38, 39, 76, 109], flags)
 
     @needs_mpi
     def test_mpi_ranks(self):
-        reference = self.reference(*STEPS)
-        self.assert_same_run(reference, self.train("three", *STEPS, ranks=3))
-        self.train("mixed", *STEPS, "--stop-after", 15, "--workers", 5, "--recompute", "on", ranks=3)
-        self.assert_same_run(reference, self.train("mixed", *STEPS))
+        self.assert_same_on_ranks(STEPS, "--recompute", "on")
 
     def test_a_short_last_batch_is_divided_by_what_it_holds(self):
         """All the examples are alike and nothing is learned, so every step has one loss and one gradient."""
