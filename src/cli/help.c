@@ -105,9 +105,10 @@ static ls_status print_own_settings(const ls_recipe *recipe, const ls_settings *
     ls_settings *settings;
     LS_TRY(ls_settings_new(&settings, recipe));
     bool headed = false;
-    for (const ls_entry *entry = settings->entries + common->count; entry < settings->entries + settings->count;
-         entry++) {
-        if (entry->row.kind == LS_UPSTREAM || !ls_takes(command, entry))
+    for (int i = 0; i < settings->count; i++) {
+        const ls_entry *entry = &settings->entries[i];
+        const bool is_listed = i < common->count && ls_takes(command, &common->entries[i]);
+        if (is_listed || entry->row.kind == LS_UPSTREAM || !ls_takes(command, entry))
             continue;
         if (!headed)
             printf("\nFor a run of %s:\n", recipe->name);

@@ -133,7 +133,8 @@ static void put_common_settings(const ls_program *program, const ls_settings *co
 
 static bool is_changed(const ls_entry *entry, const ls_entry *common)
 {
-    return entry->row.help != common->row.help || strcmp(ls_remarks_on(entry).text, ls_remarks_on(common).text) != 0;
+    return entry->row.help != common->row.help || entry->row.commands != common->row.commands ||
+           strcmp(ls_remarks_on(entry).text, ls_remarks_on(common).text) != 0;
 }
 
 static ls_status put_recipe(const ls_program *program, const ls_recipe *recipe, const ls_settings *common)

@@ -31,6 +31,7 @@ class Formatted:
             self.assertLessEqual(self.flags("train", recipe), set((before + section).split()))
             self.assertEqual("--seq-len N" in section, recipe == "char-lstm")
         self.assertRegex(before, r"--split valid\|test\n.* \{eval\}\n")
+        self.assertRegex(recipes, r"--model TEXT\n.* \{train, plan, verify\}\n")
         self.assertIn("(also --n-seqs) [10; tiny: 22]", recipes)
 
     def test_a_table_stays_text(self):
