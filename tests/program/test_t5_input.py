@@ -250,6 +250,7 @@ class Tables(TextTest):
     def test_the_suggested_prediction_runs(self):
         self.train("run", data=self.questions(texts.table(2), ("who's $first?", "oslo")))
         words = shlex.split(self.last.stderr.split("Next:")[1].splitlines()[0])
+        self.assertEqual(words[-1], f"--table={self.folder}/csv/1.tsv")
         self.assertEqual(self.result(*words[words.index("predict") :])["prompt"], "who's $first?")
         self.assertNotIn("--table", self.call(*words[words.index("predict") :]).stderr)
         self.assertIn("--table", self.call("predict", "run", "--prompt", "who?").stderr)

@@ -147,11 +147,18 @@ static ls_status read_json_list(t5_loading *l, t5_rows *rows, ls_lines *lines)
     return status;
 }
 
+/* Without a "..", where that is the same folder, since messages show it. */
+static ls_path folder_above(const char *folder)
+{
+    const ls_path by_dots = ls_path_join(folder, ".."), by_name = ls_path_parent(folder);
+    return ls_same_file(by_dots.text, by_name.text) ? by_name : by_dots;
+}
+
 /* The .tsv form if it is there. The path starts at the folder above the questions, or else at their own. */
 static ls_status find_table(ls_path *out, const ls_table *questions, const char *context)
 {
     const ls_path own = ls_path_parent(questions->path);
-    const ls_path roots[] = {ls_path_join(own.text, ".."), own};
+    const ls_path roots[] = {folder_above(own.text), own};
     for (size_t i = 0; *context && i < LS_COUNT(roots); i++) {
         ls_path twin = *out = *context == '/' ? ls_path_join("", context + 1) : ls_path_join(roots[i].text, context);
         char *ending = strrchr(twin.text, '.');
