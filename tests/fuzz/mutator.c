@@ -42,12 +42,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t room, unsigne
     if (!size || rand_r(&seed) % 2)
         return LLVMFuzzerMutate(bytes, size, room);
     const ls_range old = pick_word(bytes, (int64_t)size, &seed), other = pick_word(bytes, (int64_t)size, &seed);
-    char value[64] = "";
-    if (rand_r(&seed) % 4)
-        strcpy(value, values[rand_r(&seed) % LS_COUNT(values)]);
-    else
-        memcpy(value, bytes + other.begin, (size_t)ls_min(other.end - other.begin, sizeof value - 1));
-    const size_t length = strlen(value), rest = size - (size_t)old.end;
+    const char *listed = values[rand_r(&seed) % LS_COUNT(values)];
+    const bool repeats = rand_r(&seed) % 4 == 0;
+    uint8_t value[64];
+    const size_t length = repeats ? (size_t)ls_min(other.end - other.begin, sizeof value) : strlen(listed);
+    const size_t rest = size - (size_t)old.end;
+    memcpy(value, repeats ? (const void *)(bytes + other.begin) : listed, length);
     if (old.begin + length + rest > room)
         return size;
     memmove(bytes + old.begin + length, bytes + old.end, rest);
