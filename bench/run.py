@@ -3,7 +3,7 @@
 python bench/run.py BUILD [PART...]
 
 The parts: products, steps, exactness, size, recommenders, evaluation, lamp, loading, simclr, large-batch,
-t5, t5-questions, t5-search, t5-base, t5-accuracy, planner, slow-worker, door, checkpoints, memory.
+t5, t5-questions, t5-search, t5-base, t5-accuracy, planner, slow-worker, door, checkpoints, memory, limits.
 """
 
 import os
@@ -182,6 +182,8 @@ def main() -> None:
         parts["door"] = bench.door
         parts["checkpoints"] = lambda: endurance.checkpoints(bench.build, bench.scratch, bench.text)
         parts["memory"] = lambda: endurance.memory(bench.build, bench.scratch)
+        limits = [sys.executable, "-B", str(Path(__file__).with_name("limits.py")), str(bench.build)]
+        parts["limits"] = lambda: print(subprocess.check_output(limits, text=True))  # it has the tests' own `support`
         for name in sys.argv[2:] or parts:
             parts[name]()
 

@@ -5,7 +5,7 @@
 
 #include "training/trainer.h"
 
-static ls_status name_odd_rank(const ls_trainer *t, uint64_t value, const char *what)
+static ls_status name_odd_rank(const ls_trainer *t, int64_t step, uint64_t value, const char *what)
 {
     const ls_transport *group = t->job.group;
     const ls_card *card = t->job.engine.spec.card;
@@ -16,7 +16,7 @@ static ls_status name_odd_rank(const ls_trainer *t, uint64_t value, const char *
         return LS_FAIL(LS_FAILED,
                        "step %ld: the %d replicas differ in %s, and no majority says which is right. A device or its "
                        "memory is probably faulty",
-                       t->now.counts.step, group->size, what);
+                       step, group->size, what);
     char host[HOST_NAME_MAX + 1] = "", device[32] = "the CPU";
     gethostname(host, sizeof host - 1);
     if (card)
@@ -25,12 +25,17 @@ static ls_status name_odd_rank(const ls_trainer *t, uint64_t value, const char *
                                          : LS_FAIL(LS_FAILED,
                                                    "step %ld: the replica on %s of %s differs from %ld others in %s. "
                                                    "That device or its memory is probably faulty",
-                                                   t->now.counts.step, device, host, most, what));
+                                                   step, device, host, most, what));
 }
 
-ls_ballot ls_ballot_for(uint64_t value)
+static ls_ballot ballot_for(uint64_t value)
 {
     return (ls_ballot){(int64_t)value, (int64_t)~value};
+}
+
+ls_ballot ls_ballot_at(const ls_trainer *t, int64_t step)
+{
+    return ballot_for(t->fingerprints[step & 1]);
 }
 
 static bool is_unanimous(ls_ballot ballot)
@@ -66,7 +71,7 @@ static ls_status digest_arrays(ls_trainer *t, const ls_mirror *state, int count,
     return LS_OK;
 }
 
-static ls_status compare_arrays(ls_trainer *t, ls_mirror *state)
+static ls_status compare_arrays(ls_trainer *t, int64_t step, ls_mirror *state)
 {
     const ls_transport *group = t->job.group;
     int count = 0;
@@ -77,15 +82,16 @@ static ls_status compare_arrays(ls_trainer *t, ls_mirror *state)
         status = values && ballots ? digest_arrays(t, state, count, values) : LS_OUT_OF_MEMORY();
     LS_TRY(ls_link_await(&t->job.engine.link, status));
     for (int i = 0; values && ballots && i < count; i++)
-        ballots[i] = ls_ballot_for(values[i]);
+        ballots[i] = ballot_for(values[i]);
     group->reduce(group, (int64_t *)ballots, 2 * count, LS_REDUCE_MAX);
     for (int i = 0; values && ballots && i < count; i++)
         if (!is_unanimous(ballots[i]))
-            return name_odd_rank(t, values[i], state->arrays[i].name);
+            return name_odd_rank(t, step, values[i], state->arrays[i].name);
     return LS_OK;
 }
 
-ls_status ls_compare_replicas(ls_trainer *t)
+/* A difference is put down to `step`. */
+static ls_status compare_all(ls_trainer *t, int64_t step)
 {
     ls_engine *engine = &t->job.engine;
     ls_engine_gather_carried(engine, t->carried, t->carried_samples);
@@ -93,17 +99,22 @@ ls_status ls_compare_replicas(ls_trainer *t)
     if (t->job.group->size == 1)
         return LS_OK;
     ls_mirror state;
-    const ls_status status = compare_arrays(t, &state);
+    const ls_status status = compare_arrays(t, step, &state);
     ls_mirror_close(&state);
     return status;
 }
 
-ls_status ls_check_fingerprints(ls_trainer *t, ls_ballot counted)
+ls_status ls_compare_replicas(ls_trainer *t)
+{
+    return compare_all(t, t->now.counts.step);
+}
+
+ls_status ls_check_fingerprints(ls_trainer *t, int64_t step, ls_ballot counted)
 {
     if (is_unanimous(counted))
         return LS_OK;
-    const uint64_t own = t->fingerprint;
+    const uint64_t own = t->fingerprints[step & 1];
     LS_TRY(ls_agree(t->job.group, ls_log_step(t)));
-    LS_TRY(ls_compare_replicas(t));
-    return name_odd_rank(t, own, "the weights' fingerprint");
+    LS_TRY(compare_all(t, step));
+    return name_odd_rank(t, step, own, "the weights' fingerprint");
 }

@@ -64,14 +64,15 @@ ls_status ls_log_step(ls_trainer *t)
         return LS_OK;
     t->unlogged.due = false;
     const int64_t step = t->now.counts.step;
-    LS_TRY(ls_optimiser_await(&t->job.engine, step, &t->fingerprint));
+    uint64_t *fingerprint = &t->fingerprints[step & 1];
+    LS_TRY(ls_optimiser_await(&t->job.engine, step, fingerprint));
     if (t->keeps) {
         const char *phase = t->job.model->phases[t->unlogged.phase].spec.name;
         json_t *line = new_line(t);
         int failed =
             json_object_update_new(line, json_pack("{ss* sf sf sf so}", "phase", phase, "loss", t->now.scores.loss,
                                                    "lr", ls_learning_rate(&t->optimiser.schedule, step), "grad_norm",
-                                                   t->unlogged.norm, "fingerprint", ls_json_hash(t->fingerprint)));
+                                                   t->unlogged.norm, "fingerprint", ls_json_hash(*fingerprint)));
         failed |= phase && !json_object_get(line, "phase");
         failed |= t->unlogged.redone && json_object_set_new(line, "redone", json_integer(t->unlogged.redone));
         LS_TRY(log_line(t, line, !failed));

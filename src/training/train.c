@@ -9,7 +9,8 @@
 #include "training/timing_log.h"
 #include "training/trainer.h"
 
-/* What depends on a clock or a signal, and so has to be agreed. The replicas' fingerprints go along. */
+/* What depends on a clock or a signal, and so has to be agreed. The replicas' fingerprints go along: those of the
+ * step before, since a GPU's come late. */
 typedef struct wishes {
     int64_t signal, out_of_time, no_save;
     ls_ballot fingerprint;
@@ -21,7 +22,7 @@ static wishes poll_wishes(const ls_trainer *t)
     const int64_t every = ls_integer(settings, "save-every"), step = t->now.counts.step;
     wishes wish = {atomic_load(&ls_stop_signal),
                    ls_is_set(settings, "max-time") && ls_now() - t->progress.started >= ls_real(settings, "max-time"),
-                   every ? !step || step % every : !ls_saver_is_due(t->saver), ls_ballot_for(t->fingerprint)};
+                   every ? !step || step % every : !ls_saver_is_due(t->saver), ls_ballot_at(t, step - 1)};
     t->job.group->reduce(t->job.group, (int64_t *)&wish, sizeof wish / sizeof(int64_t), LS_REDUCE_MAX);
     return wish;
 }
@@ -30,9 +31,9 @@ static wishes poll_wishes(const ls_trainer *t)
 static ls_status settle_step(ls_trainer *t)
 {
     LS_TRY(ls_agree(t->job.group, ls_log_step(t)));
-    ls_ballot ballot = ls_ballot_for(t->fingerprint);
+    ls_ballot ballot = ls_ballot_at(t, t->now.counts.step);
     t->job.group->reduce(t->job.group, (int64_t *)&ballot, sizeof ballot / sizeof(int64_t), LS_REDUCE_MAX);
-    return ls_check_fingerprints(t, ballot);
+    return ls_check_fingerprints(t, t->now.counts.step, ballot);
 }
 
 static ls_status validate(ls_trainer *t, int64_t *signal)
@@ -93,7 +94,7 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
 {
     for (;;) {
         const wishes wish = poll_wishes(t);
-        LS_TRY(ls_check_fingerprints(t, wish.fingerprint));
+        LS_TRY(ls_check_fingerprints(t, t->now.counts.step - 1, wish.fingerprint));
         const bool save = !wish.no_save;
         const bool pause = wish.out_of_time || (t->pause_step >= 0 && t->now.counts.step >= t->pause_step);
         *signal = wish.signal;

@@ -61,8 +61,8 @@ typedef struct ls_trainer {
         bool due;
         double norm;
         int redone, phase;
-    } unlogged;           /* the latest step's line, until a wait for the device brings its fingerprint */
-    uint64_t fingerprint; /* of the weights of the last step that was logged */
+    } unlogged;               /* the latest step's line, until a wait for the device brings its fingerprint */
+    uint64_t fingerprints[2]; /* of the last even and odd steps that were logged */
     FILE *log;
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
     ls_evaluation logged_evaluation;
@@ -143,9 +143,10 @@ typedef struct ls_ballot {
     int64_t value, complement;
 } ls_ballot;
 
-ls_ballot ls_ballot_for(uint64_t value);
-/* Fails, naming the rank and the tensor, unless the ballots for `fingerprint` were all alike. */
-ls_status ls_check_fingerprints(ls_trainer *trainer, ls_ballot counted);
+/* For the weights' fingerprint at one of the last two steps that were logged. */
+ls_ballot ls_ballot_at(const ls_trainer *trainer, int64_t step);
+/* Fails, naming the rank and the tensor, unless those were all alike. */
+ls_status ls_check_fingerprints(ls_trainer *trainer, int64_t step, ls_ballot counted);
 /* Gathers the carried state, and then does the same for all that a checkpoint holds. */
 ls_status ls_compare_replicas(ls_trainer *trainer);
 
