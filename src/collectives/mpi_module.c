@@ -184,6 +184,18 @@ static void call_at_end(void (*leave)(void))
     MPI_Comm_free_keyval(&key);
 }
 
+/* Under `srun --mpi=pmi2`, Open MPI aborts unless it has a plug-in for that, which Debian's lacks. */
+static bool understands_launcher(void)
+{
+#ifdef OPEN_MPI
+    int provided, index;
+    if (getenv("SLURM_STEP_NUM_TASKS") && getenv("PMI_SIZE") && !getenv("PMIX_RANK"))
+        return MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) == MPI_SUCCESS &&
+               MPI_T_cvar_get_index("pmix_s2_major_version", &index) == MPI_SUCCESS;
+#endif
+    return true;
+}
+
 static bool allocate(void)
 {
     mpi.counts = calloc(2 * (size_t)mpi.size, sizeof *mpi.counts);
@@ -222,6 +234,8 @@ bool ls_transport_open(ls_connection *connection, int version, const ls_greeting
     int running, provided;
     if (version != LS_TRANSPORT_VERSION || MPI_Initialized(&running) != MPI_SUCCESS)
         return false;
+    if (!running && !understands_launcher())
+        return true;
     mpi.started_here = !running;
     if (!running && MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided) != MPI_SUCCESS)
         return false;

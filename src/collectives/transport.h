@@ -53,5 +53,6 @@ typedef struct ls_connection {
     void (*close)(void);          /* when the post is no longer in use */
 } ls_connection;
 
-/* The module's one export, named "ls_transport_open". It calls `leave` if a program that started MPI itself ends it. */
+/* The module's one export, named "ls_transport_open". It leaves `connection` alone if its MPI cannot work with this
+ * launcher, and calls `leave` if a program that started MPI itself ends it. */
 typedef bool ls_transport_opener(ls_connection *connection, int version, const ls_greeting *own, void (*leave)(void));

@@ -102,9 +102,10 @@ class Batch(ClusterTest):
 
     def test_both_commands_that_a_plain_srun_is_told_to_use(self):
         words = ["lockstep", *self.training("run", "--steps", 5, data="text.txt")]
-        refusal = self.slurm.call("srun", "--ntasks=2", *words)
-        self.assertEqual(refusal.returncode, 2)
-        self.assertIn("`srun --mpi=pmix lockstep train ...`, or `mpirun lockstep train ...`", refusal.stderr)
+        for kind in ("none", "pmi2"):
+            refusal = self.slurm.call("srun", "--ntasks=2", f"--mpi={kind}", *words)
+            self.assertEqual(refusal.returncode, 2, refusal.stderr)
+            self.assertIn("`srun --mpi=pmix lockstep train ...`, or `mpirun lockstep train ...`", refusal.stderr)
         script = " ".join(map(str, ["mpirun", "--allow-run-as-root", "--bind-to", "none", *words]))
         self.job = self.slurm.run("sbatch", "--parsable", "--ntasks=2", "--wrap", script)
         self.assertEqual(self.await_end(), "0:0", self.said())
