@@ -137,8 +137,9 @@ class Run:
                 with register_optimizer_step_pre_hook(self._guard):
                     yield from self._loop.epochs(count)
         finally:
-            for loader in self._loaders if self._loop.started else []:
-                loader._close()
+            if self._loop.started:
+                for loader in self._loaders:
+                    loader._close()
             if self._loop.folder:
                 self._loop.folder.release()
         go_to((self._seed, "end"), self.device)
