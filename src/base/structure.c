@@ -61,7 +61,7 @@ static ls_status read_value(json_t **out, yaml_parser_t *parser, const yaml_even
         yaml_event_t event;
         json_t *member;
         if (!yaml_parser_parse(parser, &event))
-            status = LS_FAIL(LS_BAD_INPUT, "not YAML: %s", parser->problem);
+            status = parser->problem ? LS_FAIL(LS_BAD_INPUT, "not YAML: %s", parser->problem) : LS_OUT_OF_MEMORY();
         ended = event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT;
         if (status == LS_OK && !ended && (status = read_value(&member, parser, &event, depth + 1)) == LS_OK)
             status = add_member(parent, &key, member);
@@ -97,9 +97,10 @@ json_t *ls_parse_literal(const char *text)
                 (i != 4 || event.type == YAML_STREAM_END_EVENT);
         yaml_event_delete(&event);
     }
+    const bool starved = parser.error == YAML_MEMORY_ERROR;
     yaml_parser_delete(&parser);
     if (whole)
         return value;
     json_decref(value);
-    return json_string_nocheck(text);
+    return starved ? NULL : json_string_nocheck(text);
 }

@@ -49,6 +49,8 @@ static ls_status take_event(reader *r, const yaml_event_t *event)
 static ls_status refuse_syntax(const reader *r)
 {
     const yaml_parser_t *parser = &r->parser;
+    if (!parser->problem)
+        return LS_OUT_OF_MEMORY();
     if (parser->error == YAML_READER_ERROR)
         return LS_FAIL(LS_BAD_INPUT, "%s, byte %zu: %s; save it as UTF-8", r->path, parser->problem_offset + 1,
                        parser->problem);

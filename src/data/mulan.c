@@ -58,6 +58,8 @@ static ls_status parse(reading *r, FILE *file)
         if (XML_Parse(r->parser, block + blank, (int)(size - blank), feof(file)) == XML_STATUS_OK)
             continue;
         r->line = (int64_t)XML_GetCurrentLineNumber(r->parser);
+        if (XML_GetErrorCode(r->parser) == XML_ERROR_NO_MEMORY)
+            return LS_OUT_OF_MEMORY();
         if (XML_GetErrorCode(r->parser) == XML_ERROR_AMPLIFICATION_LIMIT_BREACH)
             return LS_LINE_FAIL(r, "%s", "its entities make it over 100 times as long; write the names out");
         return r->status != LS_OK ? r->status

@@ -1,5 +1,6 @@
 /* Levels are taken as they are stored: no gamma, no colour profile, and no blending of what is transparent. */
 #include <png.h>
+#include <stdlib.h>
 
 #include "data/decoder.h"
 
@@ -11,6 +12,14 @@ static void fail(png_structp png, png_const_charp reason)
 }
 
 static void keep_quiet(png_structp png, png_const_charp warning) {}
+
+/* libpng reports a lack of memory as it does a damaged file. */
+static png_voidp take(png_structp png, png_alloc_size_t bytes)
+{
+    void *block = malloc(bytes);
+    *(bool *)png_get_mem_ptr(png) |= !block;
+    return block;
+}
 
 static ls_status read_rows(ls_decoding *d, png_structp png, png_infop info)
 {
@@ -43,9 +52,10 @@ static ls_status catch_failure(ls_decoding *d, png_structp png, png_infop info)
 
 ls_status ls_decode_png(ls_decoding *d)
 {
-    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, d, fail, keep_quiet);
+    bool starved = false;
+    png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, d, fail, keep_quiet, &starved, take, NULL);
     png_infop info = png ? png_create_info_struct(png) : NULL;
     const ls_status status = info ? catch_failure(d, png, info) : LS_OUT_OF_MEMORY();
     png_destroy_read_struct(&png, &info, NULL);
-    return status;
+    return starved ? LS_OUT_OF_MEMORY() : status;
 }

@@ -35,6 +35,8 @@ static ls_status read_to_end(ls_records *out, gzFile file, const char *path, int
     }
     int error;
     gzerror(file, &error);
+    if (error == Z_MEM_ERROR)
+        return LS_OUT_OF_MEMORY();
     if (error == Z_ERRNO)
         return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", path, strerror(errno));
     if (error != Z_OK || !out->size)

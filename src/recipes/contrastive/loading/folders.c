@@ -1,7 +1,9 @@
 /* Listing the image files under a folder, and reading splits and classes from their paths. */
+#include <dirent.h>
 #include <errno.h>
-#include <fts.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/settings.h"
@@ -22,6 +24,7 @@ typedef struct listing {
     size_t root_length;
     omission unread;
     ls_first_error other_form;
+    struct stat above[LS_MAX_FOLDER_DEPTH + 1]; /* the folders that the walk is in */
 } listing;
 
 static void omit(omission *o, const char *path)
@@ -54,56 +57,60 @@ bool image_has_ending(const char *path)
     return is_among(ending_of(path), "jpg|jpeg|jpe|jfif|png");
 }
 
-static int by_name(const FTSENT **a, const FTSENT **b)
+static int by_name(const struct dirent **a, const struct dirent **b)
 {
-    return strcmp((*a)->fts_name, (*b)->fts_name);
+    return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-/* Hidden entries, the thumbnails and resource forks that other systems leave, and runs. */
-static bool is_clutter(const FTSENT *entry)
+/* Clutter is hidden entries, and the thumbnails and resource forks that other systems leave. */
+static int is_no_clutter(const struct dirent *entry)
 {
-    return entry->fts_level > 0 &&
-           (*entry->fts_name == '.' || is_among(entry->fts_name, "__MACOSX|@eaDir|$RECYCLE.BIN|lost+found") ||
-            (entry->fts_info == FTS_D && ls_exists(ls_path_join(entry->fts_path, LS_RUN_MARKER).text)));
+    return *entry->d_name != '.' && !is_among(entry->d_name, "__MACOSX|@eaDir|$RECYCLE.BIN|lost+found");
 }
 
-static ls_status visit(listing *s, const FTSENT *entry)
+static ls_status visit_file(listing *s, const char *path, bool exists)
 {
-    const char *path = entry->fts_path;
-    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
-        return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", path, strerror(entry->fts_errno));
-    if (entry->fts_info == FTS_D && entry->fts_level > LS_MAX_FOLDER_DEPTH)
-        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep; name a folder further down", path,
-                       LS_MAX_FOLDER_DEPTH);
-    if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP || entry->fts_info == FTS_DC)
-        return LS_OK;
-    if (image_has_ending(entry->fts_name))
+    if (image_has_ending(basename(path)))
         return image_add(s->l->data->store, path, (image_entry){.record = -1});
-    if (entry->fts_info == FTS_NS || entry->fts_info == FTS_SLNONE)
+    if (!exists)
         ls_say(s->l->settings, "Notice: left out %s, which leads nowhere or cannot be read.", path);
-    if (is_among(ending_of(entry->fts_name), "bmp|gif|tif|tiff|webp|ppm|pgm|heic|heif|avif|jxl|jp2"))
+    if (is_among(ending_of(basename(path)), "bmp|gif|tif|tiff|webp|ppm|pgm|heic|heif|avif|jxl|jp2"))
         omit(&s->unread, path);
     if (!s->l->data->store->count)
         ls_first_error_keep(&s->other_form, image_refuse_other_form(path));
     return LS_OK;
 }
 
-static ls_status walk(listing *s)
+/* Not with fts, which leaves a folder unsorted if memory is short. It passes over runs, and links that lead back. */
+// NOLINTNEXTLINE(misc-no-recursion): LS_MAX_FOLDER_DEPTH bounds it
+static ls_status walk(listing *s, const char *path, int depth)
 {
-    FTS *tree = fts_open((char *[]){(char *)s->root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
-    if (!tree)
-        return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", s->root, strerror(errno));
+    struct stat info;
+    const bool exists = stat(path, &info) == 0;
+    if (!exists || !S_ISDIR(info.st_mode))
+        return visit_file(s, path, exists);
+    for (int i = 0; i < depth; i++)
+        if (s->above[i].st_dev == info.st_dev && s->above[i].st_ino == info.st_ino)
+            return LS_OK;
+    if (depth && ls_exists(ls_path_join(path, LS_RUN_MARKER).text))
+        return LS_OK;
+    if (depth > LS_MAX_FOLDER_DEPTH)
+        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep; name a folder further down", path,
+                       LS_MAX_FOLDER_DEPTH);
+    s->above[depth] = info;
+    struct dirent **entries;
+    const int count = scandir(path, &entries, is_no_clutter, by_name);
+    if (count < 0)
+        return LS_FAIL(LS_BAD_INPUT, "%s cannot be read: %s", path, strerror(errno));
     ls_status status = LS_OK;
-    FTSENT *entry;
-    while (status == LS_OK && (entry = fts_read(tree))) {
-        if (is_clutter(entry))
-            fts_set(tree, entry, FTS_SKIP);
-        else
-            status = visit(s, entry);
+    for (int i = 0; i < count; i++) {
+        const ls_path child = ls_path_join(path, entries[i]->d_name);
+        if (status == LS_OK)
+            status = *child.text ? walk(s, child.text, depth + 1)
+                                 : LS_FAIL(LS_BAD_INPUT, "the paths under %.200s are too long", path);
+        free(entries[i]);
     }
-    if (status == LS_OK && errno)
-        status = LS_FAIL(LS_FAILED, "%s cannot be listed: %s", s->root, strerror(errno));
-    fts_close(tree);
+    free(entries);
     return status;
 }
 
@@ -222,7 +229,7 @@ ls_status image_list_folder(const image_loading *l, const char *folder)
     listing s = {l, folder, strlen(folder)};
     while (s.root_length && folder[s.root_length - 1] == '/')
         s.root_length--;
-    LS_TRY(walk(&s));
+    LS_TRY(walk(&s, folder, 0));
     if (!l->data->store->count && s.unread.count)
         return LS_FAIL(LS_BAD_INPUT, "%s has no JPEG or PNG files; convert its images, such as %s", folder,
                        s.unread.first.text);

@@ -1,11 +1,13 @@
 /* Finding the files of CIFAR and of IDX sets, under the names that they come with. */
 #include <dirent.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
+#include "base/missed.h"
 #include "base/shell.h"
 #include "data/lines.h"
 #include "data/records.h"
@@ -25,7 +27,11 @@ static const char *last_name(const char *path)
 
 static bool is_named(const char *path, const char *pattern)
 {
-    return fnmatch(pattern, last_name(path), FNM_EXTMATCH | FNM_CASEFOLD | FNM_PERIOD) == 0;
+    errno = 0;
+    const bool matches = fnmatch(pattern, last_name(path), FNM_EXTMATCH | FNM_CASEFOLD | FNM_PERIOD) == 0;
+    if (!matches && errno == ENOMEM)
+        ls_note_missed(path);
+    return matches;
 }
 
 static bool is_file(const char *path)
@@ -39,6 +45,8 @@ static bool next_file(ls_path *path, const char *folder, const char *pattern)
 {
     const ls_path previous = *path;
     DIR *listing = opendir(folder);
+    if (!listing)
+        ls_note_missed(folder);
     *path->text = '\0';
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         if (*entry->d_name == '.' || !is_named(entry->d_name, pattern))

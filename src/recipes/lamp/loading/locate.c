@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "base/missed.h"
 #include "data/extreme.h"
 #include "data/roles.h"
 #include "recipes/lamp/loading/loading.h"
@@ -27,6 +28,8 @@ static folder open_folder(ls_path path)
 {
     folder f = {path};
     f.count = scandir(path.text, &f.entries, NULL, alphasort);
+    if (f.count < 0)
+        ls_note_missed(path.text);
     return f;
 }
 
@@ -74,6 +77,8 @@ static lamp_format format_by_content(const char *path)
     if (file) {
         start[fread(start, 1, sizeof start - 1, file)] = '\0';
         fclose(file);
+    } else if (is_file(path)) {
+        ls_note_missed(path);
     }
     if (strcasestr(start, "\n@attribute") || strcasestr(start, "\r@attribute"))
         return LAMP_ARFF;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/missed.h"
 #include "base/settings.h"
 #include "data/lines.h"
 #include "data/roles.h"
@@ -59,8 +60,10 @@ static ls_status search(t5_loading *l, const char *folder, const ls_file_role *l
 {
     struct dirent **entries;
     const int count = scandir(folder, &entries, is_data, alphasort);
-    if (count < 0)
+    if (count < 0) {
+        ls_note_missed(folder);
         return like ? LS_OK : LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", folder, strerror(errno));
+    }
     ls_status status = LS_OK;
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
