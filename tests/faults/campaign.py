@@ -17,8 +17,8 @@ from pathlib import Path
 sys.path.insert(1, str(Path(__file__).parents[1] / "program"))
 
 from experiments import EXPERIMENTS, commands, write_data  # noqa: E402
-from launches import HAS_MPI, LIBRARY, UNSUPPORTED, Broken, Launch, can_mount  # noqa: E402
-from ordeal import KINDS, Ordeal, Unbroken  # noqa: E402
+from launches import HAS_MPI, LIBRARY, SIMULATED, UNSUPPORTED, Broken, Launch, can_mount  # noqa: E402
+from ordeal import KINDS, Machine, Ordeal, Unbroken  # noqa: E402
 from support import BUILD  # noqa: E402
 
 
@@ -50,7 +50,7 @@ def print_tally(tally, kinds, recipes):
         counts = [sum(tally[kind, recipe] for kind in among) for recipe in recipes]
         rows.append([name, *counts, sum(counts)])
     for name, *cells in rows:
-        print(f"{name:24}" + "".join(f"{cell:>10}" for cell in cells))
+        print(f"{name:26}" + "".join(f"{cell:>10}" for cell in cells))
 
 
 class Campaign:
@@ -59,7 +59,10 @@ class Campaign:
         write_data(self.work / "data")
         self.kinds = possible_kinds(top, arguments.kinds)
         devices = subprocess.run([BUILD / "lockstep", "devices", "--json"], capture_output=True, check=True)
-        self.isas = json.loads(devices.stdout)["cpu"]["isa"]
+        last = [{"ranks": 2}] * HAS_MPI + [{"cards": 2}] * (
+            SIMULATED.exists() and arguments.program == BUILD / "lockstep"
+        )
+        self.machine = Machine(arguments.patience, self.kinds, json.loads(devices.stdout)["cpu"]["isa"], last)
         self.unbroken = {recipe: self.train_unbroken(recipe) for recipe in arguments.recipes}
 
     def train_unbroken(self, recipe):
@@ -72,7 +75,7 @@ class Campaign:
         turn, index = divmod(number, len(given.recipes))
         variants = self.unbroken[given.recipes[index]]
         folder, seed = self.work / f"run-{number}", f"{given.seed} {number}"
-        ordeal = Ordeal(variants[turn % len(variants)], folder, seed, self.kinds, self.isas, given.patience)
+        ordeal = Ordeal(variants[turn % len(variants)], folder, seed, self.machine)
         try:
             ordeal.go()
         except AssertionError as broken:

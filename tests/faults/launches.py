@@ -9,9 +9,11 @@ import time
 from dataclasses import dataclass
 
 from processes import await_ends, in_session
+from simulated import machine
 from support import BUILD, MPIRUN
 
 LIBRARY = BUILD / "libstrike.so"
+SIMULATED = BUILD / "lockstep-simulated"
 HAS_MPI = bool(shutil.which("mpirun")) and (BUILD / "liblockstep-mpi.so").exists()
 UNSUPPORTED = 77
 
@@ -29,10 +31,21 @@ class Broken(AssertionError):
     """The promise, that is."""
 
 
+def other_disk(folder):
+    return folder.with_name(f"{folder.name}-elsewhere")
+
+
+def report_of(folder):
+    """Outside what the library watches."""
+    return folder.parent.with_name(f"{folder.name}.report")
+
+
 @dataclass
 class Launch:
     words: list  # from the program on
     ranks: int = 0
+    apart: int = None  # the rank that has a disk of its own
+    cards: int = 0  # simulated ones
     strike: str = ""  # as strike.h has it
     victim: int = 0
     disk_bytes: int = 0
@@ -44,22 +57,29 @@ class Launch:
 
     def command(self, folder):
         command = [*map(str, self.words)]
+        if self.cards:
+            variables = [f"{name}={value}" for name, value in machine(",".join(["ok"] * self.cards)).items()]
+            command = ["env", "-u", "CUDA_VISIBLE_DEVICES", *variables, str(SIMULATED), *command[1:]]
         if self.strike:
             variables = {
                 "": self.strike,
                 "_RANK": self.victim,
                 "_FOLDER": folder.parent,
-                "_REPORT": folder.parent.with_name(f"{folder.name}.report"),
+                "_REPORT": report_of(folder),
             }
             command = ["env", f"LD_PRELOAD={LIBRARY}", *(f"STRIKE{k}={v}" for k, v in variables.items()), *command]
         if self.ranks:
-            command = [*MPIRUN[2:], "--mca", "odls_base_sigkill_timeout", "0", "-n", str(self.ranks), *command]
+            moved = [str(other_disk(folder)) if word == str(folder) else word for word in command]
+            each = [
+                word for n in range(self.ranks) for word in [":", "-n", "1", *(moved if n == self.apart else command)]
+            ]
+            command = [*MPIRUN[2:], "--mca", "odls_base_sigkill_timeout", "0", *each[1:]]
         if self.disk_bytes:
             command = [*UNSHARE, "sh", "-c", ON_TMPFS, "sh", str(self.disk_bytes), str(folder), *command]
         return command
 
     def go(self, folder, patience):
-        report = folder.parent.with_name(f"{folder.name}.report")
+        report = report_of(folder)
         report.write_text("")
         start = time.monotonic()
         process = subprocess.Popen(

@@ -25,6 +25,7 @@ enum { FRAMES = 10, MOST_SITES = 1 << 16 };
 static atomic_bool watching;
 static _Thread_local bool inside __attribute__((tls_model("initial-exec")));
 static const void *program;
+static bool is_rank;
 
 static Dl_info home_of(const void *address)
 {
@@ -37,6 +38,7 @@ void strike_watch_memory(void)
 {
     backtrace((void *[1]){0}, 1);                             /* the first loads a library */
     program = home_of((void *)getauxval(AT_ENTRY)).dli_fbase; // NOLINT(performance-no-int-to-ptr)
+    is_rank = getenv("OMPI_COMM_WORLD_RANK");
     atomic_store(&watching, true);
 }
 
@@ -74,6 +76,8 @@ static bool refuses(const char *function, const void *caller)
 {
     const bool counts = strike_harm == NO_HARM, by_site = strike_aim == AT_NEW_SITE;
     if (!atomic_load(&watching) || inside || !(counts || by_site || strike_aim == AT_ALLOCATION))
+        return false;
+    if (is_rank && home_of(caller).dli_fbase != program) /* how Open MPI takes it is not our concern */
         return false;
     inside = true;
     void *frames[FRAMES];

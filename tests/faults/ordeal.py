@@ -5,24 +5,27 @@ import random
 import re
 import shlex
 import signal
+from dataclasses import dataclass
 
-from launches import Broken, Launch
+from launches import Broken, Launch, other_disk
 
 UNPROMISED = {"timing.jsonl", "data-path.txt", "model-name.txt", ".lockstep"}
 REWRITTEN = {"model.safetensors", "published.json"}  # so only their last form is compared
 LOG = "metrics.jsonl"
-MOST_FAULTS = 10
+MOST_FAULTS = 12
 
 # A kind of fault: its share of the draws, its harm, and the events that it is aimed by.
 KINDS = {
     "kill -9 at a file call": (18, "kill", ["file-call"]),
     "kill -9 while computing": (8, "kill", ["clock", "clock", "allocation"]),
     "kill -9 by the time": (8, "kill", ["microsecond"]),
-    "killed rank 0": (5, "kill", ["file-call", "file-call", "clock"]),
-    "killed other rank": (2, "kill", ["clock"]),
-    "stopped rank": (4, "stop", ["clock"]),
-    "cut checkpoint": (9, None, None),
-    "flipped checkpoint": (9, None, None),
+    "killed rank 0": (5, "kill", ["file-call", "file-call", "clock", "new-site"]),
+    "killed other rank": (3, "kill", ["clock", "file-call"]),
+    "stopped rank": (5, "stop", ["clock", "clock", "file-call"]),
+    "a rank's disk is full": (2, "refuse-all", ["file-call"]),
+    "a rank's allocation fails": (2, "refuse-one", ["new-site"]),
+    "cut checkpoint": (11, None, None),
+    "flipped checkpoint": (11, None, None),
     "full disk": (10, "refuse-all", ["file-call"]),
     "full disk, for one call": (7, "refuse-one", ["file-call"]),
     "full tmpfs": (5, None, None),
@@ -60,17 +63,34 @@ class Unbroken:
         self.last_checkpoint = max(filter(is_checkpoint, self.files))
 
 
+@dataclass
+class Machine:
+    """What can be done here."""
+
+    patience: float
+    kinds: list = ()
+    isas: list = ()
+    last_placements: list = ()  # too slow for every launch
+
+
 class Ordeal:
-    def __init__(self, unbroken, folder, seed, kinds, isas, patience):
+    def __init__(self, unbroken, folder, seed, machine):
         self.unbroken, self.run, self.chance = unbroken, folder, random.Random(seed)
-        self.kinds, self.isas, self.patience = kinds, isas, patience
+        self.machine, self.most_faults = machine, self.chance.randint(2, MOST_FAULTS)
         self.damaged = {}  # checkpoints, as they were left
         self.files = {}
         self.faults, self.story = [], []
 
-    def placement(self, ranks):
+    def placement(self, ranks, cards):
         pick = self.chance.choice
-        flags = ["--threads", pick([1, 1, 2]), "--isa", pick(self.isas), "--save-every", pick([1, 2, 2, 3, 1000])]
+        flags = [
+            "--threads",
+            pick([1, 1, 2]),
+            "--isa",
+            "auto" if cards else pick(self.machine.isas),
+            "--save-every",
+            pick([1, 2, 2, 3, 1000]),
+        ]
         flags += pick([[], *(["--workers", max(ranks, 1) + more] for more in (0, 0, 1, 2, 4))])
         flags += pick([[], [], ["--micro-batch", 1], ["--micro-batch", 5]])
         return flags + pick([[], ["--keep", 3], ["--gradient-caching", "on"], ["--recompute", "on"]])
@@ -81,16 +101,26 @@ class Ordeal:
     def launch(self, *flags, ranks=0, **fault):
         # With every checkpoint damaged, a run keeps its weights until it is told to start again.
         lost = self.damaged and not self.whole_checkpoints()
-        words = [*self.unbroken.words, "--out", self.run, *self.placement(ranks), *flags, *["--overwrite"] * bool(lost)]
-        launch = Launch(words, ranks, **fault)
+        words = [
+            *self.unbroken.words,
+            "--out",
+            self.run,
+            *self.placement(ranks, fault.get("cards")),
+            *flags,
+            *["--overwrite"] * bool(lost),
+        ]
+        apart = self.chance.choice([None, self.chance.randrange(ranks)]) if ranks else None
+        launch = Launch(words, ranks, apart, **fault)
         self.story.append(launch)
-        launch.go(self.run, self.patience)
+        launch.go(self.run, self.machine.patience)
         before = self.whole_checkpoints()
         self.look()
         if before and self.whole_checkpoints()[-1:] < before[-1:]:
             raise Broken(f"{before[-1]} is lost, and there is no newer one")
         if launch.code == 0:
-            self.check_finished()
+            self.check_finished(self.files)
+            if apart is not None:
+                self.check_finished(files_of(other_disk(self.run)))
         elif not launch.struck:
             raise Broken(f"it exits {launch.code} with no fault")
         return launch
@@ -98,17 +128,17 @@ class Ordeal:
     def look(self):
         """Whatever is there must be right, if not yet complete."""
         self.files = files_of(self.run)
-        for name, content in self.files.items():
+        for name, content in [*self.files.items(), *files_of(other_disk(self.run)).items()]:
             right = self.unbroken.files.get(name)
             if name in UNPROMISED | REWRITTEN or name.endswith(".partial") or content == self.damaged.get(name):
                 continue
             if right is None or not (right.startswith(content) if name == LOG else right == content):
                 raise Broken(f"{name} is wrong")
 
-    def check_finished(self):
+    def check_finished(self, files):
         for name, right in self.unbroken.files.items():
-            if self.files.get(name) != right and (not is_checkpoint(name) or name == self.unbroken.last_checkpoint):
-                raise Broken(f"the run has finished, and {name} is {'wrong' if name in self.files else 'missing'}")
+            if files.get(name) != right and (not is_checkpoint(name) or name == self.unbroken.last_checkpoint):
+                raise Broken(f"the run has finished, and {name} is {'wrong' if name in files else 'missing'}")
 
     def damage(self, kind):
         if not self.whole_checkpoints():
@@ -149,18 +179,18 @@ class Ordeal:
             fitting = launch.code in (-signal.SIGKILL, 0)  # the time may run out as it exits
         elif kind == "stopped rank":
             fitting = launch.code != 0 and re.search(rf"rank {launch.victim} .*lost", launch.said)
-        elif "rank" in kind:
+        elif kind.startswith("killed"):
             fitting = launch.code != 0
         else:
-            message = launch.said.rpartition("lockstep: ")[2]
-            named = "No space left" in message if kind.startswith("full") else NO_MEMORY.search(message)
+            message = launch.said.partition("lockstep: ")[2]
+            named = "No space left" in message if "full" in kind else NO_MEMORY.search(message)
             fitting = launch.code == 0 or (launch.code in (1, 2) and named)
         if not fitting:
             raise Broken(f"after a fault of the kind '{kind}', it exits {launch.code} without naming the cause")
 
     def suffer(self):
         """Says whether the run has finished."""
-        kind = self.chance.choices(self.kinds, [KINDS[kind][0] for kind in self.kinds])[0]
+        kind = self.chance.choices(self.machine.kinds, [KINDS[kind][0] for kind in self.machine.kinds])[0]
         if kind.endswith("checkpoint"):
             self.faults += [kind] * self.damage(kind)
             return False
@@ -173,9 +203,9 @@ class Ordeal:
     def go(self):
         """Some runs are struck again after they have finished."""
         for _ in range(3 * MOST_FAULTS):
-            if len(self.faults) >= MOST_FAULTS or (self.suffer() and self.chance.random() < 0.7):
+            if len(self.faults) >= self.most_faults or (self.suffer() and self.chance.random() < 0.7):
                 break
-        self.launch(ranks=self.chance.choice([0] * 9 + [2]) if "killed rank 0" in self.kinds else 0)
+        self.launch(**self.chance.choice([{}] * 8 + self.machine.last_placements))
         left = [name for name in self.files if name.endswith(".partial")]
         if left:
             raise Broken(f"the finished run still has {left[0]}")

@@ -11,7 +11,7 @@ sys.path.insert(1, str(Path(__file__).parents[1] / "program"))
 
 from experiments import EXPERIMENTS, commands, write_data  # noqa: E402
 from launches import Launch  # noqa: E402
-from ordeal import Ordeal, Unbroken  # noqa: E402
+from ordeal import Machine, Ordeal, Unbroken  # noqa: E402
 from support import BUILD  # noqa: E402
 
 PATIENCE = 120
@@ -31,8 +31,8 @@ def sweep(unbroken, run, start):
     failures = 0
     for site in range(1, 10**6):
         shutil.rmtree(run, ignore_errors=True)
-        ordeal = Ordeal(unbroken, run, 0, [], [], PATIENCE)
-        ordeal.placement = lambda ranks: ["--workers", 2, "--threads", 1, "--save-every", 2]
+        ordeal = Ordeal(unbroken, run, 0, Machine(PATIENCE))
+        ordeal.placement = lambda ranks, cards: ["--workers", 2, "--threads", 1, "--save-every", 2]
         if start:
             shutil.copytree(start, run)
             ordeal.look()

@@ -35,7 +35,7 @@ class Campaign(ProgramTest):
         return self.campaign("--faults", 1, "--recipes", "char-lstm", "--program", program, *kinds, expect=1)
 
     def test_every_recipe_survives(self):
-        self.campaign("--faults", 120, "--kinds", "kill -9", "checkpoint", "full", "allocation", "memory")
+        self.campaign("--faults", 120, "--kinds", "kill -9", "checkpoint", "full disk", "tmpfs", "failed", "memory")
 
     @needs_mpi
     def test_ranks_are_lost(self):
