@@ -17,7 +17,7 @@ from pathlib import Path
 sys.path.insert(1, str(Path(__file__).parents[1] / "program"))
 
 from experiments import EXPERIMENTS, commands, write_data  # noqa: E402
-from launches import HAS_MPI, LIBRARY, SIMULATED, UNSUPPORTED, Broken, Launch, can_mount  # noqa: E402
+from launches import HAS_MPI, LIBRARY, SIMULATED, UNSUPPORTED, Broken, Launch, can_mount, other_disk  # noqa: E402
 from ordeal import KINDS, Machine, Ordeal, Unbroken  # noqa: E402
 from support import BUILD  # noqa: E402
 
@@ -81,6 +81,7 @@ class Campaign:
         except AssertionError as broken:
             return ordeal, f"FAILED: run {number} of seed {given.seed}: {broken}\n{ordeal.tell()}"
         shutil.rmtree(folder)
+        shutil.rmtree(other_disk(folder), ignore_errors=True)
         return ordeal, None
 
     def go(self):

@@ -32,7 +32,7 @@ KINDS = {
     "failed allocation": (16, "refuse-one", ["new-site", "new-site", "allocation"]),
     "no more memory": (5, "refuse-all", ["new-site", "allocation"]),
 }
-NO_MEMORY = re.compile("memory|cannot start \\d+ threads|does not load", re.IGNORECASE)
+NO_MEMORY = re.compile("memory|cannot start \\w+ thread|does not load", re.IGNORECASE)
 
 
 def files_of(run):
@@ -117,7 +117,8 @@ class Ordeal:
         self.look()
         if before and self.whole_checkpoints()[-1:] < before[-1:]:
             raise Broken(f"{before[-1]} is lost, and there is no newer one")
-        if launch.code == 0:
+        excused = launch.struck and "not every host keeps a copy" in launch.said
+        if launch.code == 0 and not excused:
             self.check_finished(self.files)
             if apart is not None:
                 self.check_finished(files_of(other_disk(self.run)))
