@@ -1,4 +1,4 @@
-/* An input may name any path, host or program. What lies outside the working folder cannot be opened, and to write
+/* An input may name any path, host or program. A file outside the working folder seems unreadable, and to write
  * there or to start a program is a finding. */
 #include <errno.h>
 #include <fcntl.h>

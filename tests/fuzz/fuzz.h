@@ -10,5 +10,5 @@
 /* checksums.c: changes an input that is about to become the file at `path`, so that its reader believes it. */
 void make_believable(const char *path, uint8_t *bytes, size_t size);
 
-/* fence.c: while this is set, the program reaches nothing outside the working folder. */
+/* fence.c: while this is set, the program keeps to the working folder. */
 extern bool fenced;

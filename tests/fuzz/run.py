@@ -1,6 +1,7 @@
 """Fuzzes the readers, one after another. LOCKSTEP_BUILD names a build with LOCKSTEP_FUZZ."""
 
 import argparse
+import json
 import os
 import re
 import shlex
@@ -35,6 +36,7 @@ def lay_out(scratch, target):
             words = shlex.split(targets.training(target.trained))
             subprocess.run([BUILD / "lockstep", *words, "--quiet"], cwd=scene, check=True)
             (scene / "run").rename(run)
+            (run / "timing.jsonl").write_text("".join(json.dumps(line) + "\n" for line in targets.TIMING))
         for name in ["run", "twin"]:
             shutil.copytree(run, scene / name)
     return scene
@@ -64,7 +66,7 @@ def fuzz(name, target, scratch, options):
         "-print_final_stats=1",
         "-print_funcs=0",
     ]
-    depth = "end" if options.to_end and target.depth == "model" else target.depth
+    depth = "end" if options.to_end and not target.command.startswith("plan") else target.depth
     command = ["-ignore_remaining_args=1", depth, target.file, *shlex.split(target.command)]
     return subprocess.run(
         [BUILD / "lockstep-fuzz", *flags, *(options.input or [corpus]), *command],

@@ -22,7 +22,7 @@ RECIPES = {
     "bert4rec": "--data shop",
     "kgat": "--data shop",
     "lamp": "--data words",
-    "simclr": "--data images --image-size 8",
+    "simclr": "--data images --image-size 8 --val-frac 0.4",
     "t5": "--data pairs.jsonl --generation-max-length 3",
 }
 REPORTED = ["metrics.jsonl", "timing.jsonl", "run.json"]
@@ -50,6 +50,11 @@ def training(recipe, flags=None):
     return f"train {recipe} --preset tiny {USING} {quick} {flags or RECIPES[recipe]} --out run"
 
 
+def planning(recipe):
+    """It writes nothing and starts nothing, whatever flags follow."""
+    return f"plan {recipe} --preset tiny {USING} --config least.yaml {RECIPES.get(recipe, '')}"
+
+
 def tuning(model):
     return training("t5").replace("--preset tiny", f"--model {model}")
 
@@ -73,15 +78,17 @@ def flag_seeds(recipe):
 
 RECBOLE = """\
 # RecBole's keys
+model: KGAT
 USER_ID_FIELD: user_id
 field_separator: "\\t"
-load_col: {inter: [user_id, item_id, timestamp], kg: [head_id, relation_id, tail_id], link: [item_id, entity_id]}
-val_interval: {rating: "[3,inf);(0,1]", genre: [a, b]}
+load_col: {inter: [user_id, item_id, timestamp], kg: [head_id, relation_id, tail_id], link: [item_id, entity_id],
+  item: [item_id, year, genre]}
+val_interval: {year: "[3,inf);(0,1]"}
 user_inter_num_interval: "[2,inf)"
 rm_dup_inter: first
 eval_args:
   split: {RS: [8, 1, 1]}
-  group_by: user
+  group_by: none
   order: RO
   mode: uni10
 metrics: [Recall, NDCG]
@@ -92,6 +99,19 @@ train_neg_sample_args: {distribution: uniform, sample_num: 1}
 gpu_id: '0,1'
 stopping_step: ~
 """
+TRAINER = """
+--evaluation_strategy steps --eval_steps 5 --metric_for_best_model avr --greater_is_better true --save_strategy steps
+--save_steps 5 --load_best_model_at_end --gradient_accumulation_steps 2 --per_device_train_batch_size 1 --adafactor true
+--warmup_ratio 0.1 --lr_scheduler_type cosine --do_train --do_eval --do_predict --report_to none --added_tokens ['<a>']
+"""
+# In the place of each run's own, which is never the same twice.
+LANES = {"of": "worker", "count": 2, "number": [0, 1], "data": [0, 1e-3], "compute": [0.1, 0.3], "waiting": [0.2, 0]}
+TIMING = [
+    {"step": 0, "device": "cpu", "ranks": 1, "workers": 2, "threads": 1, "startup_seconds": 1.0, "best": "lowest"},
+    {"step": 1, "choice": "Two workers.", "workers": 2, "shares": "Even.", "warning": "One is slow."},
+    {"step": 2, "steps": 2, "elapsed": 2.0, "saving": 0.1, "step_seconds": 0.4, "compute": 0.2, "end": "finished"}
+    | {"samples_per_second": 5.0, "lanes": LANES | {"work": [0.5, 0.5]}},
+]
 ARFF = """\
 % comment
 @relation 'pets: -C -2'
@@ -121,9 +141,13 @@ wikitq = task.cfg
 ; 100%%
 """
 WRONG_IDS = [lambda good, at=at: good[:at] + b"\0\0\0\x7f" + good[at + 4 :] for at in range(0, 480, 28)]
+COMMIT = "0" * 40
 TOKEN = {"content": "<new>", "id": len(models.PIECES) + models.SENTINELS}
 FILES = {
     "flags": "",
+    "least.yaml": "batch: 2\n",
+    "shop/shop.item": "item_id:token\tyear:float\tgenre:token_seq\n" + "".join(f"i{n}\t{n}\ta b\n" for n in range(40)),
+    "cache/models--a--b/refs/main": COMMIT,
     "text.txt": prose(120),
     "recbole.yaml": RECBOLE,
     "config.conf": "# comment\n--batch_size=4\n--lr 0.1 ; why\n[part]\ntemperature: '0.5'\n--unlabelled\n",
@@ -153,11 +177,11 @@ FILES = {
 
 
 def write_files(folder):
+    shop.write_shop(folder / "shop", users=6, longest=7)
     tagged.write_words(folder / "words", 10)
     for name, content in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    shop.write_shop(folder / "shop", users=6, longest=7)
     tagged.write_features(folder / "extreme/pets_data.txt", 4, 0.5)
     stripes.write_folder(folder / "images", 4, classes=2, side=4)
     for ending in ["jsonl", "csv", "tsv"]:
@@ -167,6 +191,7 @@ def write_files(folder):
     (folder / "table.tsv").unlink()
     least = {"d_model": 2, "d_kv": 2, "num_heads": 1, "d_ff": 2, "num_layers": 1}
     models.write_t5(folder / "model", pieces=True, flan=True, dtype="F16", **least)
+    models.write_t5(folder / "cache/models--a--b/snapshots" / COMMIT, **least)
     models.write_t5(folder / "shards", shards=2, dtype="BF16", **least)
 
 
@@ -175,9 +200,10 @@ def all_targets():
     dates = ["Jan 31, 2024", "31.01.2024 1:02 PM", "2024-01-31T10:00:00.5Z", "1.7e9"]
     palette = png(3, 3, noise(9, below=2), PALETTE, 1, True, chunk(b"PLTE", bytes(6)) + chunk(b"tRNS", b"\1"))
     return {
-        **{f"flags-{r}": Target("flags", f"plan {r}", "settings", flag_seeds(r)) for r in [*RECIPES, "moco"]},
-        "yaml": Target("recbole.yaml", "plan kgat --config recbole.yaml", "settings"),
-        "flag-file": Target("config.conf", "plan simclr --config config.conf", "settings"),
+        **{f"flags-{r}": Target("flags", planning(r), seeds=flag_seeds(r)) for r in RECIPES},
+        "yaml": Target("recbole.yaml", planning("") + " --data shop --config-files recbole.yaml"),
+        "flag-file": Target("config.conf", planning("simclr") + " --config-files config.conf"),
+        "trainer-flags": Target("flags", planning("t5"), seeds=["\n".join(TRAINER.split())]),
         "cfg": Target("t5.cfg", "plan t5 --cfg t5.cfg", "settings"),
         "text": data("text.txt", "char-lstm", None, "\ufeff" + "".join(map(chr, range(0x400, 0x520))), "ab\r\n" * 32),
         "inter": data(
@@ -189,6 +215,7 @@ def all_targets():
             """--data ratings.csv --val-interval "{'rating': '[3,5]'}" --rm-dup-inter last""",
             *(re.sub("2024.*", f'"{date}"', RATINGS) for date in dates),
         ),
+        "item": data("shop/shop.item", "bert4rec", """--data shop --load-items --val-interval "{'year': '[1,99]'}" """),
         "kg": data("shop/shop.kg", "kgat"),
         "link": data("shop/shop.link", "kgat"),
         "arff": data("arff/pets.arff", "lamp", "--data arff"),
@@ -207,7 +234,7 @@ def all_targets():
         "words-note": data("words/train_inputs.json", "lamp"),
         "vectors": data("vectors/train_inputs.txt", "lamp", "--data vectors"),
         "labels": data("vectors/train_labels.txt", "lamp", "--data vectors"),
-        "png": data("images/class0/000.png", "simclr", None, palette, png(40, 17, noise(680), GREY, 16)),
+        "png": data("images/class0/000.png", "simclr", "--data images", palette, png(40, 17, noise(680), GREY, 16)),
         "jpeg": data("images/class0/photo.jpg", "simclr", None, grey_jpeg(8, 8, 4), grey_jpeg(64, 64, scans=2)),
         "cifar": data("cifar/data_batch_1.bin", "simclr", "--data cifar", gzip.compress(bytes(2 * 3073), mtime=0)),
         "cifar-100": data("cifar100/train.bin", "simclr", "--data cifar100/train.bin"),
@@ -229,6 +256,7 @@ def all_targets():
             for name in ["config.json", "tokenizer_config.json", "tokenizer.json", "added_tokens.json", "spiece.model"]
         },
         "pretrained": Target("model/model.safetensors", tuning("model")),
+        "cache": Target("cache/models--a--b/refs/main", tuning("a/b")),
         "shard-index": Target("shards/model.safetensors.index.json", tuning("shards")),
         **{f"record-{r}": of_run("run/run.json", r, depth="model") for r in RECIPES},
         **{f"assets-{r}": of_run("run/assets.json", r) for r in RECIPES},
@@ -239,6 +267,10 @@ def all_targets():
         "published": of_run("run/published.json", "t5", training("t5") + " --seed 1 --overwrite --stop-after 0"),
         "log-resume": of_run("run/metrics.jsonl", "char-lstm", resuming),
         "log-eval": of_run("run/metrics.jsonl", "lamp", f"eval run {USING} --data words --weights last"),
+        "log-verify": of_run("run/metrics.jsonl", "char-lstm", f"verify run {USING} --from 0"),
+        "data-path": of_run("run/data-path.txt", "lamp", f"eval run {USING}", "model"),
+        "classes": of_run("run/assets.json", "simclr", f"eval run {USING} --data images", "model"),
+        "answers": of_run("wikitq/data/random-split-1-train.tsv", "t5", f"eval run {USING} --data wikitq"),
         "log-diff": of_run("run/metrics.jsonl", "lamp", "diff run twin"),
         "record-diff": of_run("run/run.json", "lamp", "diff run twin"),
         **{f"report-{name}": of_run(f"run/{name}", "lamp", "report run twin --out -") for name in REPORTED},
