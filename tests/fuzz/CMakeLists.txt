@@ -9,7 +9,7 @@ set_property(SOURCE ${readers} TARGET_DIRECTORY engine APPEND PROPERTY COMPILE_O
 add_executable(lockstep-fuzz harness.c mutator.c checksums.c fence.c)
 target_link_libraries(lockstep-fuzz PRIVATE engine kernels cards)
 target_link_options(lockstep-fuzz PRIVATE -fsanitize=fuzzer)
-foreach(function ls_job_load ls_job_spread ls_safetensors_open_checked ls_fingerprint png_read_info
+foreach(function ls_job_load ls_job_spread ls_open_run ls_safetensors_open_checked ls_fingerprint png_read_info
                  fopen open mkdir unlink rename dlopen fork posix_spawnp)
     target_link_options(lockstep-fuzz PRIVATE LINKER:--wrap=${function})
 endforeach()

@@ -2,8 +2,8 @@
  *
  *     lockstep-fuzz [libFuzzer's flags and folders] -ignore_remaining_args=1 DEPTH FILE COMMAND...
  *
- * The command ends once it has its `settings`, once it has its data and `model`, or at its `end`. FILE is its stdin
- * too, and the lines of a FILE called `flags` are further words. */
+ * By DEPTH, the command ends once it has its `settings`, its data and `model`, or the `run` that it resumes; or at its
+ * `end`. FILE is its stdin too, and the lines of a FILE called `flags` are further words. */
 #include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +12,7 @@
 #include "fuzz.h"
 #include "job/job.h"
 #include "lockstep/run.h"
+#include "training/trainer.h"
 
 enum { MOST_WORDS = 256, MOST_FILES = 64 };
 
@@ -41,6 +42,12 @@ WRAP(ls_status, ls_job_load, ls_job *job, const ls_settings *settings, uint64_t 
 WRAP(ls_status, ls_job_spread, ls_job *job, int64_t workers, ls_rank_task *task, void *context)
 {
     return strcmp(depth, "model") == 0 ? arrive() : __real_ls_job_spread(job, workers, task, context);
+}
+
+WRAP(ls_status, ls_open_run, ls_trainer *trainer)
+{
+    LS_TRY(__real_ls_open_run(trainer));
+    return strcmp(depth, "run") == 0 ? arrive() : LS_OK;
 }
 
 static void write_file(const char *path, const void *bytes, size_t size)
@@ -111,8 +118,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     make_believable(target, copy, size);
     write_file(target, copy, size);
     const int exit_code = run_command(strcmp(target, "flags") == 0 ? (char *)copy : NULL);
-    /* Once work has begun, weights that are not finite may fail it. */
-    require(exit_code != LS_FAILED || strcmp(depth, "end") == 0, "bad input must give exit code 2");
+    /* Later, weights that are not finite or a forged checksum may fail it. */
+    require(exit_code != LS_FAILED || strcmp(depth, "end") == 0 || strcmp(depth, "run") == 0,
+            "bad input must give exit code 2");
     free(copy);
     return 0;
 }

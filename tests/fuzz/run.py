@@ -1,7 +1,6 @@
 """Fuzzes the readers, one after another. LOCKSTEP_BUILD names a build with LOCKSTEP_FUZZ."""
 
 import argparse
-import json
 import os
 import re
 import shlex
@@ -36,7 +35,7 @@ def lay_out(scratch, target):
             words = shlex.split(targets.training(target.trained))
             subprocess.run([BUILD / "lockstep", *words, "--quiet"], cwd=scene, check=True)
             (scene / "run").rename(run)
-            (run / "timing.jsonl").write_text("".join(json.dumps(line) + "\n" for line in targets.TIMING))
+            targets.make_repeatable(run, target.trained)
         for name in ["run", "twin"]:
             shutil.copytree(run, scene / name)
     return scene
@@ -86,7 +85,7 @@ def absolute(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the targets whose names match")
-    parser.add_argument("--runs", type=int, default=40, help="changed inputs for each target; the same every time")
+    parser.add_argument("--runs", type=int, default=100, help="changed inputs for each target; the same every time")
     parser.add_argument("--seconds", type=int, help="or go on for this long with each, by chance")
     parser.add_argument("--corpus", type=absolute, help="a folder that keeps the inputs which reached new code")
     parser.add_argument("--input", type=absolute, nargs="+", help="try just these files, such as findings")

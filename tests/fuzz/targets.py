@@ -104,7 +104,6 @@ TRAINER = """
 --save_steps 5 --load_best_model_at_end --gradient_accumulation_steps 2 --per_device_train_batch_size 1 --adafactor true
 --warmup_ratio 0.1 --lr_scheduler_type cosine --do_train --do_eval --do_predict --report_to none --added_tokens ['<a>']
 """
-# In the place of each run's own, which is never the same twice.
 LANES = {"of": "worker", "count": 2, "number": [0, 1], "data": [0, 1e-3], "compute": [0.1, 0.3], "waiting": [0.2, 0]}
 TIMING = [
     {"step": 0, "device": "cpu", "ranks": 1, "workers": 2, "threads": 1, "startup_seconds": 1.0, "best": "lowest"},
@@ -195,6 +194,12 @@ def write_files(folder):
     models.write_t5(folder / "shards", shards=2, dtype="BF16", **least)
 
 
+def make_repeatable(run, recipe):
+    """Replaces the files that are never the same twice."""
+    (run / "timing.jsonl").write_text("".join(json.dumps(line) + "\n" for line in TIMING))
+    (run / "data-path.txt").write_text(RECIPES[recipe].split()[1] + "\n")
+
+
 def all_targets():
     resuming = training("char-lstm").replace("--steps 2", "--steps 3")
     dates = ["Jan 31, 2024", "31.01.2024 1:02 PM", "2024-01-31T10:00:00.5Z", "1.7e9"]
@@ -262,10 +267,10 @@ def all_targets():
         **{f"assets-{r}": of_run("run/assets.json", r) for r in RECIPES},
         **{f"attachment-{r}": of_run("run/attachment.bin", r, seeds=WRONG_IDS) for r in ["bert4rec", "kgat"]},
         "weights": of_run("run/model.safetensors", "lamp", f"eval run {USING} --data words"),
-        "checkpoint": of_run("run/checkpoints/step-00000002.safetensors", "char-lstm", resuming),
-        "record-resume": of_run("run/run.json", "char-lstm", resuming),
-        "published": of_run("run/published.json", "t5", training("t5") + " --seed 1 --overwrite --stop-after 0"),
-        "log-resume": of_run("run/metrics.jsonl", "char-lstm", resuming),
+        "checkpoint": of_run("run/checkpoints/step-00000002.safetensors", "char-lstm", resuming, "run"),
+        "record-resume": of_run("run/run.json", "char-lstm", resuming, "run"),
+        "published": of_run("run/published.json", "t5", training("t5") + " --seed 1 --overwrite --stop-after 0", "run"),
+        "log-resume": of_run("run/metrics.jsonl", "char-lstm", resuming, "run"),
         "log-eval": of_run("run/metrics.jsonl", "lamp", f"eval run {USING} --data words --weights last"),
         "log-verify": of_run("run/metrics.jsonl", "char-lstm", f"verify run {USING} --from 0"),
         "data-path": of_run("run/data-path.txt", "lamp", f"eval run {USING}", "model"),
