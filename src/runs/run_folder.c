@@ -152,9 +152,16 @@ static ls_status remove_file(const char *run, const char *name)
     return LS_OK;
 }
 
+ls_status ls_run_clear_weights(const char *run)
+{
+    LS_TRY(remove_file(run, LS_MODEL_FILE));
+    ls_checkpoints_prune(run, -1, -1, 0);
+    return LS_OK;
+}
+
 ls_status ls_run_clear(const char *run)
 {
-    ls_checkpoints_prune(run, -1, -1, 0);
+    LS_TRY(ls_run_clear_weights(run));
     visit(run, ls_names_predictions, true);
     ls_status status = LS_OK;
     json_t *published = published_in(run), *size;

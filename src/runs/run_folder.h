@@ -32,6 +32,8 @@ ls_path ls_run_scratch(const char *run, uint64_t number);
 bool ls_run_owns(const char *run, const char *path);
 /* Removes the files that lockstep wrote, and no others. */
 ls_status ls_run_clear(const char *run);
+/* Only the model and the checkpoints. */
+ls_status ls_run_clear_weights(const char *run);
 
 /* The folder itself, or the one that this file of weights or checkpoint lies in. */
 ls_path ls_run_of(const char *path);

@@ -121,6 +121,7 @@ ls_status ls_keepers_catch_up(const ls_trainer *t, int64_t *step)
     processes->reduce(processes, found, LS_COUNT(found), LS_REDUCE_MAX);
     if (!found[0])
         return LS_OK;
+    LS_TRY(ls_agree(processes, behind ? ls_prepare_folder(t) : LS_OK)); /* the run may have grown longer */
     ls_arena arena = {0};
     const delivery d = {processes, t->run.text, processes->size - (int)found[1], behind,
                         ls_arena_take(&arena, BLOCK_BYTES)};

@@ -120,7 +120,7 @@ static const ls_file *files_to_publish(const ls_trainer *t)
     return recipe->publish ? recipe->publish(t->job.self) : &none;
 }
 
-static ls_status start_afresh(ls_trainer *t, const json_t *stored)
+static ls_status check_fresh_start(ls_trainer *t, const json_t *stored)
 {
     const char *run = t->run.text, *start = ls_text(t->job.settings, "init-from");
     if (t->must_resume)
@@ -134,18 +134,14 @@ static ls_status start_afresh(ls_trainer *t, const json_t *stored)
                        run);
     LS_TRY(ls_run_has_room(run, files_to_publish(t)));
     LS_TRY(ls_fetch_start(t));
-    const bool replaces = has_weights(run);
-    if (replaces && !stored && !overwrites_anything(t->job.settings))
+    if (has_weights(run) && !stored && !overwrites_anything(t->job.settings))
         return LS_FAIL(LS_BAD_INPUT,
                        "%s holds weights but no " LS_RECORD_FILE "; choose another --out, or add --overwrite", run);
-    if (replaces)
-        ls_say(t->job.settings, "Replacing the different experiment in %s.", run);
-    LS_TRY(ls_run_clear(run));
-    LS_TRY(ls_json_write(ls_path_join(run, LS_ASSETS_FILE).text, t->job.assets.texts));
-    return ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record);
+    return LS_OK;
 }
 
-static ls_status reconcile(ls_trainer *t, const json_t *stored)
+/* Writes nothing, since another host may still refuse. */
+static ls_status reconcile(ls_trainer *t, const json_t *stored, bool *afresh)
 {
     const ls_settings *settings = t->job.settings;
     bool differs = true;
@@ -161,8 +157,8 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored)
                        "only --overwrite itself replaces a run whose batch, data or model has changed; to resume it, "
                        "keep those as they were.\n%s",
                        ls_error());
-    if (differs)
-        return start_afresh(t, stored);
+    if ((*afresh = differs))
+        return check_fresh_start(t, stored);
     json_t *numerics = json_object_get(stored, "numerics_version");
     if (json_integer_value(numerics) != LS_NUMERICS_VERSION)
         ls_say(settings,
@@ -170,8 +166,7 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored)
                json_integer_value(numerics), LS_NUMERICS_VERSION);
     json_object_set(t->record, "numerics_version", numerics);
     t->extends = !json_equal(stored, t->record);
-    const ls_path assets = ls_path_join(t->run.text, LS_ASSETS_FILE);
-    return ls_exists(assets.text) ? LS_OK : ls_json_write(assets.text, t->job.assets.texts);
+    return LS_OK;
 }
 
 /* Without one, `obstacle` gets any reason not to start from the first weights. */
@@ -180,6 +175,9 @@ static ls_status load_newest(ls_trainer *t, ls_first_error *obstacle)
     const ls_settings *settings = t->job.settings;
     const char *run = t->run.text;
     const int64_t newest = ls_newest_checkpoint(run);
+    if (newest > t->total_steps)
+        return LS_FAIL(LS_BAD_INPUT, "%s has a checkpoint of step %ld, past this command's %ld steps; raise --steps",
+                       run, newest, t->total_steps);
     int64_t step = newest;
     for (; step >= 0; step = ls_checkpoint_before(run, step)) {
         const ls_path path = ls_checkpoint_path(run, step);
@@ -268,15 +266,28 @@ static ls_status open_log(ls_trainer *t)
                   : LS_FAIL(LS_BAD_INPUT, "cannot write %s/" LS_METRICS_FILE ": %s", t->run.text, strerror(errno));
 }
 
-static ls_status open_folder(ls_trainer *t, ls_first_error *obstacle)
+static ls_status inspect_folder(ls_trainer *t, bool *afresh)
+{
+    json_t *stored = NULL;
+    if (ls_exists(ls_path_join(t->run.text, LS_RECORD_FILE).text))
+        LS_TRY(ls_record_read(&stored, t->run.text));
+    const ls_status status = reconcile(t, stored, afresh);
+    json_decref(stored);
+    return status;
+}
+
+static ls_status open_folder(ls_trainer *t, bool afresh, ls_first_error *obstacle)
 {
     const char *run = t->run.text;
-    json_t *stored = NULL;
-    if (ls_exists(ls_path_join(run, LS_RECORD_FILE).text))
-        LS_TRY(ls_record_read(&stored, run));
-    const ls_status status = reconcile(t, stored);
-    json_decref(stored);
-    LS_TRY(status);
+    const ls_path assets = ls_path_join(run, LS_ASSETS_FILE);
+    if (afresh && has_weights(run))
+        ls_say(t->job.settings, "Replacing the different experiment in %s.", run);
+    if (afresh)
+        LS_TRY(ls_run_clear(run));
+    if (!ls_exists(assets.text))
+        LS_TRY(ls_json_write(assets.text, t->job.assets.texts));
+    if (afresh)
+        LS_TRY(ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record));
     LS_TRY(attach(t));
     LS_TRY(ls_run_publish(run, files_to_publish(t)));
     if (ls_record_setting(t->record, "model") && ls_is_set(t->job.settings, "model") &&
@@ -293,6 +304,7 @@ static ls_status start_keeping(ls_trainer *t, int64_t step, const ls_first_error
     if (step < 0) {
         LS_TRY(ls_first_error_raise(obstacle));
         LS_TRY(ls_fetch_start(t));
+        LS_TRY(ls_run_clear_weights(t->run.text)); /* or else a crash would need --overwrite again */
     } else if (t->saved_step < step) {
         LS_TRY(open_log(t));
         LS_TRY(ls_checkpoint_load(t, t->saved_step = step));
@@ -307,8 +319,10 @@ static ls_status open_folders(ls_trainer *t)
     const ls_transport *processes = t->job.processes;
     ls_first_error obstacle = {0};
     int64_t step;
+    bool afresh = false;
     LS_TRY(ls_elect_keepers(t));
-    LS_TRY(ls_agree(processes, t->keeps ? open_folder(t, &obstacle) : LS_OK));
+    LS_TRY(ls_agree(processes, t->keeps ? inspect_folder(t, &afresh) : LS_OK));
+    LS_TRY(ls_agree(processes, t->keeps ? open_folder(t, afresh, &obstacle) : LS_OK));
     LS_TRY(ls_keepers_catch_up(t, &step));
     LS_TRY(ls_agree(processes, t->keeps ? start_keeping(t, step, &obstacle) : LS_OK));
     return ls_agree(processes, rewind_log(t));

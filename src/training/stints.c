@@ -15,6 +15,8 @@ static ls_status train_as_rank(void *context, const ls_transport *group, int thr
     const ls_status status = ls_train_on(shared->out, t, group, thread);
     if (status == LS_OK && t->moving && !thread)
         ls_job_rank_cards(&t->job, &shared->pattern.job.seats);
+    if (t->job.engine.diverged)
+        atomic_store(&ls_run_diverged, true);
     ls_trainer_stop(t);
     return status;
 }

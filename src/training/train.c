@@ -128,7 +128,6 @@ static ls_status loop(ls_trainer *t, bool evaluated, int64_t *signal)
 
 static ls_status explain_divergence(const ls_trainer *t, int64_t whole_step)
 {
-    atomic_store(&ls_run_diverged, true);
     char *text = NULL;
     size_t size;
     FILE *message = open_memstream(&text, &size);

@@ -13,8 +13,8 @@ typedef struct audit {
     char line[LS_MAX_LOG_LINE]; /* the log's next, or empty at its end */
     char *recomputed;
     size_t recomputed_size;
-    int64_t from, to, reached, validated, validations, checkpoints;
-    bool model;
+    int64_t from, to, newest, reached, validated, validations, checkpoints;
+    bool model, is_cut;
     ls_path differs; /* the file, or empty */
 } audit;
 
@@ -103,6 +103,7 @@ static ls_status open_logs(audit *a, ls_trainer *t)
 {
     const ls_path path = ls_path_join(t->run.text, LS_METRICS_FILE);
     LS_TRY(check_record(t));
+    a->newest = ls_newest_checkpoint(t->run.text);
     if (!(t->log = a->recorded = fopen(path.text, "re")))
         return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path.text, strerror(errno));
     t->keeps = true;
@@ -128,17 +129,13 @@ static void compare_line(audit *a, ls_trainer *t)
     read_line(a);
 }
 
-/* A run that is under way may have removed it. */
-static ls_status compare_file(audit *a, ls_trainer *t, ls_path path, ls_status (*pack)(ls_trainer *, ls_parcel *),
-                              bool *held)
+static ls_status compare_file(ls_trainer *t, ls_path path, ls_status (*pack)(ls_trainer *, ls_parcel *), bool *held)
 {
     ls_parcel parcel;
     ls_status status = pack(t, &parcel);
     if (status == LS_OK)
         status = ls_safetensors_compare(path.text, &parcel.contents, held);
     ls_parcel_free(&parcel);
-    if (status == LS_OK && !*held && ls_exists(path.text))
-        a->differs = path;
     return status;
 }
 
@@ -160,9 +157,11 @@ static ls_status check_checkpoint(audit *a, ls_trainer *t)
     if (!first_rank_says(t, t->keeps && !*a->differs.text && ls_exists(path.text)))
         return LS_OK;
     LS_TRY(ls_compare_replicas(t));
-    LS_TRY(ls_agree(t->job.group, t->keeps ? compare_file(a, t, path, ls_pack_checkpoint, &held) : LS_OK));
-    if (t->keeps)
-        a->checkpoints += held;
+    LS_TRY(ls_agree(t->job.group, t->keeps ? compare_file(t, path, ls_pack_checkpoint, &held) : LS_OK));
+    if (held)
+        a->checkpoints++;
+    else if (t->keeps && ls_exists(path.text)) /* a run that is under way may have removed it */
+        a->differs = path;
     return LS_OK;
 }
 
@@ -194,16 +193,22 @@ static ls_status check_step(audit *a, ls_trainer *t)
 /* Until a run has ended, its model file may be of any step. */
 static ls_status check_end(audit *a, ls_trainer *t)
 {
-    if (*a->differs.text || !ls_is_finished(t))
+    const int64_t step = t->now.counts.step;
+    if (*a->differs.text)
         return LS_OK;
-    if (*a->line) {
+    a->is_cut = step < a->to && step < a->newest && !*a->line; /* a log is flushed before its checkpoint */
+    if (a->is_cut || (ls_is_finished(t) && *a->line)) {
         a->differs = ls_path_join(t->run.text, LS_METRICS_FILE);
         *a->recomputed = '\0';
         return LS_OK;
     }
-    if (ls_evaluation_due(t) && a->validated != t->now.counts.step)
+    if (!ls_is_finished(t) || (ls_evaluation_due(t) && a->validated != step))
         return LS_OK;
-    return compare_file(a, t, ls_path_join(t->run.text, LS_MODEL_FILE), ls_pack_model, &a->model);
+    const ls_path model = ls_path_join(t->run.text, LS_MODEL_FILE);
+    LS_TRY(compare_file(t, model, ls_pack_model, &a->model));
+    if (!a->model)
+        a->differs = model;
+    return LS_OK;
 }
 
 static ls_status replay(audit *a, ls_trainer *t)
@@ -241,28 +246,38 @@ static ls_status verify_as_rank(void *context, const ls_transport *group, int th
     return status;
 }
 
-static bool log_differs(const audit *a)
+static void print_difference(const audit *a, FILE *out)
 {
-    return strcmp(basename(a->differs.text), LS_METRICS_FILE) == 0;
+    const char *path = a->differs.text, *name = basename(path);
+    const char *advice = "To learn which machine is at fault, verify on another one.";
+    if (a->is_cut)
+        fprintf(out, "%s is cut or damaged after step %ld, though the run has a checkpoint of step %ld.\n", path,
+                a->reached, a->newest);
+    else if (strcmp(name, LS_METRICS_FILE) == 0)
+        fprintf(out, "Step %ld is the first that differs, in %s:\n  recorded:   %s  recomputed: %s%s\n", a->reached,
+                path, a->line, *a->recomputed ? a->recomputed : "nothing, since the run ends there\n", advice);
+    else if (strcmp(name, LS_MODEL_FILE) == 0)
+        fprintf(out,
+                "The log agrees to its end, but %s is missing or is not what it gives. The run may have been cut short "
+                "as it ended. Repeating the train command writes that file again.\n",
+                path);
+    else
+        fprintf(out, "Step %ld is the first that differs: the log agrees, but %s is not what it gives.\n%s\n",
+                a->reached, path, advice);
 }
 
 static void print_verdict(const audit *a, FILE *out)
 {
-    const int64_t last = a->reached - log_differs(a);
-    if (log_differs(a))
-        fprintf(out, "Step %ld is the first that differs, in %s:\n  recorded:   %s  recomputed: %s", a->reached,
-                a->differs.text, a->line, *a->recomputed ? a->recomputed : "nothing, since the run ends there\n");
-    else if (*a->differs.text)
-        fprintf(out, "Step %ld is the first that differs: the log agrees, but %s is not what it gives.\n", a->reached,
-                a->differs.text);
-    if (*a->differs.text && last > a->from)
-        fputs("The steps before it are confirmed. ", out);
-    if (*a->differs.text)
-        fputs("To learn which machine is at fault, verify on another one.\n", out);
-    else
+    if (*a->differs.text) {
+        print_difference(a, out);
+    } else {
         fprintf(out, "Confirmed: steps %ld to %ld, %ld validation%s%s %ld checkpoint%s%s.\n", a->from + 1, a->reached,
                 a->validations, ls_plural(a->validations), a->model ? "," : " and", a->checkpoints,
                 ls_plural(a->checkpoints), a->model ? " and " LS_MODEL_FILE : "");
+        if (!a->model)
+            fprintf(out, "That is short of the end of the run's %ld steps, so " LS_MODEL_FILE " was not compared.\n",
+                    a->prepared.total_steps);
+    }
     if (a->from)
         fprintf(out, "Steps up to %ld were taken from their checkpoint; --from 0 recomputes those too.\n", a->from);
 }

@@ -53,9 +53,16 @@ class Keepers(ProgramTest):
         self.assert_kept("ab", direct)
 
     def test_another_experiment_on_one_host_is_not_lost(self):
-        before = snapshot(self.train("b/run", "--steps", 5, "--seed", 1))
+        before = snapshot(self.train("b/run", *STEPS, "--seed", 1, "--stop-after", 5))
         self.assertRegex(self.launch("ab", expect=2), "on rank 1.* holds a different experiment")
         self.assertEqual(snapshot(self.folder / "b/run"), before)
+        self.launch("ab", "--seed", 1)  # nor has the refused command left its mark on the new host
+
+    def test_a_host_that_missed_an_extension_gets_it_whole(self):
+        self.launch("ab", words=self.training("run", "--steps", 30))
+        direct = self.train("a/run", "--steps", 60)
+        self.launch("ab", words=self.training("run", "--steps", 60))
+        self.assert_kept("b", direct)
 
     def test_a_host_that_cannot_write_still_trains(self):
         self.write("b/run", "a file")

@@ -49,6 +49,19 @@ class Saving(ProgramTest):
         self.assertIn("passing over the checkpoint of step 50", self.last.stderr)
         self.assertEqual([path.stem for path in checkpoints(run)], ["step-00000040", "step-00000060"])
 
+    def test_a_crash_after_overwrite_does_not_need_it_again(self):
+        run = self.train("run", "--steps", 10**6, "--eval-every", 0, "--stop-after", 1)
+        checkpoints(run)[0].unlink()
+        process = self.start(self.training("run", "--steps", 10**6, "--eval-every", 0, "--overwrite"))
+        self.await_step(process, "run", 2)
+        process.kill()
+        self.train("run", "--steps", 10**6, "--eval-every", 0, "--stop-after", 1)
+
+    def test_a_checkpoint_past_the_end_is_refused(self):
+        record = (self.train("run", "--steps", 3) / "run.json").read_text()
+        (self.train("run", "--steps", 6) / "run.json").write_text(record)
+        self.refused(self.training("run", "--steps", 3), "a checkpoint of step 6, past this command's 3 steps")
+
     def test_what_a_kill_left_half_written_is_removed(self):
         self.train("run", *STEPS)
         ours = [

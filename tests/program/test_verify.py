@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import test_fingerprints as stored
 from simulated import SMALL, CardTest
@@ -55,6 +56,9 @@ class Verifying(ProgramTest):
             ("metrics.jsonl", 60, edit(r"\Z", '{"step": 61}\n')),
             ("checkpoints/step-00000060.safetensors", 60, flip_last_byte),
             ("model.safetensors", 60, flip_last_byte),
+            ("model.safetensors", 60, Path.unlink),
+            ("metrics.jsonl", 49, edit(r'(?s)\{"step": 50,.*', "")),
+            ("metrics.jsonl", 49, edit(r'\{("step": 50,)', "\0\\1")),
         ]
         for number, (name, step, change) in enumerate(changes):
             change(shutil.copytree(source, self.folder / str(number)) / name)
@@ -64,8 +68,9 @@ class Verifying(ProgramTest):
     def test_a_run_that_was_paused_or_killed(self):
         log = self.train("run", *STEPS, "--stop-after", 33, "--keep", 1) / "metrics.jsonl"
         self.assertEqual([self.verdict("run")[key] for key in ["from", "step", "model"]], [0, 33, False])
-        log.write_bytes(log.read_bytes()[:-20])
-        self.assertEqual(self.verdict("run")["step"], 32)
+        log.write_bytes(log.read_bytes() + b'{"step": 34, "ep')
+        self.assertIn("steps 1 to 33", self.call("verify", "run").stdout)
+        self.assertIn("model.safetensors was not compared", self.call("verify", "run").stdout)
 
     def test_early_stopping(self):
         steps = self.result(*self.training("run", "--steps", 400, "--lr", 0.3, "--eval-every", 3, "--patience", 4))
