@@ -35,7 +35,7 @@ debian_package() {
         exit 77
     fi
     trap 'dpkg --purge lockstep' EXIT
-    dpkg --install "$package"
+    dpkg --path-include='*' --install "$package" # a slim image would leave out the manual
     use_installed /usr "$lib"
     trap - EXIT
     dpkg --remove lockstep

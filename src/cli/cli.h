@@ -20,7 +20,13 @@ ls_status ls_peek_config_model(const char **model, int count, char *const *words
 bool ls_is_flag_file(const char *path, const char *text);
 ls_status ls_read_flag_file(json_t *pairs, const char *path, char *text);
 
-/* output.c: `predict --out`. A file is replaced only by a whole answer. */
+/* output.c */
+typedef ls_status ls_printer(const void *context, FILE *out);
+/* To a file, which is replaced only by a whole one; or to a device, or with "-" to stdout. */
+ls_status ls_print_to(const char *path, ls_printer *print, const void *context);
+bool ls_names_file(const char *path);
+/* Refuses a file of the run's, or of its data. */
+ls_status ls_spare_run(const char *flag, const char *path, const char *run);
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings);
 /* Refuses a file for --predictions that cannot be written, or that is an input. */
 ls_status ls_check_predictions(const char *run, const ls_settings *settings);

@@ -115,8 +115,7 @@ static ls_status predict(call *c)
     const char *path = ls_text(c->settings, "out");
     if (ls_is_named_json(path))
         LS_TRY(ls_set(c->settings, "json", "true"));
-    return path && strcmp(path, "-") != 0 ? ls_predict_to(path, run, c->settings)
-                                          : ls_predict(run, c->settings, stdout);
+    return ls_predict_to(path ? path : "-", run, c->settings);
 }
 
 static ls_status diff(call *c)

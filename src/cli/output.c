@@ -1,4 +1,4 @@
-/* Where `predict --out` and `eval --predictions` write. */
+/* Where `predict --out`, `report --out` and `eval --predictions` write. */
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -19,28 +19,41 @@ static void write_text(FILE *file, const void *context)
     fwrite(((const text *)context)->bytes, 1, ((const text *)context)->size, file);
 }
 
-static ls_status predict_to_file(const char *path, const char *run, const ls_settings *settings)
+static ls_status print_to_file(const char *path, ls_printer *print, const void *context)
 {
     if (access(ls_path_parent(path).text, W_OK) != 0)
         return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
-    text answer = {0};
-    FILE *memory = open_memstream(&answer.bytes, &answer.size);
+    text whole = {0};
+    FILE *memory = open_memstream(&whole.bytes, &whole.size);
     if (!memory)
         return LS_OUT_OF_MEMORY();
-    ls_status status = ls_predict(run, settings, memory);
-    fclose(memory);
+    ls_status status = print(context, memory);
+    if ((fclose(memory) != 0 || !whole.bytes) && status == LS_OK)
+        status = LS_OUT_OF_MEMORY();
     if (status == LS_OK)
-        status = ls_write_atomically(path, write_text, &answer);
-    free(answer.bytes);
+        status = ls_write_atomically(path, write_text, &whole);
+    free(whole.bytes);
     return status;
 }
 
-static ls_status predict_to_device(const char *path, const char *run, const ls_settings *settings)
+bool ls_names_file(const char *path)
 {
+    struct stat info;
+    return strcmp(path, "-") != 0 && !ls_same_file(path, "/dev/stdout") &&
+           (stat(path, &info) != 0 || S_ISREG(info.st_mode));
+}
+
+ls_status ls_print_to(const char *path, ls_printer *print, const void *context)
+{
+    ls_path target;
+    if (ls_names_file(path))
+        return print_to_file(realpath(path, target.text) ? target.text : path, print, context);
+    if (strcmp(path, "-") == 0 || ls_same_file(path, "/dev/stdout"))
+        return print(context, stdout);
     FILE *device = fopen(path, "we");
     if (!device)
-        return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
-    const ls_status status = ls_predict(run, settings, device);
+        return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s; --out takes a file's name", path, strerror(errno));
+    const ls_status status = print(context, device);
     fclose(device);
     return status;
 }
@@ -101,19 +114,24 @@ static ls_status spare_data(const char *data, const char *flag, const char *path
     return LS_OK;
 }
 
-static ls_status spare_inputs(const char *flag, const char *path, const char *run, const ls_settings *settings)
+ls_status ls_spare_run(const char *flag, const char *path, const char *run)
 {
-    static const char *const inputs[] = {"data", "valid-data", "test-data", "table"};
     ls_path source;
     if (ls_run_owns(run, path))
         return LS_FAIL(LS_BAD_INPUT, "--%s %s would overwrite an input; choose another name", flag, path);
-    for (size_t i = 0; i < LS_COUNT(inputs); i++)
-        if (ls_settings_entry(settings, inputs[i]) && ls_text(settings, inputs[i]))
-            LS_TRY(spare_data(ls_text(settings, inputs[i]), flag, path));
     for (const ls_data_note *note = ls_data_notes; note->setting; note++)
         if (ls_run_noted(&source, run, note))
             LS_TRY(spare_data(source.text, flag, path));
     return LS_OK;
+}
+
+static ls_status spare_inputs(const char *flag, const char *path, const char *run, const ls_settings *settings)
+{
+    static const char *const inputs[] = {"data", "valid-data", "test-data", "table"};
+    for (size_t i = 0; i < LS_COUNT(inputs); i++)
+        if (ls_settings_entry(settings, inputs[i]) && ls_text(settings, inputs[i]))
+            LS_TRY(spare_data(ls_text(settings, inputs[i]), flag, path));
+    return ls_spare_run(flag, path, run);
 }
 
 ls_status ls_check_predictions(const char *run, const ls_settings *settings)
@@ -134,14 +152,20 @@ ls_status ls_check_predictions(const char *run, const ls_settings *settings)
     return LS_OK;
 }
 
+typedef struct question {
+    const char *run;
+    const ls_settings *settings;
+} question;
+
+static ls_status answer(const void *context, FILE *out)
+{
+    const question *q = context;
+    return ls_predict(q->run, q->settings, out);
+}
+
 ls_status ls_predict_to(const char *path, const char *run, const ls_settings *settings)
 {
-    struct stat info;
-    ls_path target;
-    if (ls_same_file(path, "/dev/stdout"))
-        return ls_predict(run, settings, stdout);
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        return predict_to_device(path, run, settings);
-    LS_TRY(spare_inputs("out", path, run, settings));
-    return predict_to_file(realpath(path, target.text) ? target.text : path, run, settings);
+    if (ls_names_file(path))
+        LS_TRY(spare_inputs("out", path, run, settings));
+    return ls_print_to(path, answer, &(question){run, settings});
 }

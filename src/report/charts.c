@@ -218,12 +218,18 @@ static void write_partings(FILE *out, const chart *c)
             has_room = has_room && !(marks_parting(c, later) &&
                                      fabs(100 * across(c, (double)later->kin.step) - x) < ROOM_FOR_A_LABEL);
         ls_html(out, "<g class=\"parting r%d\"><line x1=\"%.2f%%\" x2=\"%.2f%%\" y2=\"100%%\"/>", run->number, x, x);
+        int others = 0;
+        for (const ls_account *earlier = c->accounts->runs; earlier < run; earlier++)
+            others += marks_parting(c, earlier) && earlier->kin.step == run->kin.step;
+        char more[32] = " parts";
+        if (others)
+            snprintf(more, sizeof more, " and %d more part", others);
         if (has_room)
-            ls_html(out, "<text x=\"%.2f%%\" y=\"-4\" text-anchor=\"%s\">%s parts at %ld</text>", x,
+            ls_html(out, "<text x=\"%.2f%%\" y=\"-4\" text-anchor=\"%s\">%s%s at %ld</text>", x,
                     x > 80   ? "end"
                     : x < 10 ? "start"
                              : "middle",
-                    run->letter, run->kin.step);
+                    run->letter, more, run->kin.step);
         ls_html(out, "</g>\n");
     }
 }

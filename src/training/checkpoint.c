@@ -194,6 +194,7 @@ static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, ls_m
         if (ls_safetensors_read(file, &state->arrays[i]) != LS_OK)
             return LS_FAILED;
     t->now = t->stepped;
+    t->loaded_checksum = ls_json_hash_value(json_object_get(file->metadata, "checksum"));
     LS_TRY(ls_mirror_upload(state, arrays_in_use(state, t)));
     return standing.counts.best_step ? ls_best_keep(t, t->best) : LS_OK;
 }

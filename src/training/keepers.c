@@ -111,6 +111,20 @@ static ls_status deliver_run(const delivery *d, int64_t step)
     return deliver(d, ls_checkpoint_path(d->run, step).text);
 }
 
+/* Hosts that went on apart have the same bytes, unless one of them had a silent fault. */
+static ls_status compare_checkpoints(const ls_trainer *t, int64_t step, int source)
+{
+    uint64_t checksum = t->loaded_checksum;
+    t->job.processes->broadcast(t->job.processes, &checksum, sizeof checksum, source);
+    if (!t->keeps || t->saved_step < step || checksum == t->loaded_checksum)
+        return LS_OK;
+    return LS_FAIL(
+        LS_BAD_INPUT,
+        "the checkpoint of step %ld differs from rank %d's. `verify %s --from 0` on each host shows which is "
+        "right; remove the other's folder",
+        step, source, t->run.text);
+}
+
 ls_status ls_keepers_catch_up(const ls_trainer *t, int64_t *step)
 {
     const ls_transport *processes = t->job.processes;
@@ -119,12 +133,13 @@ ls_status ls_keepers_catch_up(const ls_trainer *t, int64_t *step)
     const bool behind = t->keeps && t->saved_step < *step;
     int64_t found[] = {behind, t->keeps && !behind ? processes->size - processes->rank : 0};
     processes->reduce(processes, found, LS_COUNT(found), LS_REDUCE_MAX);
+    const int source = processes->size - (int)found[1];
+    LS_TRY(ls_agree(processes, compare_checkpoints(t, *step, source)));
     if (!found[0])
         return LS_OK;
     LS_TRY(ls_agree(processes, behind ? ls_prepare_folder(t) : LS_OK)); /* the run may have grown longer */
     ls_arena arena = {0};
-    const delivery d = {processes, t->run.text, processes->size - (int)found[1], behind,
-                        ls_arena_take(&arena, BLOCK_BYTES)};
+    const delivery d = {processes, t->run.text, source, behind, ls_arena_take(&arena, BLOCK_BYTES)};
     ls_say(t->job.settings, "Notice: rank %d has the checkpoint of step %ld, and sends it to the hosts that do not.",
            d.source, *step);
     const ls_status status = deliver_run(&d, *step);

@@ -67,7 +67,8 @@ typedef struct ls_trainer {
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
     ls_evaluation logged_evaluation;
     int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
-    ls_saver *saver;                    /* a keeper's, or NULL */
+    uint64_t loaded_checksum;
+    ls_saver *saver; /* a keeper's, or NULL */
     ls_progress progress;
     ls_tracking *tracking; /* the first rank's, or NULL */
 

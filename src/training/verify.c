@@ -1,4 +1,5 @@
-/* `lockstep verify`: trains again from a checkpoint, and compares all that it would write with what the run holds. */
+/* `lockstep verify`: trains again from a checkpoint, and compares the log, the checkpoints and the model with the
+ * run's. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,10 +72,11 @@ static int64_t usual_start(audit *a, const ls_trainer *t)
     const char *run = t->run.text;
     for (int64_t step = checkpoint_after(run, -1); step >= 0 && step < a->to; step = checkpoint_after(run, step)) {
         ls_standing standing;
-        if (ls_checkpoint_peek(t, step, &standing) != LS_OK)
-            ls_say(t->job.settings, "Notice: cannot start from step %ld: %s.", step, ls_error());
-        else if (steps_follow(a, standing.counts.log_bytes))
+        const ls_status status = ls_checkpoint_peek(t, step, &standing);
+        if (status == LS_OK && steps_follow(a, standing.counts.log_bytes))
             return step;
+        if (status != LS_OK && ls_exists(ls_checkpoint_path(run, step).text))
+            ls_say(t->job.settings, "Notice: cannot start from step %ld: %s.", step, ls_error());
     }
     return 0;
 }
@@ -86,8 +88,9 @@ static ls_status load_start(audit *a, ls_trainer *t)
     a->from = ls_is_set(settings, "from") ? ls_integer(settings, "from") : usual_start(a, t);
     if (a->from >= a->to)
         return LS_FAIL(LS_BAD_INPUT, "--to must be after --from");
-    if (ls_exists(ls_checkpoint_path(run, a->from).text))
-        return ls_checkpoint_load(t, a->from);
+    const ls_status status = ls_checkpoint_load(t, a->from);
+    if (status != LS_BAD_INPUT || ls_exists(ls_checkpoint_path(run, a->from).text))
+        return status;
     if (a->from)
         return LS_FAIL(LS_BAD_INPUT,
                        "%s has no checkpoint of step %ld; see %s/" LS_CHECKPOINT_FOLDER ", or use --from 0", run,
@@ -107,7 +110,11 @@ static ls_status open_logs(audit *a, ls_trainer *t)
     if (!(t->log = a->recorded = fopen(path.text, "re")))
         return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", path.text, strerror(errno));
     t->keeps = true;
-    const ls_status status = load_start(a, t);
+    ls_status status = load_start(a, t);
+    /* A run that is under way may have removed the one that was chosen. */
+    while (status == LS_BAD_INPUT && a->from && !ls_is_set(t->job.settings, "from") &&
+           !ls_exists(ls_checkpoint_path(t->run.text, a->from).text))
+        status = load_start(a, t);
     t->log = NULL;
     LS_TRY(status);
     if (!steps_follow(a, t->now.counts.log_bytes))
@@ -246,6 +253,19 @@ static ls_status verify_as_rank(void *context, const ls_transport *group, int th
     return status;
 }
 
+static void print_other_checkpoint(const audit *a, const char *advice, FILE *out)
+{
+    ls_safetensors file;
+    if (ls_safetensors_open_checked(&file, a->differs.text) != LS_OK)
+        fprintf(out, "The log agrees up to step %ld, but %s. A resume would pass over it.\n", a->reached, ls_error());
+    else
+        fprintf(out,
+                "Step %ld is the first that differs: the log agrees, but %s is not what it gives. The fault may have "
+                "come at any step since the checkpoint before.\n%s\n",
+                a->reached, a->differs.text, advice);
+    ls_safetensors_close(&file);
+}
+
 static void print_difference(const audit *a, FILE *out)
 {
     const char *path = a->differs.text, *name = basename(path);
@@ -262,8 +282,7 @@ static void print_difference(const audit *a, FILE *out)
                 "as it ended. Repeating the train command writes that file again.\n",
                 path);
     else
-        fprintf(out, "Step %ld is the first that differs: the log agrees, but %s is not what it gives.\n%s\n",
-                a->reached, path, advice);
+        print_other_checkpoint(a, advice, out);
 }
 
 static void print_verdict(const audit *a, FILE *out)

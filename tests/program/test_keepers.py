@@ -64,6 +64,11 @@ class Keepers(ProgramTest):
         self.launch("ab", words=self.training("run", "--steps", 60))
         self.assert_kept("b", direct)
 
+    def test_hosts_that_went_on_apart_must_agree(self):
+        self.train("a/run", *STEPS, "--stop-after", 30, program="lockstep-no-nvcc", env={"FLIPPED_BIT": "0 12 w"})
+        self.train("b/run", *STEPS, "--stop-after", 30)
+        self.assertRegex(self.launch("ba", expect=2), "on rank 1.*checkpoint of step 30 differs from rank 0's")
+
     def test_a_host_that_cannot_write_still_trains(self):
         self.write("b/run", "a file")
         self.assertRegex(self.launch("ab"), "not every host keeps a copy of the run: on rank 1")

@@ -518,6 +518,8 @@ class Input(ReportTest):
         (self.folder / "link.html").symlink_to(run / "metrics.jsonl")
         before = snapshot(self.folder)
         for path in [*snapshot(run), run / "checkpoints/step-00000009.safetensors", other / "timing.jsonl", self.text]:
-            self.refused(["report", run, "--out", path], "could overwrite")
+            self.refused(["report", run, "--out", path], " overwrite ")
         self.refused(["report", other, "--out", "link.html"], "could overwrite")
+        self.train("of-folder", "--steps", 1, data=self.write("texts/a.txt", self.text.read_text()).parent)
+        self.refused(["report", "of-folder", "--out", "texts/a.txt"], "a file of the data folder")
         self.assertEqual(snapshot(self.folder), before)
