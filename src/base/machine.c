@@ -73,6 +73,7 @@ ls_limits ls_machine_limits(void)
                         .job_cpus = (int)sysconf(_SC_NPROCESSORS_ONLN),
                         .memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
     ls_apply_cgroups(&limits, "/proc/self/cgroup", "/sys/fs/cgroup");
+    limits.job_memory = limits.memory;
     static const int caps[] = {RLIMIT_AS, RLIMIT_DATA};
     for (size_t i = 0; i < LS_COUNT(caps); i++) {
         struct rlimit cap;

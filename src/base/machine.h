@@ -6,7 +6,9 @@
 typedef struct ls_limits {
     int cpus;       /* the smaller of the affinity mask and the cgroup quota */
     int job_cpus;   /* the smaller of the machine's CPUs and the quota: what local ranks have between them */
-    int64_t memory; /* the smaller of the machine's memory and the cgroup limit */
+    int64_t memory; /* the least of job_memory, `ulimit -v` and `ulimit -d` */
+    int64_t
+        job_memory; /* the smaller of the machine's memory and the cgroup limit: what local ranks have between them */
 } ls_limits;
 
 ls_limits ls_machine_limits(void);

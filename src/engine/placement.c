@@ -13,7 +13,8 @@ ls_limits ls_process_limits(const ls_settings *settings, const ls_transport *gro
     const int64_t fair_share = limits.job_cpus / group->local_size;
     limits.cpus = (int)(ls_is_set(settings, "cores") ? ls_integer(settings, "cores")
                                                      : ls_max(1, ls_min(limits.cpus, fair_share)));
-    limits.memory = ls_is_set(settings, "memory") ? ls_integer(settings, "memory") : limits.memory / group->local_size;
+    limits.memory = ls_is_set(settings, "memory") ? ls_integer(settings, "memory")
+                                                  : ls_min(limits.memory, limits.job_memory / group->local_size);
     return limits;
 }
 
