@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+TARGET_SECONDS = 1
+
 
 def cpu_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -28,8 +30,8 @@ def refusals(build: Path, shown: int = 5) -> None:
             if done.returncode != 2:
                 sys.exit(f"{case.name} was not refused: {done.stderr}")
     print(f"\n| The slowest of {len(timed)} refusals | Seconds | CPU seconds |\n|---|---|---|")
-    for seconds, cpu, name in sorted(timed, reverse=True)[:shown]:
-        print(f"| {name} | {seconds:.2f} | {cpu:.2f} |")
+    for seconds, cpu, name in sorted(timed, reverse=True)[: max(shown, sum(row[0] > TARGET_SECONDS for row in timed))]:
+        print(f"| {name} | {seconds:.2f}{', OVER THE TARGET' * (seconds > TARGET_SECONDS)} | {cpu:.2f} |")
 
 
 if __name__ == "__main__":

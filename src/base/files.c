@@ -10,6 +10,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/machine.h"
+
 static ls_path concatenate(const char *a, const char *b, const char *c)
 {
     ls_path path;
@@ -181,6 +183,41 @@ uint64_t ls_json_fingerprint(const json_t *json, uint64_t so_far)
     return hash;
 }
 
+/* What Jansson takes for each kind of value, besides a text's own bytes. */
+static int64_t parsed_bytes(const char *text, const char *end)
+{
+    enum { OBJECT = 224, ARRAY = 128, STRING = 64, NUMBER = 32, PLACE = 8 };
+    int64_t bytes = 0;
+    for (const char *at = text; at < end; at++) {
+        if (*at == '"') {
+            const char *start = at++;
+            while (at < end && *at != '"')
+                at += *at == '\\' && at + 1 < end ? 2 : 1;
+            bytes += STRING + (at - start);
+            if (at == end)
+                break;
+        } else if (*at == ',') {
+            bytes += PLACE + (at > text && at[-1] >= '0' && at[-1] <= '9' ? NUMBER : 0);
+        } else {
+            bytes += *at == '{' ? OBJECT : *at == '[' ? ARRAY : 0;
+        }
+    }
+    return bytes;
+}
+
+ls_status ls_json_check_room(const char *text, size_t size, const char *path)
+{
+    if (size <= LS_MIB)
+        return LS_OK;
+    const int64_t needed = (int64_t)size + parsed_bytes(text, text + size), memory = ls_machine_limits().memory;
+    if (needed > memory)
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s has so many JSON values that they need %ld MiB of memory, and there are %ld; is it the file "
+                       "that you meant?",
+                       path, needed / LS_MIB, memory / LS_MIB);
+    return LS_OK;
+}
+
 ls_status ls_json_read(json_t **out, const char *path)
 {
     char *text;
@@ -188,8 +225,11 @@ ls_status ls_json_read(json_t **out, const char *path)
     json_error_t error;
     *out = NULL;
     LS_TRY(ls_read_whole(&text, &size, path, 128 * LS_MIB));
-    *out = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+    const ls_status room = ls_json_check_room(text, size, path);
+    if (room == LS_OK)
+        *out = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
     free(text);
+    LS_TRY(room);
     if (*out)
         return LS_OK;
     return LS_FAIL(LS_BAD_INPUT, "%s is damaged at line %d: %s", path, error.line, error.text);

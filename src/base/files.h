@@ -52,6 +52,8 @@ json_t *ls_json_hash(uint64_t hash);
 uint64_t ls_json_hash_value(const json_t *text);
 uint64_t ls_json_fingerprint(const json_t *json, uint64_t so_far);
 
+/* Refuses a text, of the file at `path`, whose values would not fit in memory: `{},` takes 80 times its size. */
+ls_status ls_json_check_room(const char *text, size_t size, const char *path);
 ls_status ls_json_read(json_t **out, const char *path);
 ls_status ls_json_write(const char *path, const json_t *json);
 /* Appends one line, and releases `json`. */

@@ -1,4 +1,5 @@
 /* Weka's ARFF, dense and sparse. As in Weka, a comma counts as a space, and % starts a comment outside quotes. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,8 @@
 #include "base/settings.h"
 #include "data/numbers.h"
 #include "data/sheet.h"
+
+enum { WIDE = 1 << 16 };
 
 typedef enum token_kind { END, WORD, QUOTED, OPENING, CLOSING, UNCLOSED } token_kind;
 
@@ -122,6 +125,21 @@ static ls_status read_values(ls_sheet *sheet, scanner *s, ls_attribute *attribut
     return s->kind == CLOSING ? LS_OK : unexpected(sheet, s, "a value or the closing }");
 }
 
+/* To reach the limit by keeping them would take gigabytes, so the attributes of a wide file are first counted. */
+static ls_status count_attributes(const char *path)
+{
+    ls_lines lines;
+    ls_status status = ls_lines_open(&lines, path);
+    for (int64_t count = 0; status == LS_OK && (status = ls_lines_next(&lines)) == LS_OK && lines.text;) {
+        if (*lines.text == '@' && tolower((unsigned char)lines.text[1]) == 'd')
+            break;
+        if (*lines.text == '@' && tolower((unsigned char)lines.text[1]) == 'a' && ++count > LS_MAX_ATTRIBUTES)
+            status = LS_LINE_FAIL(&lines, LS_TOO_WIDE, LS_MAX_ATTRIBUTES);
+    }
+    ls_lines_close(&lines);
+    return status;
+}
+
 static ls_status read_attribute(ls_sheet *sheet, scanner *s)
 {
     if (!is_text(scan(s)))
@@ -140,6 +158,8 @@ static ls_status read_attribute(ls_sheet *sheet, scanner *s)
     else
         return unexpected(sheet, s,
                           "numeric, real, integer, string, date or {values}. A name with spaces needs quotes");
+    if (sheet->width == WIDE)
+        LS_TRY(count_attributes(sheet->path));
     return ls_sheet_add_column(sheet, name, attribute);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/names.h"
 
-enum { LS_MAX_LABEL_DEPTH = 1000, LS_MAX_LABEL_FILE_MIB = 64 };
+enum { LS_MAX_LABEL_DEPTH = 1000, LS_MAX_LABEL_FILE_MIB = 256 };
 
 /* Adds the name of every label, at any level of a hierarchy. */
 ls_status ls_mulan_read(ls_names *labels, const char *path);

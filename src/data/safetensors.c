@@ -153,13 +153,19 @@ static ls_status read_header(ls_safetensors *file, int64_t file_size)
     if (length < 2 || length > MAX_HEADER || length > file_size - 8)
         return LS_FAIL(LS_BAD_INPUT, "%s is not a safetensors file, or is cut short", file->path.text);
     char *text = malloc((size_t)length);
-    const ls_status status = text ? ls_safetensors_bytes(file, 8, text, length) : LS_OUT_OF_MEMORY();
+    ls_status status = text ? ls_safetensors_bytes(file, 8, text, length) : LS_OUT_OF_MEMORY();
+    if (status == LS_OK)
+        status = ls_json_check_room(text, (size_t)length, file->path.text);
     if (status == LS_OK)
         file->tensors = json_loadb(text, (size_t)length, JSON_REJECT_DUPLICATES, NULL);
     free(text);
     LS_TRY(status);
     if (!json_is_object(file->tensors))
         return LS_FAIL(LS_BAD_INPUT, "%s has a damaged safetensors header", file->path.text);
+    const char *key;
+    json_t *noted; /* which may be JSON again */
+    json_object_foreach (json_object_get(file->tensors, "__metadata__"), key, noted)
+        LS_TRY(ls_json_check_room(json_string_value(noted), json_string_length(noted), file->path.text));
     file->data_start = 8 + length;
     file->metadata = json_incref(json_object_get(file->tensors, "__metadata__"));
     json_object_del(file->tensors, "__metadata__");

@@ -8,8 +8,7 @@
 ls_status ls_sheet_add_column(ls_sheet *s, const char *title, ls_attribute attribute)
 {
     if (s->width == LS_MAX_ATTRIBUTES)
-        return LS_LINE_FAIL(s, "a file may have %d columns at most; use the Extreme Classification format",
-                            LS_MAX_ATTRIBUTES);
+        return LS_LINE_FAIL(s, LS_TOO_WIDE, LS_MAX_ATTRIBUTES);
     if (!ls_is_utf8(title))
         return LS_LINE_FAIL(s, "the name of column %d " LS_NOT_UTF8, s->width + 1);
     ls_attribute *attributes = ls_grow(s->attributes, &s->attribute_room, s->width + 1, sizeof *attributes);

@@ -4,7 +4,8 @@
 #include "base/names.h"
 #include "data/table.h"
 
-enum { LS_MAX_ATTRIBUTES = 1 << 20 };
+enum { LS_MAX_ATTRIBUTES = 1 << 24 };
+#define LS_TOO_WIDE "a file may have %d columns at most; keep the features that matter"
 
 typedef enum ls_attribute_type { LS_UNDECLARED, LS_NUMERIC, LS_NOMINAL, LS_STRING, LS_DATE } ls_attribute_type;
 

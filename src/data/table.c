@@ -8,7 +8,7 @@
 
 #include "data/numbers.h"
 
-enum { BUFFER_BYTES = 4 * LS_MAX_ROW_BYTES };
+enum { BUFFER_BYTES = 4 * LS_MAX_ROW_BYTES, MOST_IDLE_LINES = 1 << 22 };
 
 static const char *const usual_separators[] = {"\t", ",", ";", "|", "::", " "};
 
@@ -419,6 +419,7 @@ ls_status ls_table_open(ls_table *t)
 {
     if (!(t->file = fopen(t->path, "re")))
         return LS_FAIL(LS_BAD_INPUT, "cannot read %s: %s", t->path, strerror(errno));
+    t->is_pipe = ftell(t->file) < 0;
     t->at = t->end = t->buffer = malloc(BUFFER_BYTES + 1);
     t->row = malloc(BUFFER_BYTES + 1);
     t->cells = malloc(LS_MAX_TABLE_COLUMNS * sizeof *t->cells);
@@ -439,9 +440,19 @@ ls_status ls_table_open(ls_table *t)
     return best.score ? LS_FAIL(LS_BAD_INPUT, "%s", best.message) : LS_FAIL(LS_BAD_INPUT, "%s is empty", t->path);
 }
 
+ls_status ls_table_check_idle(const ls_table *t, int64_t useful_line)
+{
+    if (t->is_pipe && t->line - useful_line > MOST_IDLE_LINES)
+        return LS_LINE_FAIL(t, "the pipe has had no usable row for %d lines; look at what writes to it",
+                            MOST_IDLE_LINES);
+    return LS_OK;
+}
+
 ls_status ls_table_next(ls_table *t, bool *found)
 {
+    const int64_t useful_line = t->line;
     for (*found = false; !*found;) {
+        LS_TRY(ls_table_check_idle(t, useful_line));
         LS_TRY(fill(t));
         if (t->at == t->end)
             return LS_OK;

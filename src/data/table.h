@@ -33,7 +33,7 @@ typedef struct ls_table {
     const char *separator_origin; /* optional: how the user gave a separator, for messages */
     ls_cell_style style;
     /* Filled in by the table. */
-    bool headless;
+    bool headless, is_pipe;
     int64_t line;                    /* where the present row starts */
     int64_t empty_rows, blank_lines; /* passed over so far; an empty row has separators */
     int cell_count, header_count;
@@ -47,6 +47,8 @@ typedef struct ls_table {
 /* Close the table even if this fails. */
 ls_status ls_table_open(ls_table *table);
 ls_status ls_table_next(ls_table *table, bool *found);
+/* Refuses a pipe that has brought nothing of use for millions of lines, since it may never end. */
+ls_status ls_table_check_idle(const ls_table *table, int64_t useful_line);
 void ls_table_close(ls_table *table);
 
 /* Whether the table finds this separator unaided. */

@@ -12,12 +12,14 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "data/utf8.h"
+#include "data/walk.h"
 
 enum { BLOCK = 1 << 16, RUN = 64 };
 
 typedef struct reader {
     ls_corpus *corpus;
     int64_t memory_limit;
+    json_t *visits;
     const char *path;   /* of the file being read */
     int64_t file_start; /* its first character in the corpus */
     bool after_return;
@@ -212,9 +214,7 @@ static ls_status read_path(reader *r, const char *path, int depth)
         return S_ISREG(info.st_mode) || depth == 0 ? read_file(r, path, info.st_size) : LS_OK;
     if (depth > 0 && ls_exists(ls_path_join(path, LS_RUN_MARKER).text))
         return LS_OK;
-    if (depth == LS_MAX_FOLDER_DEPTH)
-        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep; name a folder further down", path,
-                       LS_MAX_FOLDER_DEPTH);
+    LS_TRY(ls_enter_folder(r->visits, path, &info, depth));
     struct dirent **entries;
     const int count = scandir(path, &entries, is_visible, by_name);
     if (count < 0)
@@ -239,7 +239,9 @@ ls_status ls_corpus_read(ls_corpus **out, const char *path)
     if (status == LS_OK) {
         r->corpus = corpus;
         r->memory_limit = ls_machine_limits().memory;
+        r->visits = json_object();
         status = read_path(r, path, 0);
+        json_decref(r->visits);
     }
     if (status == LS_OK && corpus->length == 0)
         status = LS_FAIL(LS_BAD_INPUT, corpus->files ? "%s is empty" : "the folder %s is empty: it holds no text file",

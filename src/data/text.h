@@ -3,7 +3,7 @@
 
 #include "base/common.h"
 
-enum { LS_MAX_ALPHABET = 65535, LS_MAX_FOLDER_DEPTH = 64 };
+enum { LS_MAX_ALPHABET = 65535 };
 
 typedef struct ls_corpus {
     void *symbols; /* indices into `alphabet` */

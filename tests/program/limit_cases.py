@@ -68,9 +68,24 @@ def write(path, content):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def maze(path):
+    """Each folder has two links to the next."""
+    for depth in range(30):
+        folder = path.with_name(path.name + "a" * depth)
+        folder.mkdir()
+        for name in "xy" * (depth < 29):
+            (folder / name).symlink_to(f"../{folder.name}a")
+
+
 def gzip_bomb(start=b""):
     """16 GiB of zeros, as members that follow one another."""
     return later(lambda: gzip.compress(start) + gzip.compress(bytes(4 * MIB)) * 4096)
+
+
+def wide(path):
+    with path.open("w") as file:
+        file.writelines(f"@attribute {n} real\n" for n in range(70_000))
+        file.writelines(["@attribute a real\n" * 4096] * 4096)
 
 
 def zip_bomb(path):
@@ -90,19 +105,19 @@ class Case:
     phrases: list
     needs_cap: bool = False  # since only the memory bounds this input
     program: str = "lockstep"
+    writer: str = "cat /dev/zero"  # of its stdin
 
     def prepare(self, folder):
         for name, content in self.files.items():
             write(folder / name, content)
 
     def run(self, folder):
-        """Its stdin never ends."""
-        with Path("/dev/zero").open("rb") as zeros:
+        with subprocess.Popen(self.writer, shell=True, stdout=subprocess.PIPE) as writer:
             return subprocess.run(
                 [*EMULATOR * (self.program == "lockstep"), BUILD / self.program, *shlex.split(self.command)],
                 cwd=folder,
                 env={**os.environ, "HF_HUB_OFFLINE": "1"},
-                stdin=zeros,
+                stdin=writer.stdout,
                 capture_output=True,
                 errors="replace",
                 timeout=600,
@@ -139,12 +154,14 @@ def text():
         Case("text: size", train, {"a": vast("text\n" * 1000)}, ["a ", "memory", "take a part"], needs_cap=True),
         Case("text: endless", train, {"a": endless}, ["a, line 1", "NUL"]),
         Case("text: folders", train, {"a/" * 66 + "a": "text"}, ["64 folders deep"]),
+        Case("text: links", train, {"a": maze}, ["over 1000 ways"]),
         Case("prompts: endless", "predict run", {"run": copy_of("format-1")}, ["stdin, line 1", "1 MiB"]),
     ]
 
 
 def interactions():
     train, header = "train bert4rec --data a.csv", "user,item,time\n"
+    piped, start = "train bert4rec --data /dev/stdin", f"printf '{header}'"
     graph = {"a.csv": header + "a,b,1\n", "a.link": "item_id,entity_id\nb,e\n"}
     return [
         Case("table: row", train, {"a.csv": header + "a" * 5 * MIB}, ["a.csv, line 2", "1 MiB"]),
@@ -154,13 +171,18 @@ def interactions():
         Case("table: id", train, {"a.csv": header + "a" * 1025 + ",b,1"}, ["a.csv, line 2", "1024 bytes"]),
         Case("table: zeros", train, {"a.csv": vast(header + "a,b,1\n" * 1000)}, ["a.csv, line 1002", "NUL"]),
         Case("table: endless", train, {"a.csv": endless}, ["a.csv is a binary file"]),
+        *(
+            Case(
+                f"table: endless {name}", piped, {}, ["/dev/stdin, line", "no usable row"], writer=f"{start}; yes {row}"
+            )
+            for name, row in {"blanks": "''", "headers": header, "gaps": "a,,1"}.items()
+        ),
         Case("graph: pipe", "train kgat --data a.csv", {**graph, "a.kg": pipe}, ["a.kg is a pipe"]),
     ]
 
 
 def labelled_rows():
     train, arff = "train lamp --data a", "@relation a\n@attribute x real\n@attribute y {0,1}\n@data\n"
-    wide = later(lambda: "".join(f"@attribute {n} real\n" for n in range(MIB + 1)))
     names = later(lambda: "".join(f"@attribute {n}{'a' * MIB} real\n" for n in range(64)) + arff)
     laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(20))
     laughs = f'<!DOCTYPE a [<!ENTITY e0 "ha ha ha ha">{laughs}]>\n<label name="&e20;"/>'
@@ -174,13 +196,13 @@ def labelled_rows():
     rows = "0 1:0.5\n" * 40
     return [
         Case("ARFF: line", train, {"a/a.arff": later(lambda: arff + "1" * 65 * MIB)} | LABEL, ["line 5", "64 MiB"]),
-        Case("ARFF: attributes", train, {"a/a.arff": wide}, ["a.arff, line 1048577", "1048576 columns"]),
+        Case("ARFF: attributes", train, {"a/a.arff": wide}, ["a.arff, line 16777217", "16777216 columns"]),
         Case("ARFF: names", train, {"a/a.arff": names} | LABEL, ["a.arff", "64 MiB"]),
         Case("ARFF: index", train, {"a/a.arff": arff + "{999999999999 1}"} | LABEL, ["line 5", "past the last"]),
         Case("ARFF: endless", train, {"a": endless}, ["a is a pipe or a device"]),
         mulan("depth", "<label name='y'>" * 100_000, "line 1", "1000 deep"),
         mulan("entities", laughs, "line 2", "write the names out"),
-        mulan("size", vast("<labels>"), "64 MiB"),
+        mulan("size", vast("<labels>"), "256 MiB"),
         mulan("pipe", pipe, "is a pipe"),
         extreme("rows", f"500000001 2 2\n{rows}", "a.txt, line 1", "500000000"),
         extreme("labels", f"40 2 1048577\n{rows}", "a.txt, line 1", "1048576"),
@@ -188,7 +210,7 @@ def labelled_rows():
         extreme("index", "1 2 2\n0 99999999999:1\n", "a.txt, line 2", "past the last"),
         extreme("too many to attend", f"40 2 1048576\n{rows}", "labels", "4096"),
         extreme("too wide to hold", f"40 1000000 2\n{rows}", "MiB of memory, ", needs_cap=True),
-        extreme("too wide to scale", f"40 16777216 2\n{rows}", "1048576 features at most", flags="--standardize"),
+        extreme("too wide to scale", f"40 16777216 2\n{rows}", "features at most", flags="--standardize"),
         Case("CSV: pipe", train, {"a/train.csv": "x,y\n1,0\n", "a/test.csv": pipe}, ["test.csv is a pipe"]),
         Case("words: pipe", train, {"a/train_inputs.txt": "a", "a/train_labels.txt": pipe}, ["labels.txt is a pipe"]),
     ]
@@ -208,6 +230,7 @@ def images():
         Case("IDX: gzip", train, {digits + ".gz": gzip_bomb(idx([], 1 << 24, 32, 32))}, [digits, "200 times"]),
         Case("IDX: count", train, {digits: idx([], 2**32 - 1, 9999, 9999)}, [digits, "is truncated"]),
         Case("IDX: side", train, {digits: idx([], 1, 65501, 1)}, [digits, "65500"]),
+        Case("images: links", train, {"a": maze}, ["over 1000 ways"]),
         Case("images: folders", train, {"a/" * 66 + "a.png": ""}, ["64 folders deep"]),
     ]
 
@@ -216,12 +239,12 @@ def pairs():
     train, question = "train t5 --preset tiny --data", {"q.tsv": "utterance\tcontext\ttargetValue\nwho\tt.csv\t1\n"}
     cells = later(lambda: ("1," * 999 + "1\n") * 4195)
     return [
-        Case("JSON Lines: depth", T5, {"a.jsonl": '{"a":' * MIB}, ["a.jsonl, line 1", "depth"]),
+        Case("JSON Lines: depth", T5, {"a.jsonl": '{"a":' * 100_000}, ["a.jsonl, line 1", "depth"]),
         Case("JSON Lines: line", T5, {"a.jsonl": later(lambda: "{" * 65 * MIB)}, ["a.jsonl, line 1", "64 MiB"]),
-        Case("JSON list: size", f"{train} a.json", {"a.json": vast("[\n" + " " * 5000)}, ["a.json", "1024 MiB"]),
+        Case("JSON list: size", f"{train} a.json", {"a.json": vast("[\n" + " " * 5000)}, ["a.json", "512 MiB"], True),
         Case("pairs: pipe", f"{train} train.csv", {"train.csv": pipe}, ["train.csv is a pipe"]),
         Case("question's table: cells", f"{train} q.tsv", question | {"t.csv": cells}, ["line 4195", "4194304 cells"]),
-        Case("question's table: size", f"{train} q.tsv", question | {"t.csv": vast()}, ["t.csv", "64 MiB"]),
+        Case("question's table: size", f"{train} q.tsv", question | {"t.csv": vast()}, ["t.csv", "1024 MiB"]),
         Case("question's table: pipe", f"{train} q.tsv", question | {"t.csv": pipe}, ["t.csv is a pipe"]),
     ]
 
@@ -244,6 +267,24 @@ def pretrained():
         case("shards", {weights: None, f"{weights}.index.json": index}, "index.json", "512 shards"),
         case("header", {weights: vast(struct.pack("<Q", 100_000_001))}, f"{weights} is not a safetensors file"),
         case("pipe", {weights: pipe}, f"{weights} is a pipe"),
+    ]
+
+
+def json_values():
+    def case(name, command, files):
+        return Case(f"JSON values: {name}", command, files, [name, "so many JSON values"], needs_cap=True)
+
+    def header(content):
+        return struct.pack("<Q", len(content)) + content.encode()
+
+    values, start = "[" + "{}," * 6 * MIB + "{}]", "train t5 --preset tiny --init-from w.safetensors --data a.jsonl"
+    note = json.dumps({"__metadata__": {"lockstep_assets": values}})
+    return [
+        case("a.json", "train t5 --preset tiny --data a.json", {"a.json": values}),
+        case("a.jsonl, line 1", T5, {"a.jsonl": f'{{"a": {values}}}'}),
+        case("run.json", "report run", {"run/run.json": values}),
+        case("config.json", "train t5 --model m --data a.jsonl", PAIRS | {"m/config.json": values}),
+        *(case("w.safetensors", start, PAIRS | {"w.safetensors": header(text)}) for text in [values, note]),
     ]
 
 
@@ -281,5 +322,5 @@ LABEL = {"a/a.xml": "<label name='y'/>"}
 
 
 def all_cases():
-    groups = [settings, text, interactions, labelled_rows, images, pairs, pretrained, pickles, runs]
+    groups = [settings, text, interactions, labelled_rows, images, pairs, pretrained, json_values, pickles, runs]
     return [case for group in groups for case in group()]

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/settings.h"
-#include "data/text.h"
+#include "data/walk.h"
 #include "recipes/contrastive/loading/loading.h"
 
 enum { NO_SPLIT = -1 };
@@ -24,6 +24,7 @@ typedef struct listing {
     size_t root_length;
     omission unread;
     ls_first_error other_form;
+    json_t *visits;
     struct stat above[LS_MAX_FOLDER_DEPTH + 1]; /* the folders that the walk is in */
 } listing;
 
@@ -94,9 +95,7 @@ static ls_status walk(listing *s, const char *path, int depth)
             return LS_OK;
     if (depth && ls_exists(ls_path_join(path, LS_RUN_MARKER).text))
         return LS_OK;
-    if (depth > LS_MAX_FOLDER_DEPTH)
-        return LS_FAIL(LS_BAD_INPUT, "%s is more than %d folders deep; name a folder further down", path,
-                       LS_MAX_FOLDER_DEPTH);
+    LS_TRY(ls_enter_folder(s->visits, path, &info, depth));
     s->above[depth] = info;
     struct dirent **entries;
     const int count = scandir(path, &entries, is_no_clutter, by_name);
@@ -229,7 +228,10 @@ ls_status image_list_folder(const image_loading *l, const char *folder)
     listing s = {l, folder, strlen(folder)};
     while (s.root_length && folder[s.root_length - 1] == '/')
         s.root_length--;
-    LS_TRY(walk(&s, folder, 0));
+    s.visits = json_object();
+    const ls_status walked = walk(&s, folder, 0);
+    json_decref(s.visits);
+    LS_TRY(walked);
     if (!l->data->store->count && s.unread.count)
         return LS_FAIL(LS_BAD_INPUT, "%s has no JPEG or PNG files; convert its images, such as %s", folder,
                        s.unread.first.text);

@@ -105,7 +105,9 @@ ls_status lamp_read_schema(lamp_data *data, const ls_assets *assets)
 {
     if (data->schema.label_names)
         return LS_OK;
-    json_t *json = lamp_has_schema(assets) ? json_loads(ls_asset(assets, ASSET), 0, NULL) : NULL;
+    const char *text = lamp_has_schema(assets) ? ls_asset(assets, ASSET) : "";
+    LS_TRY(ls_json_check_room(text, strlen(text), "the run's assets.json"));
+    json_t *json = json_loads(text, 0, NULL);
     const bool whole = json && take_schema(&data->schema, json);
     json_decref(json);
     return whole ? LS_OK

@@ -154,7 +154,7 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
     int ids = 0;
     while (ids < 3 && r->fields[ids] && r->fields[ids] != &moment)
         ids++;
-    int64_t rows = 0, gaps = 0, first_gap = 0;
+    int64_t rows = 0, gaps = 0, first_gap = 0, useful_line = 0;
     for (bool found;;) {
         LS_TRY(ls_table_next(t, &found));
         if (!found)
@@ -166,8 +166,10 @@ static ls_status read_rows(reader *r, int filter_count, row_taker *take)
             whole &= !ls_cell_is_missing(r->columns[i].cell);
         if (!whole) {
             first_gap = gaps++ ? first_gap : t->line;
+            LS_TRY(ls_table_check_idle(t, useful_line));
             continue;
         }
+        useful_line = t->line;
         if (++rows > REC_MAX_ROWS)
             return LS_LINE_FAIL(t, "a file may have %d rows at most; take a part of it", REC_MAX_ROWS);
         if (ids < 3 && r->fields[ids] && r->columns[ids].cell)

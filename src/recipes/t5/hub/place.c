@@ -100,6 +100,8 @@ ls_status t5_json_parse(json_t **out, const char *text, size_t size, const char 
 {
     const size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     json_error_t error;
+    *out = NULL;
+    LS_TRY(ls_json_check_room(text, size, path));
     *out = json_loadb(text + mark, size - mark, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
     if (!*out)
         return LS_FAIL(LS_BAD_INPUT, "%s is damaged at line %d: %s; it should be JSON in UTF-8", path, error.line,

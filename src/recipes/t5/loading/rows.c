@@ -1,14 +1,16 @@
 /* The rows of a file: pairs of texts as JSON, CSV or TSV, or WikiTableQuestions' questions. */
 #include <strings.h>
 
+#include "base/machine.h"
 #include "base/settings.h"
 #include "data/cell.h"
 #include "data/table.h"
 #include "data/utf8.h"
 #include "recipes/t5/loading/loading.h"
 
+#define AS_LINES "save it as JSON Lines, with an object on each line"
+
 enum { INPUT, TARGET, ID, CONTEXT };
-enum { MOST_LIST_MIB = 1024 };
 
 char *t5_keep_text(ls_arena *arena, ls_span text)
 {
@@ -111,6 +113,8 @@ static ls_status read_json_lines(t5_loading *l, t5_rows *rows, ls_lines *lines)
 {
     while (lines->text) {
         json_error_t error;
+        if (ls_json_check_room(lines->text, (size_t)lines->length, "it") != LS_OK)
+            return LS_LINE_FAIL(lines, "%s", ls_error());
         json_t *object = json_loads(lines->text, JSON_REJECT_DUPLICATES, &error);
         if (!object)
             return refuse_json(lines, lines->line, &error);
@@ -125,7 +129,7 @@ static ls_status read_json_lines(t5_loading *l, t5_rows *rows, ls_lines *lines)
 
 static ls_status read_json_list(t5_loading *l, t5_rows *rows, ls_lines *lines)
 {
-    LS_TRY(ls_check_size(lines->path, MOST_LIST_MIB, "save it as JSON Lines, with an object on each line"));
+    LS_TRY(ls_check_size(lines->path, ls_machine_limits().memory / 2 / LS_MIB, AS_LINES));
     const int64_t lines_above = lines->line - 1;
     ls_string whole = {0};
     ls_status status = LS_OK;
@@ -137,6 +141,8 @@ static ls_status read_json_list(t5_loading *l, t5_rows *rows, ls_lines *lines)
     json_t *list = NULL;
     if (status == LS_OK && whole.failed)
         status = LS_OUT_OF_MEMORY();
+    if (status == LS_OK && ls_json_check_room(whole.text, (size_t)whole.size, lines->path) != LS_OK)
+        status = LS_FAIL(LS_BAD_INPUT, "%s If so, " AS_LINES, ls_error());
     if (status == LS_OK && !(list = json_loads(whole.text, JSON_REJECT_DUPLICATES, &error)))
         status = refuse_json(lines, lines_above + error.line, &error);
     for (size_t i = 0; status == LS_OK && i < json_array_size(list); i++)

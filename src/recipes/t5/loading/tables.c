@@ -7,7 +7,7 @@
 #include "data/utf8.h"
 #include "recipes/t5/loading/loading.h"
 
-enum { MOST_CELLS = 1 << 22, MOST_MIB = 64 };
+enum { MOST_CELLS = 1 << 22, MOST_MIB = 1024 };
 
 typedef struct reading {
     t5_table *table;

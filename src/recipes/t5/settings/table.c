@@ -23,7 +23,7 @@ const ls_setting t5_settings[] = {
     {"out", .aliases = "output-dir"},
     {"data", .aliases = "train-file", .help = "WikiTableQuestions' folder, or JSON Lines, CSV or TSV; eval remembers the run's own"},
     {"model", .aliases = "model-name-or-path", .help = "a Hugging Face folder, a name on the hub, or a run"},
-    {"cache-dir", LS_PATH, LS_RUN, .help = "Hugging Face's cache of models, in place of HF_HUB_CACHE"},
+    {"cache-dir", LS_PATH, LS_RUN, LS_FOR_TRAIN | LS_FOR_VERIFY, .help = "Hugging Face's cache of models, in place of HF_HUB_CACHE"},
     {"from-scratch", LS_SWITCH, .help = "take only the sizes and the tokenizer of --model, and draw the weights"},
     {"dropout", LS_REAL, .min = 0, .max = 0.999, .aliases = "dropout-rate", .help = "the model's own if unset"},
     {"input-max-length", LS_INTEGER, LS_EXPERIMENT, ALL, "1024", "96", .min = 2, .max = 1 << 16, .aliases = "max-source-length", .help = "tokens at which an input is cut"},
