@@ -513,6 +513,10 @@ class Input(ReportTest):
         for words, phrase in refusals.items():
             self.refused(["report", *words.split()], phrase)
 
+    def test_a_file_in_a_folder_of_data_is_never_replaced(self):
+        self.train("of-folder", "--steps", 1, data=self.write("texts/a.txt", self.text.read_text()).parent)
+        self.refused(["report", "of-folder", "--out", "texts/a.txt"], "a file of the data folder")
+
     def test_a_runs_files_are_never_replaced(self):
         run, other = self.train("run", "--steps", 1), self.made_up("other", [])
         (self.folder / "link.html").symlink_to(run / "metrics.jsonl")
@@ -520,6 +524,4 @@ class Input(ReportTest):
         for path in [*snapshot(run), run / "checkpoints/step-00000009.safetensors", other / "timing.jsonl", self.text]:
             self.refused(["report", run, "--out", path], " overwrite ")
         self.refused(["report", other, "--out", "link.html"], "could overwrite")
-        self.train("of-folder", "--steps", 1, data=self.write("texts/a.txt", self.text.read_text()).parent)
-        self.refused(["report", "of-folder", "--out", "texts/a.txt"], "a file of the data folder")
         self.assertEqual(snapshot(self.folder), before)
