@@ -79,6 +79,11 @@ static ls_status compose_header(char **out, json_t *header, const ls_contents *c
     }
     failed = failed || (c->metadata && json_object_update(metadata, c->metadata));
     *out = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    if (*out && strlen(*out) > MAX_HEADER)
+        return LS_FAIL(LS_FAILED,
+                       "the vocabulary and other assets pass the %d bytes that a safetensors header holds; use fewer "
+                       "features or words",
+                       MAX_HEADER);
     return *out ? LS_OK : LS_FAIL(LS_FAILED, "cannot describe the tensors: out of memory, or a name is not UTF-8");
 }
 
@@ -89,7 +94,7 @@ ls_status ls_safetensors_print(FILE *out, const ls_contents *c)
     ls_status status = json_object_size(c->note) && !note ? LS_OUT_OF_MEMORY() : compose_header(&text, header, c, note);
     json_decref(header);
     free(note);
-    if (text) {
+    if (text && status == LS_OK) {
         const int64_t length = ls_round_up((int64_t)strlen(text), 8);
         fwrite(&length, sizeof length, 1, out);
         fprintf(out, "%-*s", (int)length, text);
