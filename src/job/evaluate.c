@@ -188,13 +188,14 @@ static ls_status evaluate(ls_result **out, ls_job *job, const char *run, ls_spli
     const double start = ls_now();
     LS_TRY(score_run(job, split, step, thresholds, &evaluation));
     const double seconds = ls_now() - start;
-    if (job->thread)
-        return LS_OK;
-    return ls_result_new(out, job,
-                         json_pack("{sI so sf sf}", "steps", (json_int_t)step, "metrics",
-                                   ls_scores_json(json_object(), job->model, split, evaluation.scores), "step_seconds",
-                                   seconds / (double)ls_batch_count(&job->sampler, split), "samples_per_second",
-                                   (double)job->data.samples[split] / seconds));
+    const ls_status status =
+        job->thread ? LS_OK
+                    : ls_result_new(out, job,
+                                    json_pack("{sI so sf sf}", "steps", (json_int_t)step, "metrics",
+                                              ls_scores_json(json_object(), job->model, split, evaluation.scores),
+                                              "step_seconds", seconds / (double)ls_batch_count(&job->sampler, split),
+                                              "samples_per_second", (double)job->data.samples[split] / seconds));
+    return ls_agree(job->group, status);
 }
 
 static ls_status evaluate_as_rank(void *context, const ls_transport *group, int thread)

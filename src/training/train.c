@@ -278,5 +278,5 @@ ls_status ls_train_on(ls_result **out, ls_trainer *t, const ls_transport *group,
         return LS_OK;
     }
     LS_TRY(ls_agree(group, ls_timing_log_flush(t, signal ? "stopped" : ls_is_finished(t) ? "finished" : "paused")));
-    return conclude(thread ? NULL : out, t, signal);
+    return ls_agree(group, conclude(thread ? NULL : out, t, signal));
 }

@@ -2,6 +2,7 @@
  * [mean, deviation] for each feature; an empty asset stands for none. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/settings.h"
 #include "recipes/lamp/lamp.h"
@@ -71,7 +72,7 @@ static ls_status decide(const lamp *l, ls_settings *settings, bool inherited, fl
     return ls_rewrite(settings, "standardize", json_boolean(inherited || needed));
 }
 
-enum { MOST_SCALED_FEATURES = 1 << 20 }; /* their scales must fit in the header of model.safetensors */
+enum { MOST_SCALED_FEATURES = 10000000 }; /* their scales must fit in the header of model.safetensors */
 
 static ls_status find_scales(const lamp *l, ls_settings *settings, ls_assets *assets, float *row)
 {
@@ -101,7 +102,9 @@ ls_status lamp_read_scales(lamp *l, const ls_assets *assets)
     const int64_t features = l->data.schema.features;
     if (!(l->scales = malloc((size_t)features * sizeof *l->scales)))
         return LS_OUT_OF_MEMORY();
-    json_t *list = ls_asset(assets, ASSET) ? json_loads(ls_asset(assets, ASSET), 0, NULL) : NULL;
+    const char *text = ls_asset(assets, ASSET);
+    LS_TRY(text ? ls_json_check_room(text, strlen(text), "the run's assets.json") : LS_OK);
+    json_t *list = text ? json_loads(text, 0, NULL) : NULL;
     bool whole = json_array_size(list) == (size_t)features;
     for (int64_t f = 0; whole && f < features; f++) {
         double mean = 0, deviation = 0;
