@@ -23,7 +23,7 @@ import t5
 import t5_search
 from planner import Planner
 from recommenders import Recommenders
-from support import MPIRUN, PEER, pytorch, side_by_side, table
+from support import MPIRUN, PEER, pytorch, pytorch_ratio, side_by_side, table
 
 HIDDEN, LAYERS, BATCH, WINDOW, VOCABULARY = 256, 3, 768, 64, 65
 SIZES = f"--hidden {HIDDEN} --layers {LAYERS} --batch {BATCH} --seq-len {WINDOW}".split()
@@ -119,8 +119,8 @@ class Bench:
             share = f"{STEP_FLOPS / median[name] / (2e9 * self.peak):.0%}" if self.peak else "-"
             rows.append(f"{name} | {median[name]:.2f} | {min(found):.2f} to {max(found):.2f} | {share}")
         table("Placement | Seconds a step | Range | Share of the FMA peak", rows)
-        ours, peers = median["2 workers"], [value for name, value in median.items() if "PyTorch" in name]
-        ratios = [f"The PyTorch ratio | {min(peers) / ours:.2f}"] if peers else []
+        ratio = pytorch_ratio(median, "2 workers")
+        ratios = [f"The PyTorch ratio | {ratio:.2f}"] if ratio else []
         pairs = zip(times["two independent 1-thread runs"], times["2 workers"])
         ratios.append(f"2 workers over two independent runs | {statistics.median(a / b for a, b in pairs):.1%}")
         table("Ratio | Value", ratios)

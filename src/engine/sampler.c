@@ -6,7 +6,7 @@ static int64_t samples_in(const ls_sampler *sampler, ls_split split, int phase)
     return own ? own : sampler->data->samples[split];
 }
 
-int64_t ls_batch_size(const ls_sampler *sampler, ls_split split)
+static int64_t batch_size(const ls_sampler *sampler, ls_split split)
 {
     return split != LS_TRAIN && sampler->data->batch[split] ? sampler->data->batch[split] : sampler->batch;
 }
@@ -16,7 +16,7 @@ int64_t ls_largest_batch(const ls_sampler *sampler, ls_split split)
     int64_t most = 0;
     for (int phase = 0; phase < sampler->model->training_phases; phase++)
         most = ls_max(most, samples_in(sampler, split, phase));
-    return ls_min(most, ls_batch_size(sampler, split));
+    return ls_min(most, batch_size(sampler, split));
 }
 
 ls_status ls_sampler_open(ls_sampler *sampler, ls_arena *arena)
@@ -51,7 +51,7 @@ int64_t ls_last_batch(const ls_sampler *sampler, int phase)
 
 int64_t ls_batch_count(const ls_sampler *sampler, ls_split split)
 {
-    int64_t count = split == LS_TRAIN ? 0 : ls_ceil_div(sampler->data->samples[split], ls_batch_size(sampler, split));
+    int64_t count = split == LS_TRAIN ? 0 : ls_ceil_div(sampler->data->samples[split], batch_size(sampler, split));
     for (int phase = 0; split == LS_TRAIN && phase < sampler->model->training_phases; phase++)
         count += ls_phase_steps(sampler, phase);
     return count;
@@ -63,7 +63,7 @@ static void make_batch(const ls_sampler *sampler, ls_batch_room *room, int64_t n
     const ls_dataset *data = sampler->data;
     ls_batch *batch = &room->batch;
     const ls_phase_spec *phase = &sampler->model->phases[batch->phase].spec;
-    const int64_t size = ls_batch_size(sampler, batch->split), first = number * size;
+    const int64_t size = batch_size(sampler, batch->split), first = number * size;
     const int64_t samples = samples_in(sampler, batch->split, batch->phase);
     const ls_address order = {sampler->seed, (uint32_t)epoch, ls_site(LS_FOR_ORDER, (uint32_t)batch->phase, 0), 0};
     batch->samples = ls_min(size, samples - first);

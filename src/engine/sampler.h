@@ -24,7 +24,6 @@ typedef struct ls_sampler {
 /* Call once the first five fields are set. */
 ls_status ls_sampler_open(ls_sampler *sampler, ls_arena *arena);
 
-int64_t ls_batch_size(const ls_sampler *sampler, ls_split split);
 /* The most samples that a batch of that split has. */
 int64_t ls_largest_batch(const ls_sampler *sampler, ls_split split);
 /* In one pass over the split; for training, through all its phases. */

@@ -1,7 +1,6 @@
 #include "engine/sums.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "numerics/exact.h"
 

@@ -1,7 +1,6 @@
 #include "job/weights.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "job/weights.h"
 #include "runs/run_folder.h"
 #include "training/trainer.h"
 

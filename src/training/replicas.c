@@ -1,6 +1,5 @@
 /* Every rank runs the whole optimiser, so a difference between their replicas is a fault of the hardware. */
 #include <stddef.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "training/trainer.h"

@@ -1,6 +1,5 @@
 /* From settings to a trainer that is ready to step. Whatever can be wrong with the input is found here, before the
  * run's folder is touched. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -1,10 +1,8 @@
 /* The training loop. Every rank runs it, and takes each decision from values that all of them have. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "job/result.h"
-#include "job/weights.h"
 #include "runs/run_folder.h"
 #include "training/timing_log.h"
 #include "training/trainer.h"
