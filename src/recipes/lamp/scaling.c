@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/files.h"
 #include "base/settings.h"
 #include "recipes/lamp/lamp.h"
 
