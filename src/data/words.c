@@ -1,7 +1,6 @@
 #include "data/words.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "data/utf8.h"
 

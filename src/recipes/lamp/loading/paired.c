@@ -1,6 +1,5 @@
 /* Upstream's text files: line i of the inputs holds row i's words or numbers, and line i of the labels its labels. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "data/numbers.h"

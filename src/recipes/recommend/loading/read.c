@@ -1,5 +1,4 @@
 /* The five kinds of file, read into rows of ids. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/machine.h"

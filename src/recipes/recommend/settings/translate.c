@@ -1,5 +1,4 @@
 /* RecBole's keys for training, and those that we take at one value or that have no effect. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/files.h"

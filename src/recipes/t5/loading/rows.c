@@ -1,5 +1,4 @@
 /* The rows of a file: pairs of texts as JSON, CSV or TSV, or WikiTableQuestions' questions. */
-#include <strings.h>
 
 #include "base/machine.h"
 #include "base/settings.h"
