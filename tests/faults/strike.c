@@ -1,5 +1,6 @@
 #include "strike.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -79,7 +80,25 @@ __attribute__((constructor)) static void begin(void)
     if (strike_aim == AT_FILE_CALL || strike_harm == NO_HARM)
         strike_watch_files(folder);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    strike_watch_memory();
+}
+
+typedef int entry(int argc, char **argv, char **environment);
+static entry *real_main;
+
+/* Not sooner: CUDA's runtime, which registers the kernels before main, crashes without memory. */
+static int watched_main(int argc, char **argv, char **environment)
+{
+    if (report >= 0)
+        strike_watch_memory();
+    return real_main(argc, argv, environment);
+}
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __libc_start_main(entry *program, int argc, char **argv, void *init, void *fini, void *loader_fini, void *stack_end)
+{
+    __typeof__(__libc_start_main) *start = (__typeof__(start))dlsym(RTLD_NEXT, "__libc_start_main");
+    real_main = program;
+    return start(watched_main, argc, argv, init, fini, loader_fini, stack_end);
 }
 
 __attribute__((destructor)) static void end(void)
