@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import endurance
+import checkpoints
 import lamp
 import simclr
 import t5
@@ -144,6 +144,10 @@ class Bench:
         env = os.environ | {"PYTHONPATH": str(root / "python"), "LOCKSTEP_BUILD": str(self.build)}
         subprocess.run(["timeout", "900", sys.executable, "-B", str(root / "bench/door.py")], env=env, check=True)
 
+    def apart(self, script: str) -> None:
+        """For those that use the tests' data, and so the tests' own `support`."""
+        subprocess.run([sys.executable, "-B", str(Path(__file__).with_name(script)), str(self.build)], check=True)
+
     def size(self) -> None:
         validating = "--stop-after 2 --eval-every 1 --val-frac 0.0003"  # so that the best weights take their memory too
         rows = []
@@ -180,10 +184,8 @@ def main() -> None:
         planner = Planner(bench.build, bench.scratch, bench.text)
         parts |= {"planner": planner.never_slower, "slow-worker": planner.slow_worker}
         parts["door"] = bench.door
-        parts["checkpoints"] = lambda: endurance.checkpoints(bench.build, bench.scratch, bench.text)
-        parts["memory"] = lambda: endurance.memory(bench.build, bench.scratch)
-        limits = [sys.executable, "-B", str(Path(__file__).with_name("limits.py")), str(bench.build)]
-        parts["limits"] = lambda: print(subprocess.check_output(limits, text=True))  # it has the tests' own `support`
+        parts["checkpoints"] = lambda: checkpoints.cost(bench.build, bench.scratch, bench.text)
+        parts |= {"memory": lambda: bench.apart("memory.py"), "limits": lambda: bench.apart("limits.py")}
         for name in sys.argv[2:] or parts:
             parts[name]()
 

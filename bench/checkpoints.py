@@ -1,9 +1,7 @@
-"""Long runs: what their checkpoints cost, and whether their memory grows."""
+"""What checkpoints cost at the default interval."""
 
-import importlib
 import json
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -15,8 +13,6 @@ import t5
 from support import table
 
 FEW_STEPS, ROUNDS = 10, 3
-MANY_STEPS = 100_000
-TESTS = Path(__file__).parents[1] / "tests"
 
 
 def cpu_seconds(command: list[str]) -> float:
@@ -57,7 +53,7 @@ def at_default_interval(build: Path, run: Path, flags: str) -> tuple[float, floa
     return second.st_mtime - first.st_mtime, sum(line.get("saving", 0) for line in lines) / 2, second.st_size
 
 
-def checkpoints(build: Path, scratch: Path, text: Path) -> None:
+def cost(build: Path, scratch: Path, text: Path) -> None:
     lstm = f"char-lstm --data {text} --hidden 256 --layers 3 --eval-every 0 --epochs 1000"
     pairs = f"t5 --model {t5.SMALL} --data {t5.write_long_pairs(scratch / 'long.jsonl')} {t5.UNSCORED} --epochs 1000"
     pairs += " --optimizer adamw --generation-max-length"
@@ -75,20 +71,3 @@ def checkpoints(build: Path, scratch: Path, text: Path) -> None:
         share = (held_up + cpu) / interval
         rows.append(f"{name} | {size / 2**20:.0f} | {interval:.0f} | {held_up:.3f} | {cpu:.3f} | {share:.2%}")
     table("Model | MiB | Seconds between | Steps held up, s | CPU time, s | Both, as a part of the time", rows)
-
-
-def memory(build: Path, scratch: Path) -> None:
-    """The smallest model of each recipe, where a leak would show the most."""
-    sys.path += [str(TESTS / "program"), str(TESTS / "faults")]
-    experiments = importlib.import_module("experiments")
-    experiments.write_data(scratch / "tiny")
-    rows = []
-    for recipe, variants in experiments.EXPERIMENTS.items():
-        flags = re.sub(r"--(steps|eval-every|patience) \d+", "", variants[0]).replace("@", str(scratch / "tiny"))
-        flags += f" --steps {MANY_STEPS} --eval-every 500 --patience 0 --save-every 1000"
-        flags += " --log-every 1000 --workers 1 --threads 1"
-        subprocess.run(training(build, scratch / "long", f"{recipe} {flags}"), check=True)
-        lines = map(json.loads, (scratch / "long/timing.jsonl").read_text().splitlines())
-        peaks = {line["step"]: line["peak_mib"] for line in lines if "peak_mib" in line}
-        rows.append(" | ".join([recipe, *(f"{peaks[MANY_STEPS // part]:.0f}" for part in (20, 2, 1))]))
-    table("Peak MiB after | 5,000 steps | 50,000 | 100,000", rows)
