@@ -180,7 +180,8 @@ bool ls_saver_is_due(ls_saver *saver)
     if (!saver)
         return true;
     pthread_mutex_lock(&saver->lock);
-    const double interval = fmax((saver->checkpoint.cost + saver->model.cost) * WORK_PER_SAVING, LEAST_SECONDS_BETWEEN);
+    const double cost = fmax(saver->checkpoint.cost, saver->model.cost); /* they are copied side by side */
+    const double interval = fmax(cost * WORK_PER_SAVING, LEAST_SECONDS_BETWEEN);
     const bool due = saver->checkpoint.stage == DONE && saver->model.stage == DONE &&
                      ls_now() >= saver->checkpoint.parcel.began + interval;
     pthread_mutex_unlock(&saver->lock);
