@@ -159,6 +159,13 @@ class Crashes(ProgramTest):
         said = self.refused(self.training("run", "--seed", 1, "--max-restarts", 3))
         self.assertEqual((said.count("different experiment"), snapshot(self.folder / "run")), (1, before))
 
+    def test_nor_is_a_nan_in_the_closing_scores(self):
+        self.write("rows/train.csv", "x,y,wide\n" + "".join(f"{n % 3},{n % 5},{n % 2}\n" for n in range(60)))
+        self.write("rows/test.csv", "x,y,wide\n3e38,3e38,1\n-3e38,3e38,0\n")
+        words = ["train", "lamp", "--data", "rows", "--labels", "wide", "--preset", "tiny", "--steps", 2, "--batch", 8]
+        said = self.call(*words, "--max-restarts", 2, expect=1).stderr
+        self.assertEqual(said.count("test_loss is NaN or infinite"), 1, said)
+
     def test_data_from_a_pipe_is_refused(self):
         self.refused(self.training("run", "--max-restarts", 1, data="/dev/stdin"), "--data /dev/stdin is a pipe")
 
