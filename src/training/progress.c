@@ -105,7 +105,6 @@ ls_status ls_progress_open(ls_trainer *t)
         isatty(STDERR_FILENO) && !ls_switch(job->settings, "quiet") && !ls_is_set(job->settings, "log-every");
     say_opening(t);
     warn_of_crowding(job);
-    LS_TRY(ls_run_note_sources(t->run.text, job->settings));
     return ls_timing_log_open(t);
 }
 

@@ -214,7 +214,7 @@ ls_status ls_prepare_folder(const ls_trainer *t)
 {
     if (t->extends)
         LS_TRY(ls_json_write(ls_path_join(t->run.text, LS_RECORD_FILE).text, t->record));
-    return ls_leads(t) ? LS_OK : ls_run_note_sources(t->run.text, t->job.settings);
+    return ls_run_note_sources(t->run.text, t->job.settings);
 }
 
 /* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. Gives its length, or 0. */

@@ -37,6 +37,11 @@ class Keepers(ProgramTest):
         self.assert_same_run(direct, self.train("b/run", *STEPS))
         self.call("eval", "c/run")
 
+    def test_a_new_first_host_that_gets_a_finished_run_knows_its_data(self):
+        self.train("b/run", *STEPS)
+        self.launch("ab")
+        self.call("eval", "a/run")
+
     def test_a_shared_disk_has_one_keeper(self):
         self.assertNotIn("keep the run", self.launch("aaa"))
         self.assert_kept("a", self.train("direct", *STEPS))
