@@ -52,6 +52,16 @@ static void *serve(void *argument)
     return NULL;
 }
 
+int ls_start_helper(pthread_t *thread, void *(*body)(void *context), void *context)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int error = pthread_create(thread, NULL, body, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
 ls_status ls_team_new(ls_team **out, int size, bool spin)
 {
     ls_team *team = aligned_alloc(64, sizeof *team + (size_t)(size - 1) * sizeof(helper));
@@ -60,18 +70,14 @@ ls_status ls_team_new(ls_team **out, int size, bool spin)
     *team = (ls_team){.size = 1, .spins = spin ? SPINS : 0};
     sem_init(&team->finished, 0, 0);
 
-    sigset_t all, before; /* helpers inherit the mask, so signals go to the program's own threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = 0;
     while (team->size < size && !error) {
         helper *next = &team->helpers[team->size - 1];
         *next = (helper){.team = team, .number = team->size};
         sem_init(&next->start, 0, 0);
-        error = pthread_create(&next->thread, NULL, serve, next);
+        error = ls_start_helper(&next->thread, serve, next);
         team->size += !error;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
         ls_team_free(team);
         return LS_FAIL(LS_FAILED, "cannot start %d threads (%s); lower --workers or --threads", size, strerror(error));

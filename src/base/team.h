@@ -1,7 +1,12 @@
 /* A pool of threads, of which the caller is the first. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/common.h"
+
+/* As pthread_create, for a thread that leaves signals to the program's own. */
+int ls_start_helper(pthread_t *thread, void *(*body)(void *context), void *context);
 
 typedef struct ls_team ls_team;
 typedef void ls_task(void *context, int64_t index, int thread);

@@ -1,18 +1,14 @@
 /* A call that waits for a hung card never returns, and cannot be cancelled. So a thread looks on, and ends the process.
  */
 #include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "backends/vitals.h"
+#include "base/sentry.h"
 #include "cli/train.h"
 
 static struct {
-    pthread_t thread;
-    sem_t dismissal;
-    bool running;
+    ls_sentry sentry;
     double patience;
 } watch;
 
@@ -26,24 +22,12 @@ static void give_up(ls_card_vitals *vitals)
     _exit(LS_FAILED);
 }
 
-/* Whether it lasted its second. */
-static bool nap(void)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec++;
-    while (sem_timedwait(&watch.dismissal, &until) != 0)
-        if (errno == ETIMEDOUT)
-            return true;
-    return false;
-}
-
 /* It counts its own naps, so that time spent stopped, as by Ctrl-Z, does not count. */
 static void *keep_watch(void *nothing)
 {
     unsigned ended[LS_MAX_CARDS] = {0};
     double silence[LS_MAX_CARDS] = {0};
-    while (nap()) {
+    while (ls_sentry_nap(&watch.sentry, 1)) {
         for (int i = 0; i < atomic_load(&ls_run_vitals->card_count); i++) {
             ls_card_vitals *vitals = &ls_run_vitals->cards[i];
             const unsigned now = atomic_load(&vitals->calls_ended);
@@ -59,18 +43,10 @@ static void *keep_watch(void *nothing)
 void ls_start_watching_cards(const ls_settings *settings)
 {
     watch.patience = ls_real(settings, "exchange-timeout");
-    sem_init(&watch.dismissal, 0, 0);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    watch.running = pthread_create(&watch.thread, NULL, keep_watch, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    ls_sentry_start(&watch.sentry, keep_watch, NULL);
 }
 
 void ls_stop_watching_cards(void)
 {
-    sem_post(&watch.dismissal);
-    if (watch.running)
-        pthread_join(watch.thread, NULL);
-    sem_destroy(&watch.dismissal);
+    ls_sentry_dismiss(&watch.sentry);
 }

@@ -6,14 +6,13 @@
 
 #include <errno.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/machine.h"
+#include "base/sentry.h"
 #include "collectives/launcher.h"
 
 enum { BEAT, GIVE_UP, MOST_PEERS = 31 };
@@ -30,10 +29,7 @@ struct ls_heartbeat {
     atomic_bool has_left;
     char farewell[LS_MESSAGE_SIZE];
     ls_watchdog *watchdog;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t dismissal;
-    bool dismissed;
+    ls_sentry sentry;
 };
 
 ls_process_name ls_name_greeter(const ls_greeting *greetings, int process)
@@ -58,21 +54,6 @@ static void tell_watchers(const ls_heartbeat *heart, int kind)
     const ls_post *post = &heart->connection->post;
     for (int peer = 0; peer < heart->peers; peer++)
         post->send(post, (heart->rank + (1 << peer)) % heart->size, kind);
-}
-
-/* False once dismissed. */
-static bool nap(ls_heartbeat *heart)
-{
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    const long nanoseconds = until.tv_nsec + (long)(TICK * 1e9);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_mutex_lock(&heart->lock);
-    if (!heart->dismissed)
-        pthread_cond_clockwait(&heart->dismissal, &heart->lock, CLOCK_MONOTONIC, &until);
-    const bool goes_on = !heart->dismissed;
-    pthread_mutex_unlock(&heart->lock);
-    return goes_on;
 }
 
 /* Silence from all of several other hosts is more likely this one's fault than theirs. */
@@ -144,7 +125,7 @@ static void *beat(void *context)
     for (bool well = true; well;) {
         ls_watchdog_set(heart->watchdog, 2 * heart->patience, stuck);
         tell_watchers(heart, BEAT);
-        if (!nap(heart))
+        if (!ls_sentry_nap(&heart->sentry, TICK))
             return NULL;
         /* A long nap is time spent stopped, as by Ctrl-Z, and the others were probably stopped too. */
         const double now = ls_now();
@@ -156,7 +137,7 @@ static void *beat(void *context)
     /* The first exit makes the launcher end the others, so the news gets time for all its hops. */
     for (int hop = 0; hop <= heart->peers; hop++) {
         tell_watchers(heart, GIVE_UP);
-        nap(heart);
+        ls_sentry_nap(&heart->sentry, TICK);
     }
     ls_watchdog_rest(heart->watchdog);
     if (ls_when_stuck)
@@ -170,17 +151,11 @@ ls_status ls_heartbeat_start(ls_heartbeat **out, const ls_connection *connection
     const int rank = connection->transport.rank, size = connection->transport.size;
     ls_heartbeat *heart = malloc(sizeof *heart);
     if (heart) {
-        *heart = (ls_heartbeat){connection,
-                                rank,
-                                size,
-                                .patience = patience,
-                                .watchdog = watchdog,
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .dismissal = PTHREAD_COND_INITIALIZER};
+        *heart = (ls_heartbeat){connection, rank, size, .patience = patience, .watchdog = watchdog};
         while ((int64_t)1 << heart->peers < size)
             heart->peers++;
     }
-    if (heart && pthread_create(&heart->thread, NULL, beat, heart) == 0) {
+    if (heart && ls_sentry_start(&heart->sentry, beat, heart)) {
         *out = heart;
         return LS_OK;
     }
@@ -206,10 +181,6 @@ void ls_heartbeat_stop(ls_heartbeat *heart)
 {
     if (!heart)
         return;
-    pthread_mutex_lock(&heart->lock);
-    heart->dismissed = true;
-    pthread_cond_signal(&heart->dismissal);
-    pthread_mutex_unlock(&heart->lock);
-    pthread_join(heart->thread, NULL);
+    ls_sentry_dismiss(&heart->sentry);
     free(heart);
 }

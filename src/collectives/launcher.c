@@ -1,6 +1,7 @@
 #include "collectives/launcher.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,7 +54,10 @@ void ls_hurry_launcher(void)
     posix_spawnattr_t session;
     posix_spawn_file_actions_t files;
     posix_spawnattr_init(&session);
-    posix_spawnattr_setflags(&session, POSIX_SPAWN_SETSID);
+    posix_spawnattr_setflags(&session, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+    sigset_t none; /* the caller's thread blocks them all */
+    sigemptyset(&none);
+    posix_spawnattr_setsigmask(&session, &none);
     posix_spawn_file_actions_init(&files);
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);

@@ -5,17 +5,15 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/common.h"
+#include "base/sentry.h"
 
 void (*ls_when_stuck)(void);
 
 struct ls_watchdog {
-    pthread_t thread;
+    ls_sentry sentry;
     pthread_mutex_t lock;
-    pthread_cond_t dismissal;
-    bool dismissed;
     double seconds_left;
     const char *suspect;
     char cause[LS_MESSAGE_SIZE];
@@ -25,19 +23,16 @@ struct ls_watchdog {
 static void *keep_watch(void *context)
 {
     ls_watchdog *dog = context;
-    pthread_mutex_lock(&dog->lock);
-    while (!dog->dismissed) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec++;
-        if (pthread_cond_timedwait(&dog->dismissal, &dog->lock, &until) == ETIMEDOUT && dog->seconds_left-- <= 0) {
+    while (ls_sentry_nap(&dog->sentry, 1)) {
+        pthread_mutex_lock(&dog->lock);
+        if (dog->seconds_left-- <= 0) {
             fprintf(stderr, "%s: %s. %s does not return\n", program_invocation_short_name, dog->cause, dog->suspect);
             dog->seconds_left = INFINITY;
             if (ls_when_stuck)
                 ls_when_stuck();
         }
+        pthread_mutex_unlock(&dog->lock);
     }
-    pthread_mutex_unlock(&dog->lock);
     return NULL;
 }
 
@@ -46,11 +41,8 @@ ls_watchdog *ls_watchdog_new(const char *suspect)
     ls_watchdog *dog = malloc(sizeof *dog);
     if (!dog)
         return NULL;
-    *dog = (ls_watchdog){.lock = PTHREAD_MUTEX_INITIALIZER,
-                         .dismissal = PTHREAD_COND_INITIALIZER,
-                         .seconds_left = INFINITY,
-                         .suspect = suspect};
-    if (pthread_create(&dog->thread, NULL, keep_watch, dog) == 0)
+    *dog = (ls_watchdog){.lock = PTHREAD_MUTEX_INITIALIZER, .seconds_left = INFINITY, .suspect = suspect};
+    if (ls_sentry_start(&dog->sentry, keep_watch, dog))
         return dog;
     free(dog);
     return NULL;
@@ -60,11 +52,7 @@ void ls_watchdog_free(ls_watchdog *dog)
 {
     if (!dog)
         return;
-    pthread_mutex_lock(&dog->lock);
-    dog->dismissed = true;
-    pthread_cond_signal(&dog->dismissal);
-    pthread_mutex_unlock(&dog->lock);
-    pthread_join(dog->thread, NULL);
+    ls_sentry_dismiss(&dog->sentry);
     free(dog);
 }
 
