@@ -45,31 +45,45 @@ ls_status ls_answer_batch(ls_job *job, ls_answering *answering, ls_batch batch, 
     return ls_agree(job->group, status);
 }
 
-ls_status ls_answering_open(ls_answering *answering, const ls_job *job, const char *records)
+ls_status ls_answering_open(ls_answering *answering, const ls_job *job, ls_records records)
 {
-    *answering = (ls_answering){.path = job->model->answers.judge ? records : NULL};
-    answering->out = answering->path ? open_memstream(&answering->text, &answering->size) : NULL;
-    const ls_status status = answering->path && !answering->out ? LS_OUT_OF_MEMORY() : LS_OK;
-    return job->model->answers.judge ? ls_agree(job->group, status) : LS_OK;
+    *answering = (ls_answering){.records = records};
+    if (!job->model->answers.judge)
+        return LS_OK;
+    answering->out = records.path ? open_memstream(&answering->text, &answering->size) : NULL;
+    return ls_agree(job->group, records.path && !answering->out ? LS_OUT_OF_MEMORY() : LS_OK);
 }
 
-static void write_array(FILE *file, const void *text)
+static ls_status print_array(FILE *file, const void *text)
 {
     fprintf(file, "[%s\n]\n", (const char *)text);
+    return LS_OK;
+}
+
+static ls_status file_records(const ls_answering *answering)
+{
+    const ls_records *records = &answering->records;
+    if (fflush(answering->out) != 0)
+        return LS_OUT_OF_MEMORY();
+    if (records->differs) {
+        bool same;
+        LS_TRY(ls_file_compare(records->path, print_array, answering->text, &same));
+        *records->differs = !same;
+        return LS_OK;
+    }
+    ls_draft draft;
+    LS_TRY(ls_draft_open(&draft, records->path));
+    return ls_draft_close(&draft, print_array(draft.file, answering->text));
 }
 
 ls_status ls_answering_save(ls_answering *answering, const ls_job *job)
 {
-    const ls_status status = !answering->path ? LS_OK
-                             : fflush(answering->out) == 0
-                                 ? ls_write_atomically(answering->path, write_array, answering->text)
-                                 : LS_OUT_OF_MEMORY();
-    return job->model->answers.judge ? ls_agree(job->group, status) : LS_OK;
+    return job->model->answers.judge ? ls_agree(job->group, answering->out ? file_records(answering) : LS_OK) : LS_OK;
 }
 
 void ls_answering_close(ls_answering *answering)
 {
-    if (answering->path && answering->out)
+    if (answering->records.path && answering->out)
         fclose(answering->out);
     free(answering->text);
     ls_arena_free(&answering->arena);

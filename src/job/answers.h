@@ -3,18 +3,25 @@
 
 #include "job/job.h"
 
+/* The file in which a model that judges its answers lists them; none, if the path is NULL. With `differs`, the file is
+ * compared in place of being written. */
+typedef struct ls_records {
+    const char *path;
+    bool *differs;
+} ls_records;
+
 /* What becomes of a split's answers. Only the first rank writes. */
 typedef struct ls_answering {
-    FILE *out;        /* `predict`'s output, or the records; may be NULL */
-    const char *path; /* of the records, which wait in `text` so that their file appears whole or not at all */
-    char *text;
+    FILE *out; /* `predict`'s output, or the records; may be NULL */
+    ls_records records;
+    char *text; /* the records wait here, so that their file appears whole or not at all */
     size_t size;
     int64_t right;
     ls_arena arena;
 } ls_answering;
 
-/* All ranks make these calls, and the last whatever happens. `records` may be NULL. */
-ls_status ls_answering_open(ls_answering *answering, const ls_job *job, const char *records);
+/* All ranks make these calls, and the last whatever happens. */
+ls_status ls_answering_open(ls_answering *answering, const ls_job *job, ls_records records);
 ls_status ls_answering_save(ls_answering *answering, const ls_job *job);
 void ls_answering_close(ls_answering *answering);
 

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "job/agreement.h"
-#include "job/answers.h"
 #include "job/result.h"
 #include "job/weights.h"
 #include "runs/record.h"
@@ -68,7 +67,7 @@ static ls_status score_all(ls_job *job, ls_split split, int64_t step, const ls_t
 }
 
 static ls_status score_split(ls_job *job, ls_split split, int64_t step, const ls_thresholds *thresholds,
-                             const char *records, ls_evaluation *out)
+                             ls_records records, ls_evaluation *out)
 {
     ls_answering answering;
     ls_status status = ls_answering_open(&answering, job, records);
@@ -80,15 +79,15 @@ static ls_status score_split(ls_job *job, ls_split split, int64_t step, const ls
     return status;
 }
 
-ls_status ls_validate(ls_job *job, int64_t step, const char *records, ls_evaluation *out)
+ls_status ls_validate(ls_job *job, int64_t step, ls_records records, ls_evaluation *out)
 {
     return score_split(job, LS_VALID, step, NULL, records, out);
 }
 
-ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, const char *records, ls_evaluation *out)
+ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, ls_records records, ls_evaluation *out)
 {
     if (ls_tunes_thresholds(job->model) && thresholds.state != LS_TUNED && job->data.samples[LS_VALID]) {
-        LS_TRY(ls_validate(job, step, NULL, out));
+        LS_TRY(ls_validate(job, step, (ls_records){0}, out));
         if (out->stopped_by)
             return LS_OK;
         thresholds = ls_thresholds_of(job->model, out->scores);
@@ -164,7 +163,7 @@ typedef struct scoring {
 /* Only the run's own validation split ever tunes a threshold. */
 static ls_status score_run(ls_job *job, ls_split split, int64_t step, ls_thresholds thresholds, ls_evaluation *out)
 {
-    const char *records = job->group->rank == 0 ? job->model->answers.records : NULL;
+    const ls_records records = {job->group->rank == 0 ? job->model->answers.records : NULL};
     if (job->data.fingerprint == job->data.trained_on)
         return split == LS_VALID ? ls_validate(job, step, records, out) : ls_test(job, step, thresholds, records, out);
     ls_say_if_untuned(job, &thresholds);

@@ -1,6 +1,7 @@
 /* Scoring a held-out split, divided among the workers as a training step is. */
 #pragma once
 
+#include "job/answers.h"
 #include "job/job.h"
 #include "job/thresholds.h"
 
@@ -9,7 +10,7 @@ typedef struct ls_evaluation {
     int stopped_by;
 } ls_evaluation;
 
-/* `step` is for messages. A model that judges its answers lists them in the file `records`, unless that is NULL. */
-ls_status ls_validate(ls_job *job, int64_t step, const char *records, ls_evaluation *out);
+/* `step` is for messages. */
+ls_status ls_validate(ls_job *job, int64_t step, ls_records records, ls_evaluation *out);
 /* Weights that have no thresholds of their own get them from the validation split first, if there is one. */
-ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, const char *records, ls_evaluation *out);
+ls_status ls_test(ls_job *job, int64_t step, ls_thresholds thresholds, ls_records records, ls_evaluation *out);

@@ -25,10 +25,10 @@ bool ls_names_predictions(const char *name)
     return strcmp(name, LS_TEST_PREDICTIONS_FILE) == 0 || fnmatch("predictions_eval_[0-9]*[0-9].json", name, 0) == 0;
 }
 
-ls_path ls_predictions_path(const char *run, double epochs)
+ls_path ls_predictions_path(const char *run, int64_t step, int64_t epoch_steps)
 {
     char name[64];
-    int length = snprintf(name, sizeof name, "predictions_eval_%.6f", epochs);
+    int length = snprintf(name, sizeof name, "predictions_eval_%.6f", (double)step / (double)epoch_steps);
     while (name[length - 1] == '0' && name[length - 2] != '.')
         length--;
     snprintf(name + length, sizeof name - (size_t)length, ".json");

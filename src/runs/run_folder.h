@@ -43,8 +43,8 @@ ls_status ls_run_has_room(const char *run, const ls_file *files);
 /* Writes those that are missing. */
 ls_status ls_run_publish(const char *run, const ls_file *files);
 
-/* The answers of the validation after so many epochs. */
-ls_path ls_predictions_path(const char *run, double epochs);
+/* The answers of the validation after that step. */
+ls_path ls_predictions_path(const char *run, int64_t step, int64_t epoch_steps);
 bool ls_names_predictions(const char *name);
 
 ls_path ls_checkpoint_path(const char *run, int64_t step);

@@ -165,7 +165,7 @@ static ls_status reconcile(ls_trainer *t, const json_t *stored, bool *afresh)
                "Notice: this run began under numerics version %lld, and this is %d. Its bits will differ from here on.",
                json_integer_value(numerics), LS_NUMERICS_VERSION);
     json_object_set(t->record, "numerics_version", numerics);
-    t->extends = !json_equal(stored, t->record);
+    t->former_steps = json_equal(stored, t->record) ? 0 : json_integer_value(ls_record_setting(stored, "steps"));
     return LS_OK;
 }
 
@@ -212,7 +212,10 @@ static ls_status load_newest(ls_trainer *t, ls_first_error *obstacle)
 
 ls_status ls_prepare_folder(const ls_trainer *t)
 {
-    if (t->extends)
+    /* A validation that was due only because the run ended there has left the log, and its answers go too. */
+    if (t->eval_every && t->former_steps % t->eval_every)
+        unlink(ls_predictions_path(t->run.text, t->former_steps, t->epoch_steps).text);
+    if (t->former_steps)
         LS_TRY(ls_json_write(ls_path_join(t->run.text, LS_RECORD_FILE).text, t->record));
     return ls_run_note_sources(t->run.text, t->job.settings);
 }

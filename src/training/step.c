@@ -46,7 +46,7 @@ static ls_status log_evaluation(ls_trainer *t, const ls_evaluation *evaluation)
     return log_line(t, line, (int)json_object_size(line) == 2 + model->metric_count - ls_first_metric(model));
 }
 
-ls_status ls_trainer_validate(ls_trainer *t, const char *records, int64_t *signal)
+ls_status ls_trainer_validate(ls_trainer *t, ls_records records, int64_t *signal)
 {
     ls_evaluation evaluation;
     LS_TRY(ls_validate(&t->job, t->now.counts.step, records, &evaluation));

@@ -38,9 +38,9 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
 {
     ls_progress_clear_bar(t);
     LS_TRY(ls_steer_to_best(&t->steering, &t->job));
-    const ls_path records = ls_predictions_path(t->run.text, (double)t->now.counts.step / (double)t->epoch_steps);
+    const ls_path records = ls_predictions_path(t->run.text, t->now.counts.step, t->epoch_steps);
     const double start = ls_now();
-    LS_TRY(ls_trainer_validate(t, t->keeps ? records.text : NULL, signal));
+    LS_TRY(ls_trainer_validate(t, (ls_records){t->keeps ? records.text : NULL}, signal));
     t->progress.validating += ls_now() - start;
     if (*signal)
         return LS_OK;
@@ -182,10 +182,9 @@ static ls_status score(ls_trainer *t, ls_split split, ls_evaluation *scores)
     use_weights(t, earlier ? t->best : t->current);
     const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
     const int64_t step = t->now.counts.step;
-    const ls_path path = split == LS_TEST
-                             ? ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE)
-                             : ls_predictions_path(t->run.text, (double)(best ? best : step) / (double)t->epoch_steps);
-    const char *records = t->keeps && (t->has_work || !ls_exists(path.text)) ? path.text : NULL;
+    const ls_path path = split == LS_TEST ? ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE)
+                                          : ls_predictions_path(t->run.text, best ? best : step, t->epoch_steps);
+    const ls_records records = {t->keeps && (t->has_work || !ls_exists(path.text)) ? path.text : NULL};
     const ls_status status = split == LS_TEST ? ls_test(&t->job, step, thresholds, records, scores)
                                               : ls_validate(&t->job, step, records, scores);
     use_weights(t, t->current);

@@ -44,7 +44,7 @@ typedef struct ls_trainer {
     json_t *start;    /* the fingerprint of --init-from */
     bool must_resume; /* those weights are gone */
     bool has_fetched_start;
-    bool extends; /* the folder's record has fewer steps */
+    int64_t former_steps; /* those of the folder's record, if this command extends it; or 0 */
     bool has_work;
     int best_metric;
     int64_t total_steps, epoch_steps, eval_every, patience;
@@ -111,8 +111,7 @@ void ls_trainer_close_files(ls_trainer *trainer);
 /* step.c. `signal` gets that which cut it short, and then nothing has changed. The caller agrees on a step's status. */
 ls_status ls_trainer_step(ls_trainer *trainer, const ls_batch *batch, int64_t *signal);
 ls_status ls_log_step(ls_trainer *trainer);
-/* `records` is the file for its answers, or NULL. */
-ls_status ls_trainer_validate(ls_trainer *trainer, const char *records, int64_t *signal);
+ls_status ls_trainer_validate(ls_trainer *trainer, ls_records records, int64_t *signal);
 /* Counts a validation as the best, or as a miss. */
 void ls_trainer_count(ls_trainer *trainer, const ls_evaluation *evaluation);
 

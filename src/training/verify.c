@@ -1,5 +1,5 @@
-/* `lockstep verify`: trains again from a checkpoint, and compares the log, the checkpoints and the model with the
- * run's. */
+/* `lockstep verify`: trains again from a checkpoint, and compares the log, the validations' answers, the checkpoints
+ * and the model with the run's. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -176,9 +176,14 @@ static ls_status check_validation(audit *a, ls_trainer *t)
 {
     if (!ls_evaluation_due(t) || !goes_on(a, t))
         return LS_OK;
-    LS_TRY(ls_trainer_validate(t, NULL, &(int64_t){0}));
+    const ls_path answers = ls_predictions_path(t->run.text, t->now.counts.step, t->epoch_steps);
+    bool other_answers = false;
+    const ls_records records = {t->keeps && ls_exists(answers.text) ? answers.text : NULL, &other_answers};
+    LS_TRY(ls_trainer_validate(t, records, &(int64_t){0}));
     if (t->keeps) {
         compare_line(a, t);
+        if (other_answers && !*a->differs.text)
+            a->differs = answers;
         a->validated = t->now.counts.step;
         a->validations += !*a->differs.text;
     }
@@ -281,6 +286,9 @@ static void print_difference(const audit *a, FILE *out)
                 "The log agrees to its end, but %s is missing or is not what it gives. The run may have been cut short "
                 "as it ended. Repeating the train command writes that file again.\n",
                 path);
+    else if (ls_names_predictions(name))
+        fprintf(out, "Step %ld is the first that differs: its scores agree, but %s has other answers.\n%s\n",
+                a->reached, path, advice);
     else
         print_other_checkpoint(a, advice, out);
 }

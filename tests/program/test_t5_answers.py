@@ -96,6 +96,23 @@ class Evaluation(AnswerTest):
         self.assertEqual(len(predictions(run)), 4)
         self.assertEqual(predictions(run), predictions(reference))
 
+    def test_an_extended_run_has_the_files_of_one_that_was_long_from_the_start(self):
+        flags = ["--schedule", "constant", "--eval-every", 8]
+        for steps in [8, 11, 20]:
+            run = self.train("run", *flags, "--steps", steps)
+        self.assertEqual(predictions(run), predictions(self.train("reference", *flags, "--steps", 20)))
+
+    def test_verify_sees_other_answers_with_the_same_scores(self):
+        path = self.train("run", "--steps", 24) / "predictions_eval_2.0.json"
+        path.write_text(path.read_text().replace('"prediction": "', '"prediction": "x', 1))
+        before = snapshot(path.parent)
+        verdict = self.result("verify", "run", "--from", 0, expect=1)
+        self.assertEqual((verdict["step"], verdict["differs"]), (16, path.name))
+        self.assertIn("has other answers", self.call("verify", "run", "--from", 0, expect=1).stdout)
+        self.assertEqual(snapshot(path.parent), before)
+        path.unlink()
+        self.assertEqual(self.result("verify", "run", "--from", 0)["validations"], 3)
+
     @needs_mpi
     def test_mpi_ranks(self):
         write_task(self.task, valid=261, test=2)
