@@ -20,7 +20,8 @@ typedef struct ls_answers_spec {
     double length_penalty;
     int32_t start, end;
     /* Says whether a held-out sample's answer is right, and writes one JSON value about it to `record` unless that is
-     * NULL. Without this, evaluation does not search; with it, there is the metric "accuracy". */
+     * NULL. Without this, evaluation does not search; with it, there is the metric "accuracy". `verify`
+     * compares the value's member "prediction", or all of it if it has none. */
     ls_status (*judge)(const void *self, const ls_sample *sample, ls_answer answer, bool *right, FILE *record);
     const char *records; /* the file in which `eval` lists those values; may be NULL */
     /* These two take the place of the recipe's `predict`. The first reads the questions as the test split, and the

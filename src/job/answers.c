@@ -51,29 +51,43 @@ ls_status ls_answering_open(ls_answering *answering, const ls_job *job, ls_recor
     if (!job->model->answers.judge)
         return LS_OK;
     answering->out = records.path ? open_memstream(&answering->text, &answering->size) : NULL;
+    if (answering->out)
+        fputc('[', answering->out);
     return ls_agree(job->group, records.path && !answering->out ? LS_OUT_OF_MEMORY() : LS_OK);
 }
 
-static ls_status print_array(FILE *file, const void *text)
+static void write_text(FILE *file, const void *text)
 {
-    fprintf(file, "[%s\n]\n", (const char *)text);
+    fputs(text, file);
+}
+
+/* The rest of a record comes from the data, whose ids and paths may change without changing the experiment. */
+static const json_t *prediction_in(const json_t *records, size_t index)
+{
+    const json_t *record = json_array_get(records, index), *prediction = json_object_get(record, "prediction");
+    return prediction ? prediction : record;
+}
+
+static ls_status compare_records(const char *text, ls_records records)
+{
+    json_t *ours = json_loads(text, JSON_ALLOW_NUL, NULL);
+    if (!ours)
+        return LS_FAIL(LS_FAILED, "cannot compare %s: the recipe's records are not JSON", records.path);
+    json_t *stored = json_load_file(records.path, JSON_ALLOW_NUL, NULL);
+    *records.differs = json_array_size(stored) != json_array_size(ours);
+    for (size_t i = 0; i < json_array_size(ours) && !*records.differs; i++)
+        *records.differs = !json_equal(prediction_in(ours, i), prediction_in(stored, i));
+    json_decref(ours);
+    json_decref(stored);
     return LS_OK;
 }
 
 static ls_status file_records(const ls_answering *answering)
 {
-    const ls_records *records = &answering->records;
-    if (fflush(answering->out) != 0)
+    if (fputs("\n]\n", answering->out) < 0 || fflush(answering->out) != 0)
         return LS_OUT_OF_MEMORY();
-    if (records->differs) {
-        bool same;
-        LS_TRY(ls_file_compare(records->path, print_array, answering->text, &same));
-        *records->differs = !same;
-        return LS_OK;
-    }
-    ls_draft draft;
-    LS_TRY(ls_draft_open(&draft, records->path));
-    return ls_draft_close(&draft, print_array(draft.file, answering->text));
+    return answering->records.differs ? compare_records(answering->text, answering->records)
+                                      : ls_write_atomically(answering->records.path, write_text, answering->text);
 }
 
 ls_status ls_answering_save(ls_answering *answering, const ls_job *job)

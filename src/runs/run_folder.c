@@ -35,6 +35,11 @@ ls_path ls_predictions_path(const char *run, int64_t step, int64_t epoch_steps)
     return ls_path_join(run, name);
 }
 
+void ls_run_forget_test(const char *run)
+{
+    unlink(ls_path_join(run, LS_TEST_PREDICTIONS_FILE).text);
+}
+
 /* Counts the files whose names match, or removes them. */
 static int visit(const char *run, bool (*matches)(const char *name), bool remove)
 {

@@ -46,6 +46,8 @@ ls_status ls_run_publish(const char *run, const ls_file *files);
 /* The answers of the validation after that step. */
 ls_path ls_predictions_path(const char *run, int64_t step, int64_t epoch_steps);
 bool ls_names_predictions(const char *name);
+/* Removes the test's answers, before the weights that gave them are replaced. */
+void ls_run_forget_test(const char *run);
 
 ls_path ls_checkpoint_path(const char *run, int64_t step);
 /* The newest checkpoint's step below `before`; or -1, or LS_UNLISTED with `errno` if the folder cannot be read. */

@@ -136,7 +136,9 @@ ls_status ls_keepers_catch_up(const ls_trainer *t, int64_t *step)
     LS_TRY(ls_agree(processes, compare_checkpoints(t, *step, source)));
     if (!found[0])
         return LS_OK;
-    LS_TRY(ls_agree(processes, behind ? ls_prepare_folder(t) : LS_OK)); /* the run may have grown longer */
+    LS_TRY(ls_agree(processes, t->keeps ? ls_prepare_folder(t) : LS_OK)); /* the run may have grown longer */
+    if (behind)
+        ls_run_forget_test(t->run.text);
     ls_arena arena = {0};
     const delivery d = {processes, t->run.text, source, behind, ls_arena_take(&arena, BLOCK_BYTES)};
     ls_say(t->job.settings, "Notice: rank %d has the checkpoint of step %ld, and sends it to the hosts that do not.",

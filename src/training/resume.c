@@ -47,7 +47,8 @@ static ls_status compare_experiments(const ls_trainer *t, const json_t *stored, 
     if (!message)
         return LS_OUT_OF_MEMORY();
     fprintf(message, "%s holds a different experiment. Its values and this command's:\n", t->run.text);
-    *differs = ls_record_differences(stored, t->record, longer && steady ? "steps" : "", message) > 0;
+    const bool extends = longer && steady && !ls_switch(t->job.settings, "score-only");
+    *differs = ls_record_differences(stored, t->record, extends ? "steps" : "", message) > 0;
     if (!json_equal(json_object_get(stored, "data"), json_object_get(t->record, "data")) && *t->job.data.summary)
         fprintf(message, "The data is now %s.\n", t->job.data.summary);
     if (t->total_steps != stored_steps)

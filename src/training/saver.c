@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/machine.h"
+#include "base/team.h"
 #include "runs/run_folder.h"
 
 /* A large model spaces the checkpoints out. The speed is a guess for the first. */
@@ -129,7 +130,7 @@ static ls_status send(ls_saver *saver, errand *e, ls_parcel parcel, void *(*writ
     }
     e->parcel = parcel;
     reach(saver, e, COPYING, LS_OK);
-    e->has_thread = pthread_create(&e->thread, NULL, write, saver) == 0;
+    e->has_thread = ls_start_helper(&e->thread, write, saver) == 0;
     if (!e->has_thread)
         write(saver);
     return LS_OK;

@@ -1,4 +1,5 @@
-/* What moves a run on, and makes the lines of its log: a step, and a validation. Every rank makes each call. */
+/* What a run computes: its steps and validations, with their lines of the log, and its closing scores. Every rank makes
+ * each call. */
 #include <math.h>
 #include <string.h>
 
@@ -55,6 +56,28 @@ ls_status ls_trainer_validate(ls_trainer *t, ls_records records, int64_t *signal
     ls_trainer_count(t, &evaluation);
     ls_progress_evaluation(t, &evaluation);
     return ls_agree(t->job.group, t->keeps ? log_evaluation(t, &evaluation) : LS_OK);
+}
+
+static void use_weights(ls_trainer *t, float *const *values)
+{
+    const ls_model *model = t->job.model;
+    for (int i = 0; i < model->weight_count; i++)
+        ls_slot_of(&t->job.engine.replica, model->weights[i])->value = values[i];
+    ls_engine_refresh(&t->job.engine);
+}
+
+ls_status ls_trainer_score(ls_trainer *t, ls_split split, ls_records records, ls_evaluation *scores)
+{
+    const int64_t best = ls_kept_best(t), step = t->now.counts.step;
+    const bool earlier = best && best != step;
+    if (earlier)
+        LS_TRY(ls_best_share(t));
+    use_weights(t, earlier ? t->best : t->current);
+    const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
+    const ls_status status = split == LS_TEST ? ls_test(&t->job, step, thresholds, records, scores)
+                                              : ls_validate(&t->job, step, records, scores);
+    use_weights(t, t->current);
+    return status;
 }
 
 /* A GPU's fingerprint comes back with the next step's one wait, unless something needs the log sooner. */

@@ -164,31 +164,14 @@ static ls_status explain_failure(ls_trainer *t, ls_status status)
                          ls_error(), whole_step);
 }
 
-static void use_weights(ls_trainer *t, float *const *values)
-{
-    const ls_model *model = t->job.model;
-    for (int i = 0; i < model->weight_count; i++)
-        ls_slot_of(&t->job.engine.replica, model->weights[i])->value = values[i];
-    ls_engine_refresh(&t->job.engine);
-}
-
-/* With the weights of model.safetensors. The scores stay out of the log, so that a run can still be extended. */
 static ls_status score(ls_trainer *t, ls_split split, ls_evaluation *scores)
 {
     const int64_t best = ls_kept_best(t);
-    const bool earlier = best && best != t->now.counts.step;
-    if (earlier)
-        LS_TRY(ls_best_share(t));
-    use_weights(t, earlier ? t->best : t->current);
-    const ls_thresholds thresholds = ls_thresholds_of(t->job.model, best ? t->now.scores.best : NULL);
-    const int64_t step = t->now.counts.step;
-    const ls_path path = split == LS_TEST ? ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE)
-                                          : ls_predictions_path(t->run.text, best ? best : step, t->epoch_steps);
+    const ls_path path = split == LS_TEST
+                             ? ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE)
+                             : ls_predictions_path(t->run.text, best ? best : t->now.counts.step, t->epoch_steps);
     const ls_records records = {t->keeps && (t->has_work || !ls_exists(path.text)) ? path.text : NULL};
-    const ls_status status = split == LS_TEST ? ls_test(&t->job, step, thresholds, records, scores)
-                                              : ls_validate(&t->job, step, records, scores);
-    use_weights(t, t->current);
-    return status;
+    return ls_trainer_score(t, split, records, scores);
 }
 
 /* Adds the closing scores to `closing`: the test split's and, under --score-only, the validation split's. */
@@ -237,6 +220,8 @@ static ls_status begin(ls_trainer *t, bool *evaluated)
     if (!t->has_work)
         return LS_OK;
     LS_TRY(ls_agree(group, t->keeps ? ls_prepare_folder(t) : LS_OK));
+    if (t->keeps && (t->pause_step < 0 || t->pause_step > t->now.counts.step))
+        ls_run_forget_test(t->run.text);
     return ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK);
 }
 

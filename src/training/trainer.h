@@ -112,6 +112,8 @@ void ls_trainer_close_files(ls_trainer *trainer);
 ls_status ls_trainer_step(ls_trainer *trainer, const ls_batch *batch, int64_t *signal);
 ls_status ls_log_step(ls_trainer *trainer);
 ls_status ls_trainer_validate(ls_trainer *trainer, ls_records records, int64_t *signal);
+/* With the weights of model.safetensors. The scores stay out of the log, so that a run can still be extended. */
+ls_status ls_trainer_score(ls_trainer *trainer, ls_split split, ls_records records, ls_evaluation *scores);
 /* Counts a validation as the best, or as a miss. */
 void ls_trainer_count(ls_trainer *trainer, const ls_evaluation *evaluation);
 

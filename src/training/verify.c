@@ -1,4 +1,4 @@
-/* `lockstep verify`: trains again from a checkpoint, and compares the log, the validations' answers, the checkpoints
+/* `lockstep verify`: trains again from a checkpoint, and compares the log, the answers, the checkpoints
  * and the model with the run's. */
 #include <errno.h>
 #include <stdlib.h>
@@ -223,6 +223,19 @@ static ls_status check_end(audit *a, ls_trainer *t)
     return LS_OK;
 }
 
+static ls_status check_test(audit *a, ls_trainer *t)
+{
+    const ls_path answers = ls_path_join(t->run.text, LS_TEST_PREDICTIONS_FILE);
+    if (!first_rank_says(t, t->keeps && a->model && t->job.data.samples[LS_TEST] && ls_exists(answers.text)))
+        return LS_OK;
+    bool other_answers = false;
+    const ls_records records = {t->keeps ? answers.text : NULL, &other_answers};
+    LS_TRY(ls_trainer_score(t, LS_TEST, records, &(ls_evaluation){0}));
+    if (other_answers)
+        a->differs = answers;
+    return LS_OK;
+}
+
 static ls_status replay(audit *a, ls_trainer *t)
 {
     enum { SECONDS_BETWEEN_LINES = 10 };
@@ -240,7 +253,8 @@ static ls_status replay(audit *a, ls_trainer *t)
             said = ls_now();
         }
     }
-    return ls_agree(t->job.group, t->keeps ? check_end(a, t) : LS_OK);
+    LS_TRY(ls_agree(t->job.group, t->keeps ? check_end(a, t) : LS_OK));
+    return check_test(a, t);
 }
 
 static ls_status verify_as_rank(void *context, const ls_transport *group, int thread)
@@ -285,6 +299,10 @@ static void print_difference(const audit *a, FILE *out)
         fprintf(out,
                 "The log agrees to its end, but %s is missing or is not what it gives. The run may have been cut short "
                 "as it ended. Repeating the train command writes that file again.\n",
+                path);
+    else if (strcmp(name, LS_TEST_PREDICTIONS_FILE) == 0)
+        fprintf(out,
+                "The log and the model agree, but %s has other answers. Remove it, and repeat the train command.\n",
                 path);
     else if (ls_names_predictions(name))
         fprintf(out, "Step %ld is the first that differs: its scores agree, but %s has other answers.\n%s\n",

@@ -79,18 +79,31 @@ class Keepers(ProgramTest):
         self.assertRegex(self.launch("ab"), "not every host keeps a copy of the run: on rank 1")
         self.assert_kept("a", self.train("direct", *STEPS))
 
-    def test_answers_go_along(self):
+    def answering(self, *flags):
         write_task(self.folder / "task", train=16, valid=3, test=2)
-        words = ["train", "t5", "--data", self.folder / "task", "--preset", "tiny", "--out", "run", "--steps", 4]
-        words += ["--eval-every", 1, "--batch", 4, "--generation-max-length", 4]
+        words = ["train", "t5", "--data", self.folder / "task", "--preset", "tiny", "--out", "run", "--batch", 4]
+        return [*words, "--generation-max-length", 4, "--schedule", "constant", *flags]
+
+    def answers(self, host):
+        return {path.name: path.read_bytes() for path in (self.folder / host / "run").glob("predictions*")}
+
+    def test_no_host_keeps_the_closing_answers_of_a_shorter_run(self):
+        def steps(count):
+            return self.answering("--eval-every", 4, "--steps", count)
+
+        self.call(*steps(9), "--final-test", "false")
+        self.launch("ab", words=steps(3))
+        self.launch("a", words=steps(5))
+        self.launch("ac", "--final-test", "false", words=steps(9))
+        self.launch("ab", "--final-test", "false", words=steps(9))
+        self.assertEqual([self.answers(host) for host in "abc"], [self.answers(".")] * 3)
+
+    def test_answers_go_along(self):
+        words = self.answering("--steps", 4, "--eval-every", 1)
         self.call(*words)
         self.launch("ab", "--stop-after", 2, words=words)
         shutil.rmtree(self.folder / "a")
         self.launch("cb", words=words)
-        answers = {path.name: path.read_bytes() for path in (self.folder / "run").glob("predictions*")}
-        self.assertEqual(len(answers), 5)
-        for host in "bc":
-            self.assertEqual(
-                {p.name: p.read_bytes() for p in (self.folder / host / "run").glob("predictions*")}, answers
-            )
+        self.assertEqual(len(self.answers(".")), 5)
+        self.assertEqual([self.answers(host) for host in "bc"], [self.answers(".")] * 2)
         self.assert_kept("bc", self.folder / "run")

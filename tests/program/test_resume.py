@@ -30,6 +30,11 @@ class Resuming(ProgramTest):
         self.train("run", "--epochs", 1)
         self.assert_same_run(self.train("direct", "--steps", 90), self.train("run", "--epochs", 2))
 
+    def test_scoring_does_not_extend_a_run(self):
+        before = snapshot(self.train("run", "--steps", 5))
+        self.refused(self.training("run", "--steps", 9, "--score-only"), "scores it as it is")
+        self.assertEqual(snapshot(self.folder / "run"), before)
+
     def test_a_falling_schedule_cannot_be_extended_nor_any_run_shortened(self):
         self.train("cosine", "--steps", 5, "--schedule", "cosine")
         self.refused(self.training("cosine", "--steps", 6, "--schedule", "cosine"), "cannot be extended")

@@ -102,16 +102,38 @@ class Evaluation(AnswerTest):
             run = self.train("run", *flags, "--steps", steps)
         self.assertEqual(predictions(run), predictions(self.train("reference", *flags, "--steps", 20)))
 
+    def test_the_tests_answers_never_outlast_their_weights(self):
+        flags = ["--schedule", "constant", "--steps"]
+        for out, earlier in [("extended", [3]), ("scored", [20, "--score-only"])]:
+            path = self.train(out, *flags, *earlier) / "predictions_predict.json"
+            self.train(out, *flags, 20, "--stop-after", 0)
+            self.assertTrue(path.exists())
+            self.train(out, *flags, 20, "--final-test", "false")  # as when it is killed during the test
+            self.assertFalse(path.exists())
+            self.train(out, *flags, 20)
+            self.assertEqual(path.read_bytes(), predictions(self.train("reference", *flags, 20))[path.name])
+
     def test_verify_sees_other_answers_with_the_same_scores(self):
-        path = self.train("run", "--steps", 24) / "predictions_eval_2.0.json"
-        path.write_text(path.read_text().replace('"prediction": "', '"prediction": "x', 1))
-        before = snapshot(path.parent)
-        verdict = self.result("verify", "run", "--from", 0, expect=1)
-        self.assertEqual((verdict["step"], verdict["differs"]), (16, path.name))
-        self.assertIn("has other answers", self.call("verify", "run", "--from", 0, expect=1).stdout)
-        self.assertEqual(snapshot(path.parent), before)
-        path.unlink()
-        self.assertEqual(self.result("verify", "run", "--from", 0)["validations"], 3)
+        run = self.train("run", "--steps", 24)
+        for name, step in [("predictions_eval_2.0.json", 16), ("predictions_predict.json", 24)]:
+            path = run / name
+            text = path.read_text()
+            for wrong in [text.replace('"prediction": "', '"prediction": "x', 1), text[:-9], "[]"]:
+                path.write_text(wrong)
+                before = snapshot(run)
+                verdict = self.result("verify", run, "--from", 0, expect=1)
+                self.assertEqual((verdict["step"], verdict["differs"]), (step, name))
+                self.assertEqual(snapshot(run), before)
+            self.assertIn("has other answers", self.call("verify", run, "--from", 0, expect=1).stdout)
+            path.unlink()
+            self.assertEqual(self.result("verify", run, "--from", 0)["validations"], 3)
+
+    def test_verify_takes_the_same_examples_under_other_ids(self):
+        run = self.train("run", "--steps", 24, "--best-metric", "loss", "--reverse-best")
+        for path in self.task.glob("*.jsonl"):
+            path.write_text(path.read_text().replace("{", '{"id": "new", '))
+        self.assertEqual(json.loads(self.scored(run)[1])[0]["id"], "new")
+        self.assertTrue(self.result("verify", run, "--from", 0)["confirmed"])
 
     @needs_mpi
     def test_mpi_ranks(self):
@@ -121,6 +143,7 @@ class Evaluation(AnswerTest):
         self.assert_same_run(reference, run)
         self.assertEqual(predictions(run), predictions(reference))
         self.assertEqual(self.scored(run, "--workers", 4, ranks=3), self.scored(run))
+        self.assertTrue(self.result("verify", run, ranks=2)["confirmed"])
         self.assertEqual(self.answers(run, "--prompt", "owl", ranks=2), self.answers(run, "--prompt", "owl"))
 
     def test_a_search_that_is_short_of_memory_takes_fewer_examples(self):

@@ -97,7 +97,9 @@ static void expect_counts(int64_t train, int64_t valid, int64_t test)
 
 static void movielens_has_the_known_counts(void **state)
 {
-    folder = ls_path_join(ls_path_parent(__FILE__).text, "../../../shared/data/ml-100k");
+    const ls_path beside = ls_path_join(ls_path_parent(__FILE__).text, "../../../shared");
+    const char *shared = getenv("LOCKSTEP_SHARED");
+    folder = ls_path_join(shared ? shared : beside.text, "data/ml-100k");
     if (!ls_exists(folder.text))
         skip();
     assert_ok(load(REC_SEQUENTIAL, ""));
