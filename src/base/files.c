@@ -158,6 +158,36 @@ ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const 
     return ls_draft_close(&draft, LS_OK);
 }
 
+/* A write fails unless the file goes on with the same bytes. */
+static ssize_t expect_bytes(void *file, const char *bytes, size_t size)
+{
+    char block[1 << 16];
+    for (size_t at = 0, part; at < size; at += part) {
+        part = (size_t)ls_min(sizeof block, (int64_t)(size - at));
+        if (fread(block, 1, part, file) != part || memcmp(block, bytes + at, part) != 0)
+            return 0;
+    }
+    return (ssize_t)size;
+}
+
+ls_status ls_file_compare(const char *path, void (*write)(FILE *file, const void *context), const void *context,
+                          bool *same)
+{
+    *same = false;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno == ENOENT ? LS_OK : LS_FAIL(LS_FAILED, "cannot read %s: %s", path, strerror(errno));
+    FILE *expected = fopencookie(file, "w", (cookie_io_functions_t){.write = expect_bytes});
+    const ls_status status = expected ? LS_OK : LS_OUT_OF_MEMORY();
+    if (expected) {
+        write(expected, context);
+        *same = fflush(expected) == 0 && !ferror(expected) && getc(file) == EOF;
+        fclose(expected);
+    }
+    fclose(file);
+    return status;
+}
+
 double ls_json_rounded(double value)
 {
     char text[32];

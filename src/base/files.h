@@ -43,6 +43,9 @@ ls_status ls_draft_open(ls_draft *draft, const char *path);
 ls_status ls_draft_close(ls_draft *draft, ls_status status);
 /* Both, around a call of `write`. */
 ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context);
+/* Whether the file is there, with just the bytes that `write` gives. */
+ls_status ls_file_compare(const char *path, void (*write)(FILE *file, const void *context), const void *context,
+                          bool *same);
 
 /* Reals are written with this many digits, so that 0.001 reads as typed. ls_json_rounded gives what is read back. */
 #define LS_JSON_DIGITS JSON_REAL_PRECISION(15)

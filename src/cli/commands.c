@@ -9,6 +9,7 @@
 #include "cli/program.h"
 #include "cli/report.h"
 #include "cli/train.h"
+#include "collectives/comparison.h"
 #include "collectives/group.h"
 #include "collectives/watchdog.h"
 #include "data/cell.h"
@@ -48,6 +49,10 @@ static ls_status agree(const call *c, ls_status status)
     const ls_transport *group;
     ls_group_heed(c->settings);
     LS_TRY(ls_group_join(&group));
+    json_t *facts = json_pack("{ss}", "the command", c->command);
+    const ls_status alike = group->size > 1 ? ls_agree_on_facts(group, facts) : LS_OK;
+    json_decref(facts);
+    LS_TRY(alike);
     ls_set_error("%s", message);
     return ls_agree(group, status);
 }

@@ -104,31 +104,21 @@ ls_status ls_safetensors_print(FILE *out, const ls_contents *c)
     return status;
 }
 
-/* A write fails unless the file goes on with the same bytes. */
-static ssize_t expect_bytes(void *file, const char *bytes, size_t size)
+typedef struct printing {
+    const ls_contents *contents;
+    ls_status *status;
+} printing;
+
+static void print_contents(FILE *out, const void *context)
 {
-    char block[HASHED_BLOCK];
-    for (size_t at = 0, part; at < size; at += part) {
-        part = (size_t)ls_min(sizeof block, (int64_t)(size - at));
-        if (fread(block, 1, part, file) != part || memcmp(block, bytes + at, part) != 0)
-            return 0;
-    }
-    return (ssize_t)size;
+    const printing *p = context;
+    *p->status = ls_safetensors_print(out, p->contents);
 }
 
 ls_status ls_safetensors_compare(const char *path, const ls_contents *contents, bool *same)
 {
-    *same = false;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return errno == ENOENT ? LS_OK : LS_FAIL(LS_FAILED, "cannot read %s: %s", path, strerror(errno));
-    FILE *expected = fopencookie(file, "w", (cookie_io_functions_t){.write = expect_bytes});
-    const ls_status status = expected ? ls_safetensors_print(expected, contents) : LS_OUT_OF_MEMORY();
-    if (expected) {
-        *same = fflush(expected) == 0 && !ferror(expected) && getc(file) == EOF;
-        fclose(expected);
-    }
-    fclose(file);
+    ls_status status = LS_OK;
+    LS_TRY(ls_file_compare(path, print_contents, &(printing){contents, &status}, same));
     return status;
 }
 

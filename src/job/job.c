@@ -83,6 +83,22 @@ ls_status ls_job_begin(ls_job *job, const ls_settings *given, const ls_transport
     return job->self ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
+static ls_status read_assets(ls_assets *assets, const ls_settings *settings, const char *from)
+{
+    LS_TRY(ls_assets_read(&assets->texts, from));
+    json_t *copy = NULL;
+    if (ls_is_folder(from))
+        ls_assets_read(&copy, ls_path_join(from, LS_MODEL_FILE).text);
+    assets->disputed = copy && !json_equal(copy, assets->texts);
+    json_decref(copy);
+    if (assets->disputed)
+        ls_say(settings,
+               "Notice: %s/" LS_ASSETS_FILE " differs from its copy in " LS_MODEL_FILE
+               ", so one of them is damaged or edited. Repeating that run's train command restores both.",
+               from);
+    return LS_OK;
+}
+
 ls_status ls_job_take_assets(ls_job *job, const char *from)
 {
     if (from && ls_is_folder(from))
@@ -92,7 +108,7 @@ ls_status ls_job_take_assets(ls_job *job, const char *from)
     if (from && !ls_run_source(&job->assets.source, from))
         *job->assets.source.text = '\0';
     if (from)
-        LS_TRY(ls_assets_read(&job->assets.texts, from));
+        LS_TRY(read_assets(&job->assets, job->settings, from));
     if (!job->assets.texts)
         job->assets.texts = json_object();
     return job->assets.texts ? LS_OK : LS_OUT_OF_MEMORY();
@@ -104,7 +120,7 @@ ls_status ls_job_take_resumed_assets(ls_job *job, const char *run)
     if (!resumed)
         return LS_OUT_OF_MEMORY();
     resumed->folder = ls_run_of(run);
-    return ls_assets_read(&resumed->texts, run);
+    return read_assets(resumed, job->settings, run);
 }
 
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on)

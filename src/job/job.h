@@ -13,6 +13,7 @@ struct ls_assets {
     json_t *texts;
     ls_path attachment, source, folder;
     struct ls_assets *resumed;
+    bool disputed; /* the copy in the folder's model is not the same */
 };
 
 typedef struct ls_job {

@@ -74,7 +74,7 @@ static const ls_setting common[] = {
     {"exchange-timeout", LS_SECONDS, LS_PLACEMENT, LS_FOR_TRAIN | LS_FOR_EVAL, "600", .min = 0.001, .max = 1e9,
      .help = "how long to wait for a GPU, or for an exchange between GPUs, before giving up"},
     {"rank-timeout", LS_SECONDS, LS_PLACEMENT, ALL, "60", .min = 1, .max = 1e9,
-     .help = "end the run when an MPI rank has been dead, stopped or cut off for this long; a busy rank still answers"},
+     .help = "give up on an MPI rank, or a run under --max-restarts, that has been dead, stopped or cut off for this long; a busy one still answers"},
 
     {"data", LS_PATH, LS_RUN, ALL, .help = "the data; eval and verify remember the run's own"},
     {"out", LS_PATH, LS_RUN, LS_FOR_TRAIN | LS_FOR_PREDICT,

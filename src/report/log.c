@@ -9,7 +9,7 @@
 ls_status ls_log_open(ls_log *log, const char *run, const char *name)
 {
     *log = (ls_log){.path = ls_path_join(run, name)};
-    return ls_exists(log->path.text) ? ls_lines_open(&log->lines, log->path.text) : LS_OK;
+    return ls_exists(log->path.text) ? ls_run_open_log(&log->lines, log->path.text) : LS_OK;
 }
 
 /* The reader has put a NUL in the place of each line's ending, so only a last line without one reaches its end. */

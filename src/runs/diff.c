@@ -51,7 +51,7 @@ ls_status ls_find_parting(ls_parting *out, const char *const runs[2], const int6
     for (int i = 0; i < 2; i++) {
         out->paths[i] = ls_path_join(runs[i], LS_METRICS_FILE);
         if (lines[i] && ls_exists(out->paths[i].text))
-            LS_TRY(ls_lines_open(&logs[i], out->paths[i].text));
+            LS_TRY(ls_run_open_log(&logs[i], out->paths[i].text));
     }
     for (;; out->shared++) {
         for (int i = 0; i < 2; i++)

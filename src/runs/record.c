@@ -35,11 +35,14 @@ ls_status ls_record_read(json_t **out, const char *run)
         return LS_FAIL(LS_BAD_INPUT, "%s is not a run: %s", run,
                        ls_is_folder(run) ? "it has no " LS_RECORD_FILE : "there is no such folder");
     LS_TRY(ls_run_check_files(run));
-    LS_TRY(ls_json_read(out, path.text));
+    ls_status status = ls_json_read(out, path.text);
+    if (status == LS_BAD_INPUT)
+        return LS_FAIL(status, "%s. Restore it from a copy; or remove it, and train again with --overwrite",
+                       ls_error());
+    LS_TRY(status);
     int format, numerics;
     const char *text;
     json_t *experiment;
-    ls_status status = LS_OK;
     if (json_unpack(*out, "{si}", "format_version", &format) == 0 && format > LS_FORMAT_VERSION)
         status = LS_FAIL(LS_BAD_INPUT, "%s has format %d, from a newer lockstep than this one; upgrade", run, format);
     else if (json_unpack(*out, "{si si ss ss so}", "format_version", &format, "numerics_version", &numerics, "recipe",

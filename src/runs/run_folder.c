@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/settings.h"
-#include "data/lines.h"
 
 const ls_data_note ls_data_notes[] = {
     {"data", LS_SOURCE_FILE}, {"valid-data", LS_VALID_SOURCE_FILE}, {"test-data", LS_TEST_SOURCE_FILE}, {0}};
@@ -87,6 +86,13 @@ ls_status ls_run_check_files(const char *run)
         if (ls_exists(ls_path_join(run, our_files[i]).text))
             LS_TRY(ls_check_file(ls_path_join(run, our_files[i]).text));
     return LS_OK;
+}
+
+ls_status ls_run_open_log(ls_lines *lines, const char *path)
+{
+    const ls_status status = ls_lines_open(lines, path);
+    return status == LS_BAD_INPUT && lines->end ? LS_FAIL(status, "%s is damaged: it does not begin with text", path)
+                                                : status;
 }
 
 /* Some cluster file systems have no locks, which is no reason to refuse. A run that was killed a moment ago may still

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/files.h"
+#include "data/lines.h"
 #include "lockstep/recipe.h"
 #include "lockstep/settings.h"
 
@@ -24,6 +25,8 @@ enum { LS_MAX_LOG_LINE = 1 << 18, LS_UNLISTED = -2 };
 
 /* Refuses a pipe or a device in the place of one of the files above. */
 ls_status ls_run_check_files(const char *run);
+/* As ls_lines_open, without its advice on how to save a data file. */
+ls_status ls_run_open_log(ls_lines *lines, const char *path);
 /* Creates the folder if need be, and locks it until `lock` is closed or the process ends. */
 ls_status ls_run_claim(const char *run, int *lock);
 /* A name for a file of the moment, which the next claim removes if it is still there. */

@@ -19,6 +19,11 @@ static ls_array counts_array(ls_standing *standing)
     return (ls_array){"counts", LS_I64, 1, {sizeof standing->counts / sizeof(int64_t)}, &standing->counts};
 }
 
+static ls_array scores_array(ls_standing *standing, const ls_model *model)
+{
+    return (ls_array){"scores", LS_F64, 1, {1 + model->metric_count}, &standing->scores};
+}
+
 /* The counts come first: they say whether there are best weights. */
 static ls_status list_state(ls_mirror *mirror, ls_trainer *t, float *const *best)
 {
@@ -26,7 +31,7 @@ static ls_status list_state(ls_mirror *mirror, ls_trainer *t, float *const *best
     ls_mirror_open(mirror, ls_engine_device(&t->job.engine), FIXED_ARRAYS + 4 * model->shared_count);
     const ls_array fixed[FIXED_ARRAYS] = {
         counts_array(&t->stepped),
-        {"scores", LS_F64, 1, {1 + model->metric_count}, &t->stepped.scores},
+        scores_array(&t->stepped, model),
         {"units", LS_I64, 1, {(int64_t)model->training_phases * model->shared_count}, t->job.engine.replica.units},
         {"updates", LS_I64, 1, {model->weight_count}, t->optimiser.updates},
         {"carried", LS_F32, 2, {t->carried_samples, model->carried_cols}, t->carried.now},
@@ -125,16 +130,28 @@ ls_status ls_checkpoint_save(ls_trainer *t)
     return LS_OK;
 }
 
+ls_status ls_model_compare(ls_trainer *t, bool *same)
+{
+    ls_parcel parcel;
+    ls_status status = ls_pack_model(t, &parcel);
+    if (status == LS_OK)
+        status = ls_safetensors_compare(ls_path_join(t->run.text, LS_MODEL_FILE).text, &parcel.contents, same);
+    ls_parcel_free(&parcel);
+    return status;
+}
+
 /* What an earlier launch wrote is left alone if it is right. */
 static ls_status send_model(ls_trainer *t, double began)
 {
-    ls_parcel parcel;
     bool held = false;
-    ls_status status = ls_pack_model(t, &parcel);
+    if (t->published_step < 0)
+        LS_TRY(ls_model_compare(t, &held));
+    if (held)
+        return LS_OK;
+    ls_parcel parcel;
+    const ls_status status = ls_pack_model(t, &parcel);
     parcel.began = began;
-    if (status == LS_OK && t->published_step < 0)
-        status = ls_safetensors_compare(ls_path_join(t->run.text, LS_MODEL_FILE).text, &parcel.contents, &held);
-    if (status == LS_OK && !held)
+    if (status == LS_OK)
         return ls_saver_write_model(t->saver, parcel);
     ls_parcel_free(&parcel);
     return status;
@@ -151,30 +168,36 @@ ls_status ls_model_publish(ls_trainer *t)
     return LS_OK;
 }
 
-static bool log_ends_with_step(FILE *log, int64_t length, int64_t step)
+/* The loss tells this run's checkpoint from another's. */
+static bool log_reaches(FILE *log, const ls_standing *standing)
 {
-    char tail[512] = "\n", opening[48];
-    const int64_t size = ls_min(length, sizeof tail - 2);
+    char tail[512] = "\n";
+    const int64_t length = standing->counts.log_bytes, size = ls_min(length, sizeof tail - 2);
     if (length == 0)
         return true;
     if (size < 0 || fseek(log, length - size, SEEK_SET) != 0 || fread(tail + 1, (size_t)size, 1, log) != 1 ||
         tail[size] != '\n')
         return false;
-    const char *line = memrchr(tail, '\n', (size_t)size);
-    return strncmp(line, opening, (size_t)snprintf(opening, sizeof opening, "\n{\"step\": %ld,", step)) == 0;
+    json_t *line = json_loads(memrchr(tail, '\n', (size_t)size), 0, NULL);
+    const bool fits = json_integer_value(json_object_get(line, "step")) == standing->counts.step &&
+                      json_real_value(json_object_get(line, "loss")) == ls_json_rounded(standing->scores.loss);
+    json_decref(line);
+    return fits;
 }
 
 /* It is usable if it is whole, and the log still reaches as far as it did then. */
 static ls_status open_checkpoint(const ls_trainer *t, int64_t step, ls_safetensors *file, ls_standing *standing)
 {
     LS_TRY(ls_safetensors_open_checked(file, ls_checkpoint_path(t->run.text, step).text));
-    const ls_array counts = counts_array(standing);
+    const ls_array counts = counts_array(standing), scores = scores_array(standing, t->job.model);
     LS_TRY(ls_safetensors_read(file, &counts));
+    LS_TRY(ls_safetensors_read(file, &scores));
     if (standing->counts.step != step)
         return LS_FAIL(LS_BAD_INPUT, "%s holds step %ld", file->path.text, standing->counts.step);
-    if (!log_ends_with_step(t->log, standing->counts.log_bytes, step))
-        return LS_FAIL(LS_BAD_INPUT, "%s/" LS_METRICS_FILE " has been cut or changed before step %ld", t->run.text,
-                       step);
+    if (!log_reaches(t->log, standing))
+        return LS_FAIL(LS_BAD_INPUT,
+                       "%s/" LS_METRICS_FILE " has been cut or changed by step %ld, or the checkpoint is another run's",
+                       t->run.text, step);
     return LS_OK;
 }
 

@@ -221,7 +221,7 @@ ls_status ls_prepare_folder(const ls_trainer *t)
     return ls_run_note_sources(t->run.text, t->job.settings);
 }
 
-/* The checkpoint's own evaluation may follow it in the log, and then need not be repeated. Gives its length, or 0. */
+/* The checkpoint's own evaluation may follow it in the log. Gives its length, or 0. */
 static int64_t read_evaluation(ls_trainer *t)
 {
     char text[LS_MAX_LOG_LINE];
@@ -238,11 +238,24 @@ static int64_t read_evaluation(ls_trainer *t)
     return whole ? length : 0;
 }
 
-/* All else after the checkpoint goes, and so does its evaluation unless every keeper has it. */
+/* A score in the log has no checksum, and a wrong one would choose other weights. So it is believed only if the run
+ * ends with it, and has the model that follows from it. */
+static ls_status ends_as_logged(ls_trainer *t, bool *ends)
+{
+    const ls_standing before = t->now;
+    ls_trainer_count(t, &t->logged_evaluation);
+    const ls_status status = ls_is_finished(t) ? ls_model_compare(t, ends) : LS_OK;
+    t->now = before;
+    return status;
+}
+
+/* All else after the checkpoint goes, and so does its evaluation unless every keeper believes it. */
 static ls_status rewind_log(ls_trainer *t)
 {
     const int64_t length = t->keeps ? read_evaluation(t) : 0;
-    int64_t lacking = t->keeps && !length;
+    bool believed = false;
+    LS_TRY(ls_agree(t->job.processes, length ? ends_as_logged(t, &believed) : LS_OK));
+    int64_t lacking = t->keeps && !believed;
     t->job.processes->reduce(t->job.processes, &lacking, 1, LS_REDUCE_MAX);
     t->has_logged_evaluation = !lacking;
     const int64_t keep = t->now.counts.log_bytes + (lacking ? 0 : length);
@@ -253,12 +266,25 @@ static ls_status rewind_log(ls_trainer *t)
     return LS_OK;
 }
 
-static ls_status attach(const ls_trainer *t)
+/* These two follow from the data, so they are written again if they are missing or damaged. */
+static ls_status keep_assets(const ls_trainer *t)
+{
+    const ls_path path = ls_path_join(t->run.text, LS_ASSETS_FILE);
+    json_t *stored;
+    ls_json_read(&stored, path.text);
+    const bool held = json_equal(stored, t->job.assets.texts);
+    json_decref(stored);
+    return held ? LS_OK : ls_json_write(path.text, t->job.assets.texts);
+}
+
+static ls_status keep_attachment(const ls_trainer *t)
 {
     const ls_recipe *recipe = t->job.settings->recipe;
     const ls_path path = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
-    return !recipe->attach || ls_exists(path.text) ? LS_OK
-                                                   : ls_write_atomically(path.text, recipe->attach, t->job.self);
+    bool held = true;
+    if (recipe->attach)
+        LS_TRY(ls_file_compare(path.text, recipe->attach, t->job.self, &held));
+    return held ? LS_OK : ls_write_atomically(path.text, recipe->attach, t->job.self);
 }
 
 static ls_status open_log(ls_trainer *t)
@@ -283,16 +309,14 @@ static ls_status inspect_folder(ls_trainer *t, bool *afresh)
 static ls_status open_folder(ls_trainer *t, bool afresh, ls_first_error *obstacle)
 {
     const char *run = t->run.text;
-    const ls_path assets = ls_path_join(run, LS_ASSETS_FILE);
     if (afresh && has_weights(run))
         ls_say(t->job.settings, "Replacing the different experiment in %s.", run);
     if (afresh)
         LS_TRY(ls_run_clear(run));
-    if (!ls_exists(assets.text))
-        LS_TRY(ls_json_write(assets.text, t->job.assets.texts));
+    LS_TRY(keep_assets(t));
     if (afresh)
         LS_TRY(ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record));
-    LS_TRY(attach(t));
+    LS_TRY(keep_attachment(t));
     LS_TRY(ls_run_publish(run, files_to_publish(t)));
     if (ls_record_setting(t->record, "model") && ls_is_set(t->job.settings, "model") &&
         t->job.settings->recipe->pretrained)

@@ -164,6 +164,8 @@ ls_status ls_best_share(ls_trainer *trainer);
 /* Both hand a file to the saver, unless the run has it. */
 ls_status ls_checkpoint_save(ls_trainer *trainer);
 ls_status ls_model_publish(ls_trainer *trainer);
+/* Whether the run has the model that it would publish now. */
+ls_status ls_model_compare(ls_trainer *trainer, bool *same);
 /* Those files as they would be now. Free the parcel even if this fails. */
 ls_status ls_pack_checkpoint(ls_trainer *trainer, ls_parcel *parcel);
 ls_status ls_pack_model(ls_trainer *trainer, ls_parcel *parcel);

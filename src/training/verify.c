@@ -136,12 +136,12 @@ static void compare_line(audit *a, ls_trainer *t)
     read_line(a);
 }
 
-static ls_status compare_file(ls_trainer *t, ls_path path, ls_status (*pack)(ls_trainer *, ls_parcel *), bool *held)
+static ls_status compare_checkpoint(ls_trainer *t, const char *path, bool *held)
 {
     ls_parcel parcel;
-    ls_status status = pack(t, &parcel);
+    ls_status status = ls_pack_checkpoint(t, &parcel);
     if (status == LS_OK)
-        status = ls_safetensors_compare(path.text, &parcel.contents, held);
+        status = ls_safetensors_compare(path, &parcel.contents, held);
     ls_parcel_free(&parcel);
     return status;
 }
@@ -164,7 +164,7 @@ static ls_status check_checkpoint(audit *a, ls_trainer *t)
     if (!first_rank_says(t, t->keeps && !*a->differs.text && ls_exists(path.text)))
         return LS_OK;
     LS_TRY(ls_compare_replicas(t));
-    LS_TRY(ls_agree(t->job.group, t->keeps ? compare_file(t, path, ls_pack_checkpoint, &held) : LS_OK));
+    LS_TRY(ls_agree(t->job.group, t->keeps ? compare_checkpoint(t, path.text, &held) : LS_OK));
     if (held)
         a->checkpoints++;
     else if (t->keeps && ls_exists(path.text)) /* a run that is under way may have removed it */
@@ -216,10 +216,9 @@ static ls_status check_end(audit *a, ls_trainer *t)
     }
     if (!ls_is_finished(t) || (ls_evaluation_due(t) && a->validated != step))
         return LS_OK;
-    const ls_path model = ls_path_join(t->run.text, LS_MODEL_FILE);
-    LS_TRY(compare_file(t, model, ls_pack_model, &a->model));
+    LS_TRY(ls_model_compare(t, &a->model));
     if (!a->model)
-        a->differs = model;
+        a->differs = ls_path_join(t->run.text, LS_MODEL_FILE);
     return LS_OK;
 }
 
@@ -236,14 +235,32 @@ static ls_status check_test(audit *a, ls_trainer *t)
     return LS_OK;
 }
 
+/* What `predict` needs beside the weights. */
+static ls_status check_belongings(audit *a, const ls_trainer *t)
+{
+    const ls_recipe *recipe = t->job.settings->recipe;
+    const ls_path attachment = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
+    const ls_assets *assets = t->job.assets.resumed ? t->job.assets.resumed : &t->job.assets;
+    bool held = true;
+    if (recipe->attach)
+        LS_TRY(ls_file_compare(attachment.text, recipe->attach, t->job.self, &held));
+    if (!held)
+        a->differs = attachment;
+    else if (assets->disputed)
+        a->differs = ls_path_join(t->run.text, LS_ASSETS_FILE);
+    return LS_OK;
+}
+
 static ls_status replay(audit *a, ls_trainer *t)
 {
     enum { SECONDS_BETWEEN_LINES = 10 };
     LS_TRY(ls_agree(t->job.group, ls_leads(t) ? open_logs(a, t) : LS_OK));
+    LS_TRY(ls_agree(t->job.group, ls_leads(t) ? check_belongings(a, t) : LS_OK));
     LS_TRY(ls_checkpoint_share(t));
     ls_engine_refresh(&t->job.engine);
     ls_say_devices(&t->job);
-    ls_say(t->job.settings, "Recomputing %s after step %ld.", t->run.text, t->now.counts.step);
+    ls_say(t->job.settings, "Recomputing %s after step %ld%s.", t->run.text, t->now.counts.step,
+           t->job.processes->size > 1 ? ", to compare with rank 0's copy" : "");
     LS_TRY(check_validation(a, t));
     for (double said = ls_now(); goes_on(a, t) && t->now.counts.step < a->to && !ls_is_finished(t);) {
         LS_TRY(check_step(a, t));
@@ -300,6 +317,11 @@ static void print_difference(const audit *a, FILE *out)
                 "The log agrees to its end, but %s is missing or is not what it gives. The run may have been cut short "
                 "as it ended. Repeating the train command writes that file again.\n",
                 path);
+    else if (strcmp(name, LS_ASSETS_FILE) == 0 || strcmp(name, LS_ATTACHMENT_FILE) == 0)
+        fprintf(out,
+                "%s is missing or does not fit the run. Repeat the train command, which writes it again, and then "
+                "verify.\n",
+                path);
     else if (strcmp(name, LS_TEST_PREDICTIONS_FILE) == 0)
         fprintf(out,
                 "The log and the model agree, but %s has other answers. Remove it, and repeat the train command.\n",
@@ -349,6 +371,8 @@ static ls_status recall(ls_settings *settings, const char *run)
     if (settings->recipe->pretrained && model->source <= LS_FROM_RUN && ls_run_model_name(&name, run))
         LS_TRY(ls_entry_assign(model, name.text, LS_FROM_CALLER, LS_MODEL_NAME_FILE));
     LS_TRY(ls_entry_assign((ls_entry *)ls_settings_entry(settings, "out"), run, LS_FROM_CALLER, "the run"));
+    /* What there is to say about the data and the flags was for whoever trained. */
+    LS_TRY(ls_set(settings, "quiet", "true"));
     return ls_is_set(settings, "data") ? LS_OK : ls_run_recall_sources(settings, run);
 }
 
@@ -364,6 +388,9 @@ ls_status ls_verify(const char *run, const ls_settings *given, FILE *out, bool *
     const bool begun = (status = ls_agree(processes, status)) == LS_OK;
     if (begun)
         status = ls_agree(processes, ls_trainer_prepare(&a.prepared, settings, processes));
+    if (status == LS_OK)
+        status =
+            ls_agree(processes, ls_set(a.prepared.job.settings, "quiet", ls_switch(given, "quiet") ? "true" : "false"));
     if (status == LS_OK)
         status = ls_job_spread(&a.prepared.job, ls_integer(settings, "workers"), verify_as_rank, &a);
     *confirmed = !*a.differs.text;

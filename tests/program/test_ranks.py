@@ -47,6 +47,10 @@ class Differences(ProgramTest):
         lines = self.differences([*usual, *then(*usual), *then(*odd, "--seed", 7)], f"rank 2 on {HOST} differs")
         self.assertEqual(lines, ["--batch: 6, but rank 0 has 8", "--seed: 7, but rank 0 has 0"])
 
+    def test_commands(self):
+        lines = self.differences([*self.training("no"), *then("verify", self.train("run", "--steps", 1))])
+        self.assertRegex(lines[0], "the command: .*verify.*train")
+
     def test_data(self):
         self.train("run", "--steps", 2)
         other = self.write("other.txt", prose(9000))
@@ -149,21 +153,35 @@ class Losses(ProgramTest):
         self.assertIn(f"rank 0 on {HOST} has waited 10 s for the others", self.call(*words, ranks=1, expect=1).stderr)
 
     def test_a_rank_that_leaves_while_the_others_go_on(self):
-        self.train("run", "--steps", 1)
-        said = self.call("eval", "run", *then("predict", "run"), ranks=1, expect=1).stderr
-        self.assertIn(f"rank 1 on {HOST} left the run early", said)
+        command = [*MPIRUN, "-n", "2", sys.executable, "-B", "-c", LEAVES_EARLY, BUILD / "liblockstep.so"]
+        done = subprocess.run(command, cwd=self.folder, input="", capture_output=True, text=True)
+        self.assertEqual(done.returncode, 1, done.stderr)
+        self.assertIn(f"rank 1 on {HOST} left the run early", done.stderr)
 
 
-OWN_MPI = """
-import ctypes, ctypes.util, sys, time
-mpi = ctypes.CDLL(ctypes.util.find_library("mpi"), ctypes.RTLD_GLOBAL)
-mpi.MPI_Init_thread(None, None, int(sys.argv[1]), ctypes.byref(ctypes.c_int()))
-library, settings = ctypes.CDLL(sys.argv[2]), ctypes.c_void_p()
+TRAINER = """
+import ctypes, ctypes.util, os, sys, time
+library, settings = ctypes.CDLL(sys.argv[-1]), ctypes.c_void_p()
 library.ls_recipes.restype = ctypes.POINTER(ctypes.c_void_p)
 library.ls_settings_new(ctypes.byref(settings), ctypes.c_void_p(library.ls_recipes()[0]))
-for name, value in dict(data="text.txt", out=sys.argv[1], preset="tiny", steps="3").items():
-    library.ls_set(settings, name.encode(), value.encode())
-assert library.ls_train(ctypes.byref(ctypes.c_void_p()), settings) == 0
+def train(out):
+    for name, value in dict(data="text.txt", out=out, preset="tiny", steps="3").items():
+        library.ls_set(settings, name.encode(), value.encode())
+    assert library.ls_train(ctypes.byref(ctypes.c_void_p()), settings) == 0
+"""
+
+LEAVES_EARLY = f"""{TRAINER}
+library.ls_main(2, (ctypes.c_char_p * 2)(b"lockstep", b"--version"), library.ls_recipes())  # lets the library exit
+train("both")
+if os.environ["OMPI_COMM_WORLD_RANK"] == "0":
+    train("alone")
+library.ls_shutdown()
+"""
+
+OWN_MPI = f"""{TRAINER}
+mpi = ctypes.CDLL(ctypes.util.find_library("mpi"), ctypes.RTLD_GLOBAL)
+mpi.MPI_Init_thread(None, None, int(sys.argv[1]), ctypes.byref(ctypes.c_int()))
+train(sys.argv[1])
 mpi.MPI_Finalize()
 time.sleep(0.5)
 """

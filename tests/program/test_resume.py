@@ -114,6 +114,49 @@ class Resuming(ProgramTest):
             self.assertEqual(snapshot(run), before)
             self.assert_same_run(direct, self.train(run, *STEPS, "--overwrite"))
 
+    def test_a_wrong_score_in_the_log_never_chooses_the_weights(self):
+        flags = [*STEPS, "--eval-every", 15]
+        direct = self.train("direct", *flags)
+        for pause, digit in [(30, "0"), (60, "9")]:
+            path = self.train(str(pause), *flags, "--stop-after", pause) / "metrics.jsonl"
+            text, changes = re.subn(r'("valid_loss": )\d(?=.*\n\Z)', rf"\g<1>{digit}", path.read_text())
+            self.assertEqual(changes, 1)
+            path.write_text(text)
+            self.assert_same_run(direct, self.train(str(pause), *flags))
+
+    def test_another_runs_checkpoint_is_passed_over(self):
+        flags = ["--steps", 2, "--save-every", 1]
+        direct = self.train("direct", *flags)
+
+        def length(run):
+            return tensors(checkpoints(run)[-1])["counts"]
+
+        others = (self.train(str(seed), *flags, "--seed", seed) for seed in range(1, 99))
+        other = next(run for run in others if length(run) == length(direct))
+        shutil.copy(checkpoints(other)[-1], shutil.copytree(direct, self.folder / "run") / "checkpoints")
+        self.assert_same_run(direct, self.train("run", *flags))
+        self.assertIn("the checkpoint is another run's", self.last.stderr)
+
+    def test_damaged_assets_are_named_and_restored(self):
+        direct = self.train("direct", *STEPS)
+        assets = shutil.copytree(direct, self.folder / "run") / "assets.json"
+        vocabulary = json.loads(assets.read_text())["vocabulary"]
+        assets.write_text(json.dumps({"vocabulary": vocabulary[:-1] + "~"}))
+        self.assertIn("differs from its copy", self.call("predict", "run", "--prompt", "the").stderr)
+        self.assert_same_run(direct, self.train("run", *STEPS))
+        assets.write_text("")
+        self.assert_same_run(direct, self.train("run", *STEPS))
+
+    def test_a_damaged_record_or_log_says_so(self):
+        run = self.train("run", "--steps", 2)
+        (run / "metrics.jsonl").write_bytes(bytes(512))
+        for command in [["diff", run, run], ["report", run]]:
+            self.refused(command, "metrics.jsonl is damaged")
+        (run / "run.json").write_text("")
+        self.refused(self.training("run"), "run.json is damaged", "remove it, and train again with --overwrite")
+        (run / "run.json").unlink()
+        self.train("run", "--steps", 2, "--overwrite")
+
     def test_a_missing_model_is_restored_and_not_passed_off(self):
         run = self.train("run", *STEPS)
         (run / "model.safetensors").unlink()

@@ -57,6 +57,7 @@ class Verifying(ProgramTest):
             ("checkpoints/step-00000060.safetensors", 60, flip_last_byte),
             ("model.safetensors", 60, flip_last_byte),
             ("model.safetensors", 60, Path.unlink),
+            ("assets.json", 40, edit(r"\{", '{"more": "", ')),
             ("metrics.jsonl", 49, edit(r'(?s)\{"step": 50,.*', "")),
             ("metrics.jsonl", 49, edit(r'\{("step": 50,)', "\0\\1")),
         ]
@@ -106,11 +107,18 @@ class EveryRecipe:
             with self.subTest(flags=flags):
                 run = self.train(str(number), *flags.split(), "--save-every", 1, "--overwrite")
                 for start in [[], ["--from", 0]]:
-                    self.assertTrue(self.result("verify", run, *start, "--workers", 1)["model"])
+                    done = self.call("verify", run, *start, "--workers", 1, "--json")
+                    self.assertTrue(json.loads(done.stdout)["model"])
+                    self.assertRegex(done.stderr, r"\ADevices: ")
 
 
 class Recommenders(EveryRecipe, stored.Recommenders):
-    pass
+    def test_a_damaged_attachment_is_named_and_restored(self):
+        self.recipe = "bert4rec"
+        flip_last_byte(self.train("run", "--steps", 2) / "attachment.bin")
+        self.assertEqual(self.result("verify", "run", expect=1)["differs"], "attachment.bin")
+        self.train("run", "--steps", 2)
+        self.assertTrue(self.result("verify", "run")["confirmed"])
 
 
 class Lamp(EveryRecipe, stored.Lamp):

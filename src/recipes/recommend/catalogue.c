@@ -140,7 +140,9 @@ ls_status rec_read(rec_catalogue *c, const ls_assets *assets)
                        path ? path : "its folder", strerror(path ? errno : ENOENT));
     const ls_status status = read_parts(c, file, &sizes);
     fclose(file);
-    return status == LS_BAD_INPUT ? LS_FAIL(status, "%s is damaged, or is another run's; copy it again", path) : status;
+    return status == LS_BAD_INPUT
+               ? LS_FAIL(status, "%s is damaged, or is another run's; copy it again, or repeat the train command", path)
+               : status;
 }
 
 ls_status rec_read_sizes(rec_sizes *s, const ls_assets *assets)
