@@ -83,23 +83,35 @@ ls_status ls_job_begin(ls_job *job, const ls_settings *given, const ls_transport
     return job->self ? LS_OK : LS_OUT_OF_MEMORY();
 }
 
-static ls_status read_assets(ls_assets *assets, const ls_settings *settings, const char *from)
+static bool model_disagrees(const json_t *texts, const char *run)
 {
-    LS_TRY(ls_assets_read(&assets->texts, from));
     json_t *copy = NULL;
-    if (ls_is_folder(from))
-        ls_assets_read(&copy, ls_path_join(from, LS_MODEL_FILE).text);
-    assets->disputed = copy && !json_equal(copy, assets->texts);
+    ls_assets_read(&copy, ls_path_join(run, LS_MODEL_FILE).text);
+    const bool disagrees = copy && !json_equal(copy, texts);
     json_decref(copy);
-    if (assets->disputed)
+    return disagrees;
+}
+
+static ls_status read_assets(json_t **out, const ls_settings *settings, const char *from, bool own)
+{
+    ls_first_error unread = {0};
+    ls_first_error_keep(&unread, ls_assets_read(out, from));
+    const bool disputed = *out && ls_is_folder(from) && model_disagrees(*out, from);
+    json_t *saved = own && (disputed || !*out) ? ls_checkpointed_assets(from) : NULL;
+    if (saved) {
+        json_decref(*out);
+        *out = saved;
+        return LS_OK;
+    }
+    if (disputed)
         ls_say(settings,
                "Notice: %s/" LS_ASSETS_FILE " differs from its copy in " LS_MODEL_FILE
                ", so one of them is damaged or edited. Repeating that run's train command restores both.",
                from);
-    return LS_OK;
+    return ls_first_error_raise(&unread);
 }
 
-ls_status ls_job_take_assets(ls_job *job, const char *from)
+static ls_status take_assets(ls_job *job, const char *from, bool own)
 {
     if (from && ls_is_folder(from))
         job->assets.attachment = ls_path_join(from, LS_ATTACHMENT_FILE);
@@ -108,10 +120,20 @@ ls_status ls_job_take_assets(ls_job *job, const char *from)
     if (from && !ls_run_source(&job->assets.source, from))
         *job->assets.source.text = '\0';
     if (from)
-        LS_TRY(read_assets(&job->assets, job->settings, from));
+        LS_TRY(read_assets(&job->assets.texts, job->settings, from, own));
     if (!job->assets.texts)
         job->assets.texts = json_object();
     return job->assets.texts ? LS_OK : LS_OUT_OF_MEMORY();
+}
+
+ls_status ls_job_take_assets(ls_job *job, const char *from)
+{
+    return take_assets(job, from, false);
+}
+
+ls_status ls_job_take_own_assets(ls_job *job, const char *run)
+{
+    return take_assets(job, run, true);
 }
 
 ls_status ls_job_take_resumed_assets(ls_job *job, const char *run)
@@ -120,7 +142,7 @@ ls_status ls_job_take_resumed_assets(ls_job *job, const char *run)
     if (!resumed)
         return LS_OUT_OF_MEMORY();
     resumed->folder = ls_run_of(run);
-    return read_assets(resumed, job->settings, run);
+    return read_assets(&resumed->texts, job->settings, run, true);
 }
 
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on)

@@ -13,7 +13,6 @@ struct ls_assets {
     json_t *texts;
     ls_path attachment, source, folder;
     struct ls_assets *resumed;
-    bool disputed; /* the copy in the folder's model is not the same */
 };
 
 typedef struct ls_job {
@@ -48,6 +47,8 @@ typedef struct ls_job {
 ls_status ls_job_begin(ls_job *job, const ls_settings *settings, const ls_transport *processes);
 /* `from` is a run's folder, a file of weights, or NULL. */
 ls_status ls_job_take_assets(ls_job *job, const char *from);
+/* These two are for a run that is trained or verified. In doubt, they take a checkpoint's copy. */
+ls_status ls_job_take_own_assets(ls_job *job, const char *run);
 ls_status ls_job_take_resumed_assets(ls_job *job, const char *run);
 ls_status ls_job_load(ls_job *job, const ls_settings *settings, uint64_t trained_on);
 ls_status ls_job_build(ls_job *job, bool training);

@@ -250,6 +250,19 @@ ls_status ls_assets_read(json_t **out, const char *path)
     return status;
 }
 
+json_t *ls_checkpointed_assets(const char *run)
+{
+    json_t *texts = NULL;
+    bool whole = false;
+    for (int64_t step = ls_newest_checkpoint(run); step >= 0 && !whole; step = ls_checkpoint_before(run, step)) {
+        ls_safetensors file;
+        if ((whole = ls_safetensors_open_checked(&file, ls_checkpoint_path(run, step).text) == LS_OK))
+            texts = ls_safetensors_note(&file);
+        ls_safetensors_close(&file);
+    }
+    return texts;
+}
+
 ls_status ls_weights_of_run(ls_job *job, const char *run, ls_thresholds *thresholds)
 {
     const ls_path model = ls_path_join(run, LS_MODEL_FILE);

@@ -23,5 +23,7 @@ ls_status ls_weights_share(ls_job *job);
 ls_status ls_weights_read(ls_job *job, const char *path);
 /* The assets that go with the weights of a run or of a file; NULL if it has none. */
 ls_status ls_assets_read(json_t **out, const char *path);
+/* Those in the run's newest whole checkpoint; or NULL. */
+json_t *ls_checkpointed_assets(const char *run);
 /* From a run, which may be under way, as --weights says. `thresholds`, unless NULL, gets those that go with them. */
 ls_status ls_weights_of_run(ls_job *job, const char *run, ls_thresholds *thresholds);

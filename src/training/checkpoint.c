@@ -69,7 +69,7 @@ static ls_status seal(ls_parcel *parcel, const ls_trainer *t, int count)
     parcel->step = t->stepped.counts.step;
     parcel->contents.arrays = parcel->mirror.arrays;
     parcel->contents.count = count;
-    parcel->contents.note = t->job.assets.texts;
+    parcel->contents.note = ls_run_assets(t);
     parcel->contents.rest = t->best_file ? fileno(t->best_file) : -1;
     return ls_mirror_download(&parcel->mirror, count);
 }
@@ -130,6 +130,15 @@ ls_status ls_checkpoint_save(ls_trainer *t)
     return LS_OK;
 }
 
+bool ls_assets_are_kept(const ls_trainer *t)
+{
+    json_t *stored;
+    ls_json_read(&stored, ls_path_join(t->run.text, LS_ASSETS_FILE).text);
+    const bool kept = json_equal(stored, ls_run_assets(t));
+    json_decref(stored);
+    return kept;
+}
+
 ls_status ls_model_compare(ls_trainer *t, bool *same)
 {
     ls_parcel parcel;
@@ -159,7 +168,7 @@ static ls_status send_model(ls_trainer *t, double began)
 
 ls_status ls_model_publish(ls_trainer *t)
 {
-    if (t->published_step == published_step(t))
+    if (t->published_step == published_step(t) || t->revalidates)
         return LS_OK;
     const double start = ls_now();
     LS_TRY(ls_agree(t->job.group, t->keeps ? send_model(t, start) : LS_OK));
@@ -217,6 +226,8 @@ static ls_status read_checkpoint(ls_trainer *t, const ls_safetensors *file, ls_m
         if (ls_safetensors_read(file, &state->arrays[i]) != LS_OK)
             return LS_FAILED;
     t->now = t->stepped;
+    json_decref(t->saved_assets);
+    t->saved_assets = ls_safetensors_note(file);
     t->loaded_checksum = ls_json_hash_value(json_object_get(file->metadata, "checksum"));
     LS_TRY(ls_mirror_upload(state, arrays_in_use(state, t)));
     return standing.counts.best_step ? ls_best_keep(t, t->best) : LS_OK;

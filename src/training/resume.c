@@ -244,7 +244,8 @@ static ls_status ends_as_logged(ls_trainer *t, bool *ends)
 {
     const ls_standing before = t->now;
     ls_trainer_count(t, &t->logged_evaluation);
-    const ls_status status = ls_is_finished(t) ? ls_model_compare(t, ends) : LS_OK;
+    const bool model_tells = t->now.counts.step == t->total_steps || (ls_is_finished(t) && ls_kept_best(t));
+    const ls_status status = model_tells ? ls_model_compare(t, ends) : LS_OK;
     t->now = before;
     return status;
 }
@@ -266,15 +267,11 @@ static ls_status rewind_log(ls_trainer *t)
     return LS_OK;
 }
 
-/* These two follow from the data, so they are written again if they are missing or damaged. */
+/* These two are written again if they are missing or damaged. */
 static ls_status keep_assets(const ls_trainer *t)
 {
-    const ls_path path = ls_path_join(t->run.text, LS_ASSETS_FILE);
-    json_t *stored;
-    ls_json_read(&stored, path.text);
-    const bool held = json_equal(stored, t->job.assets.texts);
-    json_decref(stored);
-    return held ? LS_OK : ls_json_write(path.text, t->job.assets.texts);
+    return ls_assets_are_kept(t) ? LS_OK
+                                 : ls_json_write(ls_path_join(t->run.text, LS_ASSETS_FILE).text, ls_run_assets(t));
 }
 
 static ls_status keep_attachment(const ls_trainer *t)
@@ -311,11 +308,11 @@ static ls_status open_folder(ls_trainer *t, bool afresh, ls_first_error *obstacl
     const char *run = t->run.text;
     if (afresh && has_weights(run))
         ls_say(t->job.settings, "Replacing the different experiment in %s.", run);
-    if (afresh)
+    if (afresh) {
         LS_TRY(ls_run_clear(run));
-    LS_TRY(keep_assets(t));
-    if (afresh)
+        LS_TRY(keep_assets(t));
         LS_TRY(ls_json_write(ls_path_join(run, LS_RECORD_FILE).text, t->record));
+    }
     LS_TRY(keep_attachment(t));
     LS_TRY(ls_run_publish(run, files_to_publish(t)));
     if (ls_record_setting(t->record, "model") && ls_is_set(t->job.settings, "model") &&
@@ -337,6 +334,7 @@ static ls_status start_keeping(ls_trainer *t, int64_t step, const ls_first_error
         LS_TRY(open_log(t));
         LS_TRY(ls_checkpoint_load(t, t->saved_step = step));
     }
+    LS_TRY(keep_assets(t));
     const int64_t bytes = t->job.model->parameters * (int64_t)sizeof(float) + ls_moment_bytes(settings, t->job.model);
     return ls_saver_new(&t->saver, t->run.text, ls_integer(settings, "keep"), step, bytes);
 }

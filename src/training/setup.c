@@ -161,7 +161,7 @@ ls_status ls_trainer_prepare(ls_trainer *t, const ls_settings *settings, const l
     const bool same_model = !start && resumes_same_model(t);
     /* `verify` is not given the flags that said how to read the data, but the assets remember. */
     const bool remembers = t->verifies && !start && !ls_run_model_name(&(ls_path){0}, t->run.text);
-    LS_TRY(ls_job_take_assets(job, t->must_resume || remembers ? t->run.text : start));
+    LS_TRY(t->must_resume || remembers ? ls_job_take_own_assets(job, t->run.text) : ls_job_take_assets(job, start));
     if (same_model)
         LS_TRY(ls_job_take_resumed_assets(job, t->run.text));
     if (ls_is_set(settings, "data") && ls_is_folder(t->run.text) &&
@@ -233,5 +233,6 @@ void ls_trainer_close_files(ls_trainer *t)
     if (t->lock >= 0)
         close(t->lock);
     json_decref(t->record);
+    json_decref(t->saved_assets);
     json_decref(t->start);
 }

@@ -44,6 +44,7 @@ static ls_status validate(ls_trainer *t, int64_t *signal)
     t->progress.validating += ls_now() - start;
     if (*signal)
         return LS_OK;
+    t->revalidates = false;
     if (t->saved_step < 0) /* a model is never on the disk without a checkpoint */
         LS_TRY(ls_checkpoint_save(t));
     return ls_model_publish(t);
@@ -64,6 +65,9 @@ static ls_status planned_step(ls_trainer *t, int64_t *signal)
     ls_job *job = &t->job;
     const double start = ls_now();
     const ls_batch batch = ls_training_batch(&job->sampler, t->now.counts.step + 1);
+    if (t->keeps && !t->has_stepped)
+        ls_run_forget_test(t->run.text);
+    t->has_stepped = true;
     LS_TRY(ls_steer(&t->steering, job, batch.phase));
     ls_engine_start_clocks(&job->engine, start);
     LS_TRY(ls_agree(job->group, ls_trainer_step(t, &batch, signal)));
@@ -214,14 +218,13 @@ static ls_status begin(ls_trainer *t, bool *evaluated)
     if (ls_leads(t))
         ls_start_tracking(t);
     *evaluated = !ls_evaluation_due(t) || t->has_logged_evaluation;
+    t->revalidates = !*evaluated;
     if (t->has_logged_evaluation)
         ls_trainer_count(t, &t->logged_evaluation);
     t->has_work = !*evaluated || !ls_is_finished(t);
     if (!t->has_work)
         return LS_OK;
     LS_TRY(ls_agree(group, t->keeps ? ls_prepare_folder(t) : LS_OK));
-    if (t->keeps && (t->pause_step < 0 || t->pause_step > t->now.counts.step))
-        ls_run_forget_test(t->run.text);
     return ls_agree(group, ls_leads(t) ? ls_progress_open(t) : LS_OK);
 }
 

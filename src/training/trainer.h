@@ -41,11 +41,12 @@ typedef struct ls_trainer {
     bool verifies; /* it only reads the folder */
     int lock;
     json_t *record;
-    json_t *start;    /* the fingerprint of --init-from */
-    bool must_resume; /* those weights are gone */
+    json_t *saved_assets; /* those of the checkpoint that was loaded, or NULL */
+    json_t *start;        /* the fingerprint of --init-from */
+    bool must_resume;     /* those weights are gone */
     bool has_fetched_start;
     int64_t former_steps; /* those of the folder's record, if this command extends it; or 0 */
-    bool has_work;
+    bool has_work, has_stepped;
     int best_metric;
     int64_t total_steps, epoch_steps, eval_every, patience;
     int64_t pause_step; /* or -1 */
@@ -64,6 +65,7 @@ typedef struct ls_trainer {
     } unlogged;               /* the latest step's line, until a wait for the device brings its fingerprint */
     uint64_t fingerprints[2]; /* of the last even and odd steps that were logged */
     FILE *log;
+    bool revalidates;           /* until that is done, the folder may have a better model than this trainer knows of */
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
     ls_evaluation logged_evaluation;
     int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
@@ -93,6 +95,12 @@ static inline bool ls_is_finished(const ls_trainer *trainer)
 {
     return trainer->now.counts.step == trainer->total_steps ||
            (trainer->patience && trainer->now.counts.misses >= trainer->patience);
+}
+
+/* Those that the run's files get. They stay as they began, even if names in the data have changed. */
+static inline json_t *ls_run_assets(const ls_trainer *trainer)
+{
+    return trainer->saved_assets ? trainer->saved_assets : trainer->job.assets.texts;
 }
 
 /* The step of the best weights, or 0 if none were validated or the last are wanted. */
@@ -164,7 +172,8 @@ ls_status ls_best_share(ls_trainer *trainer);
 /* Both hand a file to the saver, unless the run has it. */
 ls_status ls_checkpoint_save(ls_trainer *trainer);
 ls_status ls_model_publish(ls_trainer *trainer);
-/* Whether the run has the model that it would publish now. */
+/* Whether the run has the assets and the model that it would write now. */
+bool ls_assets_are_kept(const ls_trainer *trainer);
 ls_status ls_model_compare(ls_trainer *trainer, bool *same);
 /* Those files as they would be now. Free the parcel even if this fails. */
 ls_status ls_pack_checkpoint(ls_trainer *trainer, ls_parcel *parcel);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "job/weights.h"
 #include "runs/record.h"
 #include "runs/run_folder.h"
 #include "training/trainer.h"
@@ -236,17 +237,18 @@ static ls_status check_test(audit *a, ls_trainer *t)
 }
 
 /* What `predict` needs beside the weights. */
-static ls_status check_belongings(audit *a, const ls_trainer *t)
+static ls_status check_belongings(audit *a, ls_trainer *t)
 {
     const ls_recipe *recipe = t->job.settings->recipe;
     const ls_path attachment = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
-    const ls_assets *assets = t->job.assets.resumed ? t->job.assets.resumed : &t->job.assets;
+    if (!t->saved_assets)
+        t->saved_assets = ls_checkpointed_assets(t->run.text);
     bool held = true;
     if (recipe->attach)
         LS_TRY(ls_file_compare(attachment.text, recipe->attach, t->job.self, &held));
     if (!held)
         a->differs = attachment;
-    else if (assets->disputed)
+    else if (!ls_assets_are_kept(t))
         a->differs = ls_path_join(t->run.text, LS_ASSETS_FILE);
     return LS_OK;
 }

@@ -115,14 +115,15 @@ class Resuming(ProgramTest):
             self.assert_same_run(direct, self.train(run, *STEPS, "--overwrite"))
 
     def test_a_wrong_score_in_the_log_never_chooses_the_weights(self):
-        flags = [*STEPS, "--eval-every", 15]
-        direct = self.train("direct", *flags)
-        for pause, digit in [(30, "0"), (60, "9")]:
-            path = self.train(str(pause), *flags, "--stop-after", pause) / "metrics.jsonl"
+        last = ["--final-weights", "last", "--patience", 1]
+        for number, (pause, digit, more) in enumerate([(30, "0", []), (60, "9", []), (30, "9", last)]):
+            flags = [*STEPS, "--eval-every", 15, *more]
+            direct = self.train(f"direct{number}", *flags)
+            path = self.train(str(number), *flags, "--stop-after", pause) / "metrics.jsonl"
             text, changes = re.subn(r'("valid_loss": )\d(?=.*\n\Z)', rf"\g<1>{digit}", path.read_text())
             self.assertEqual(changes, 1)
             path.write_text(text)
-            self.assert_same_run(direct, self.train(str(pause), *flags))
+            self.assert_same_run(direct, self.train(str(number), *flags))
 
     def test_another_runs_checkpoint_is_passed_over(self):
         flags = ["--steps", 2, "--save-every", 1]
@@ -138,14 +139,18 @@ class Resuming(ProgramTest):
         self.assertIn("the checkpoint is another run's", self.last.stderr)
 
     def test_damaged_assets_are_named_and_restored(self):
-        direct = self.train("direct", *STEPS)
+        flags = [*STEPS, "--init-from", self.train("source", "--steps", 1)]
+        direct = self.train("direct", *flags)
         assets = shutil.copytree(direct, self.folder / "run") / "assets.json"
-        vocabulary = json.loads(assets.read_text())["vocabulary"]
-        assets.write_text(json.dumps({"vocabulary": vocabulary[:-1] + "~"}))
+        edited = json.dumps({"vocabulary": json.loads(assets.read_text())["vocabulary"][:-1] + "~"})
+        assets.write_text(edited)
         self.assertIn("differs from its copy", self.call("predict", "run", "--prompt", "the").stderr)
-        self.assert_same_run(direct, self.train("run", *STEPS))
-        assets.write_text("")
-        self.assert_same_run(direct, self.train("run", *STEPS))
+        self.assertEqual(self.result("verify", "run", "--init-from", "source", expect=1)["differs"], "assets.json")
+        self.assert_same_run(direct, self.train("run", *flags))
+        shutil.rmtree(self.folder / "source")
+        for damage in [lambda: assets.write_text(edited), lambda: assets.write_text(""), assets.unlink]:
+            damage()
+            self.assert_same_run(direct, self.train("run", *flags))
 
     def test_a_damaged_record_or_log_says_so(self):
         run = self.train("run", "--steps", 2)

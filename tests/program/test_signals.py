@@ -50,6 +50,18 @@ class Interruptions(ProgramTest):
         self.assertEqual(process.wait(), 130)
         self.assertEqual([sorted(line)[-1] for line in log(self.folder / "run")], ["step"])
 
+    def test_ctrl_c_in_a_repeated_validation_keeps_the_best_model(self):
+        text = self.write("long.txt", prose(20_000) * 100)
+        flags = ["--val-frac", 0.99, "--eval-every", 1, "--hidden", 64]
+        model = self.train("run", *flags, "--stop-after", 2, data=text) / "model.safetensors"
+        self.assertIn("Best:    step 2", self.last.stderr)
+        best = model.read_bytes()
+        process = self.start(self.training("run", *flags, "--stop-after", 2, data=text))
+        next(line for line in process.stderr if "Resuming" in line)
+        process.send_signal(signal.SIGINT)
+        self.assertIn(process.wait(), [0, 130, -signal.SIGINT])
+        self.assertEqual(model.read_bytes(), best)
+
     def test_ctrl_c_while_loading_is_in_time_to_prevent_an_overwrite(self):
         before = snapshot(self.train("run", "--steps", 2))
         os.mkfifo(self.folder / "pipe")

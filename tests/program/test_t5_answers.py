@@ -111,6 +111,8 @@ class Evaluation(AnswerTest):
             self.train(out, *flags, 20, "--final-test", "false")  # as when it is killed during the test
             self.assertFalse(path.exists())
             self.train(out, *flags, 20)
+            (path.parent / "model.safetensors").unlink()
+            self.train(out, *flags, 20, "--final-test", "false")
             self.assertEqual(path.read_bytes(), predictions(self.train("reference", *flags, 20))[path.name])
 
     def test_verify_sees_other_answers_with_the_same_scores(self):

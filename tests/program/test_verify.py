@@ -7,6 +7,7 @@ from pathlib import Path
 
 import test_fingerprints as stored
 from simulated import SMALL, CardTest
+from stripes import write_folder
 from support import ProgramTest, checkpoints, needs_mpi, prose, snapshot
 
 STEPS = ["--steps", 60, "--eval-every", 15, "--save-every", 20]
@@ -126,7 +127,16 @@ class Lamp(EveryRecipe, stored.Lamp):
 
 
 class Contrastive(EveryRecipe, stored.Contrastive):
-    pass
+    def test_a_run_keeps_the_names_that_its_classes_had(self):
+        images, flags = write_folder(self.folder / "images", 24, 2), ["--supervised", "--steps", 8, "--batch", 4]
+        words = ["train", "simclr", "--preset", "tiny", "--data", images, *flags, "--out"]
+        self.call(*words, "direct")
+        self.call(*words, "run", "--stop-after", 3)
+        (images / "class1").rename(images / "class2")
+        self.call(*words, "run")
+        self.assert_same_run(self.folder / "direct", self.folder / "run")
+        for start in [[], ["--from", 0]]:
+            self.assertTrue(self.result("verify", "run", *start)["confirmed"])
 
 
 class T5s(EveryRecipe, stored.T5s):
