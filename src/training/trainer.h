@@ -65,7 +65,7 @@ typedef struct ls_trainer {
     } unlogged;               /* the latest step's line, until a wait for the device brings its fingerprint */
     uint64_t fingerprints[2]; /* of the last even and odd steps that were logged */
     FILE *log;
-    bool revalidates;           /* until that is done, the folder may have a better model than this trainer knows of */
+    bool revalidates;           /* the checkpoint's step, which may already be the published model's */
     bool has_logged_evaluation; /* the current step's, found in the log on resuming */
     ls_evaluation logged_evaluation;
     int64_t saved_step, published_step; /* of the newest checkpoint and of model.safetensors; -1 for none */
