@@ -74,8 +74,8 @@ static ls_status seal(ls_parcel *parcel, const ls_trainer *t, int count)
     return ls_mirror_download(&parcel->mirror, count);
 }
 
-/* The fixed arrays are copied, since they may change before the next update. */
-ls_status ls_pack_checkpoint(ls_trainer *t, ls_parcel *parcel)
+/* Free the parcel even if packing fails. The fixed arrays are copied, since they may change before the next update. */
+static ls_status pack_checkpoint(ls_trainer *t, ls_parcel *parcel)
 {
     *parcel = (ls_parcel){.contents.checked = true};
     ls_mirror *state = &parcel->mirror;
@@ -95,7 +95,7 @@ static int64_t published_step(const ls_trainer *t)
     return ls_kept_best(t) ? ls_kept_best(t) : t->now.counts.step;
 }
 
-ls_status ls_pack_model(ls_trainer *t, ls_parcel *parcel)
+static ls_status pack_model(ls_trainer *t, ls_parcel *parcel)
 {
     const ls_model *model = t->job.model;
     const ls_thresholds thresholds = ls_thresholds_of(model, ls_kept_best(t) ? t->now.scores.best : NULL);
@@ -110,7 +110,7 @@ ls_status ls_pack_model(ls_trainer *t, ls_parcel *parcel)
 static ls_status send_checkpoint(ls_trainer *t, double began)
 {
     ls_parcel parcel;
-    const ls_status status = ls_pack_checkpoint(t, &parcel);
+    const ls_status status = pack_checkpoint(t, &parcel);
     parcel.began = began;
     if (status == LS_OK)
         return ls_saver_write_checkpoint(t->saver, parcel, fileno(t->log));
@@ -139,28 +139,44 @@ bool ls_assets_are_kept(const ls_trainer *t)
     return kept;
 }
 
-ls_status ls_model_compare(ls_trainer *t, bool *same)
+ls_status ls_attachment_compare(const ls_trainer *t, bool *same)
+{
+    const ls_recipe *recipe = t->job.settings->recipe;
+    const ls_path path = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
+    *same = true;
+    return recipe->attach ? ls_file_compare(path.text, recipe->attach, t->job.self, same) : LS_OK;
+}
+
+static ls_status compare_packed(ls_trainer *t, ls_path path, ls_status (*pack)(ls_trainer *, ls_parcel *), bool *same)
 {
     ls_parcel parcel;
-    ls_status status = ls_pack_model(t, &parcel);
+    ls_status status = pack(t, &parcel);
     if (status == LS_OK)
-        status = ls_safetensors_compare(ls_path_join(t->run.text, LS_MODEL_FILE).text, &parcel.contents, same);
+        status = ls_safetensors_compare(path.text, &parcel.contents, same);
     ls_parcel_free(&parcel);
     return status;
+}
+
+ls_status ls_checkpoint_compare(ls_trainer *t, bool *same)
+{
+    return compare_packed(t, ls_checkpoint_path(t->run.text, t->now.counts.step), pack_checkpoint, same);
+}
+
+ls_status ls_model_compare(ls_trainer *t, bool *same)
+{
+    return compare_packed(t, ls_path_join(t->run.text, LS_MODEL_FILE), pack_model, same);
 }
 
 /* What an earlier launch wrote is left alone if it is right. */
 static ls_status send_model(ls_trainer *t, double began)
 {
-    bool held = false;
-    if (t->published_step < 0)
-        LS_TRY(ls_model_compare(t, &held));
-    if (held)
-        return LS_OK;
     ls_parcel parcel;
-    const ls_status status = ls_pack_model(t, &parcel);
+    bool held = false;
+    ls_status status = pack_model(t, &parcel);
     parcel.began = began;
-    if (status == LS_OK)
+    if (status == LS_OK && t->published_step < 0)
+        status = ls_safetensors_compare(ls_path_join(t->run.text, LS_MODEL_FILE).text, &parcel.contents, &held);
+    if (status == LS_OK && !held)
         return ls_saver_write_model(t->saver, parcel);
     ls_parcel_free(&parcel);
     return status;

@@ -276,12 +276,10 @@ static ls_status keep_assets(const ls_trainer *t)
 
 static ls_status keep_attachment(const ls_trainer *t)
 {
-    const ls_recipe *recipe = t->job.settings->recipe;
     const ls_path path = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
-    bool held = true;
-    if (recipe->attach)
-        LS_TRY(ls_file_compare(path.text, recipe->attach, t->job.self, &held));
-    return held ? LS_OK : ls_write_atomically(path.text, recipe->attach, t->job.self);
+    bool held;
+    LS_TRY(ls_attachment_compare(t, &held));
+    return held ? LS_OK : ls_write_atomically(path.text, t->job.settings->recipe->attach, t->job.self);
 }
 
 static ls_status open_log(ls_trainer *t)

@@ -172,12 +172,11 @@ ls_status ls_best_share(ls_trainer *trainer);
 /* Both hand a file to the saver, unless the run has it. */
 ls_status ls_checkpoint_save(ls_trainer *trainer);
 ls_status ls_model_publish(ls_trainer *trainer);
-/* Whether the run has the assets and the model that it would write now. */
+/* Whether the run has these files as it would write them now. */
 bool ls_assets_are_kept(const ls_trainer *trainer);
+ls_status ls_attachment_compare(const ls_trainer *trainer, bool *same);
+ls_status ls_checkpoint_compare(ls_trainer *trainer, bool *same);
 ls_status ls_model_compare(ls_trainer *trainer, bool *same);
-/* Those files as they would be now. Free the parcel even if this fails. */
-ls_status ls_pack_checkpoint(ls_trainer *trainer, ls_parcel *parcel);
-ls_status ls_pack_model(ls_trainer *trainer, ls_parcel *parcel);
 /* Gives only the counts. */
 ls_status ls_checkpoint_peek(const ls_trainer *trainer, int64_t step, ls_standing *standing);
 /* LS_BAD_INPUT means that this checkpoint is unusable, and that nothing has changed. */

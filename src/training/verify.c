@@ -137,16 +137,6 @@ static void compare_line(audit *a, ls_trainer *t)
     read_line(a);
 }
 
-static ls_status compare_checkpoint(ls_trainer *t, const char *path, bool *held)
-{
-    ls_parcel parcel;
-    ls_status status = ls_pack_checkpoint(t, &parcel);
-    if (status == LS_OK)
-        status = ls_safetensors_compare(path, &parcel.contents, held);
-    ls_parcel_free(&parcel);
-    return status;
-}
-
 static bool first_rank_says(const ls_trainer *t, bool answer)
 {
     t->job.group->broadcast(t->job.group, &answer, sizeof answer, 0);
@@ -165,7 +155,7 @@ static ls_status check_checkpoint(audit *a, ls_trainer *t)
     if (!first_rank_says(t, t->keeps && !*a->differs.text && ls_exists(path.text)))
         return LS_OK;
     LS_TRY(ls_compare_replicas(t));
-    LS_TRY(ls_agree(t->job.group, t->keeps ? compare_checkpoint(t, path.text, &held) : LS_OK));
+    LS_TRY(ls_agree(t->job.group, t->keeps ? ls_checkpoint_compare(t, &held) : LS_OK));
     if (held)
         a->checkpoints++;
     else if (t->keeps && ls_exists(path.text)) /* a run that is under way may have removed it */
@@ -239,15 +229,12 @@ static ls_status check_test(audit *a, ls_trainer *t)
 /* What `predict` needs beside the weights. */
 static ls_status check_belongings(audit *a, ls_trainer *t)
 {
-    const ls_recipe *recipe = t->job.settings->recipe;
-    const ls_path attachment = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
     if (!t->saved_assets)
         t->saved_assets = ls_checkpointed_assets(t->run.text);
-    bool held = true;
-    if (recipe->attach)
-        LS_TRY(ls_file_compare(attachment.text, recipe->attach, t->job.self, &held));
+    bool held;
+    LS_TRY(ls_attachment_compare(t, &held));
     if (!held)
-        a->differs = attachment;
+        a->differs = ls_path_join(t->run.text, LS_ATTACHMENT_FILE);
     else if (!ls_assets_are_kept(t))
         a->differs = ls_path_join(t->run.text, LS_ASSETS_FILE);
     return LS_OK;
