@@ -158,6 +158,14 @@ ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const 
     return ls_draft_close(&draft, LS_OK);
 }
 
+ls_status ls_write_whole(const char *path, const void *bytes, size_t size)
+{
+    ls_draft draft;
+    LS_TRY(ls_draft_open(&draft, path));
+    fwrite(bytes, 1, size, draft.file);
+    return ls_draft_close(&draft, LS_OK);
+}
+
 /* A write fails unless the file goes on with the same bytes. */
 static ssize_t expect_bytes(void *file, const char *bytes, size_t size)
 {

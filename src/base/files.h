@@ -41,8 +41,9 @@ typedef struct ls_draft {
 ls_status ls_draft_open(ls_draft *draft, const char *path);
 /* Flushes it to the disk and renames it over its path; or removes it, if `status` or any write has failed. */
 ls_status ls_draft_close(ls_draft *draft, ls_status status);
-/* Both, around a call of `write`. */
+/* Both, around a call of `write` or around these bytes. */
 ls_status ls_write_atomically(const char *path, void (*write)(FILE *file, const void *context), const void *context);
+ls_status ls_write_whole(const char *path, const void *bytes, size_t size);
 /* Whether the file is there, with just the bytes that `write` gives. */
 ls_status ls_file_compare(const char *path, void (*write)(FILE *file, const void *context), const void *context,
                           bool *same);

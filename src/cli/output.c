@@ -9,30 +9,21 @@
 #include "cli/cli.h"
 #include "runs/run_folder.h"
 
-typedef struct text {
-    char *bytes;
-    size_t size;
-} text;
-
-static void write_text(FILE *file, const void *context)
-{
-    fwrite(((const text *)context)->bytes, 1, ((const text *)context)->size, file);
-}
-
 static ls_status print_to_file(const char *path, ls_printer *print, const void *context)
 {
     if (access(ls_path_parent(path).text, W_OK) != 0)
         return LS_FAIL(LS_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
-    text whole = {0};
-    FILE *memory = open_memstream(&whole.bytes, &whole.size);
+    char *text = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&text, &size);
     if (!memory)
         return LS_OUT_OF_MEMORY();
     ls_status status = print(context, memory);
-    if ((fclose(memory) != 0 || !whole.bytes) && status == LS_OK)
+    if ((fclose(memory) != 0 || !text) && status == LS_OK)
         status = LS_OUT_OF_MEMORY();
     if (status == LS_OK)
-        status = ls_write_atomically(path, write_text, &whole);
-    free(whole.bytes);
+        status = ls_write_whole(path, text, size);
+    free(text);
     return status;
 }
 

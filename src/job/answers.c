@@ -56,11 +56,6 @@ ls_status ls_answering_open(ls_answering *answering, const ls_job *job, ls_recor
     return ls_agree(job->group, records.path && !answering->out ? LS_OUT_OF_MEMORY() : LS_OK);
 }
 
-static void write_text(FILE *file, const void *text)
-{
-    fputs(text, file);
-}
-
 /* The rest of a record comes from the data, whose ids and paths may change without changing the experiment. */
 static const json_t *prediction_in(const json_t *records, size_t index)
 {
@@ -87,7 +82,7 @@ static ls_status file_records(const ls_answering *answering)
     if (fputs("\n]\n", answering->out) < 0 || fflush(answering->out) != 0)
         return LS_OUT_OF_MEMORY();
     return answering->records.differs ? compare_records(answering->text, answering->records)
-                                      : ls_write_atomically(answering->records.path, write_text, answering->text);
+                                      : ls_write_whole(answering->records.path, answering->text, answering->size);
 }
 
 ls_status ls_answering_save(ls_answering *answering, const ls_job *job)

@@ -210,12 +210,6 @@ ls_status ls_run_has_room(const char *run, const ls_file *files)
     return LS_OK;
 }
 
-static void write_file(FILE *out, const void *context)
-{
-    const ls_file *file = context;
-    fwrite(file->bytes, 1, file->size, out);
-}
-
 /* The list comes first, so that no file of ours is ever taken for a stranger's. */
 ls_status ls_run_publish(const char *run, const ls_file *files)
 {
@@ -229,7 +223,7 @@ ls_status ls_run_publish(const char *run, const ls_file *files)
         json_object_set_new(list, file->name, json_integer((json_int_t)file->size));
         status = ls_json_write(ls_path_join(run, LS_PUBLISHED_FILE).text, list);
         if (status == LS_OK)
-            status = ls_write_atomically(path.text, write_file, file);
+            status = ls_write_whole(path.text, file->bytes, file->size);
     }
     json_decref(list);
     return status;

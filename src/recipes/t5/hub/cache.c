@@ -71,11 +71,6 @@ static ls_status lock(int *out, const t5_cache *cache, const char *key, const ch
     return LS_OK;
 }
 
-static void write_text(FILE *file, const void *text)
-{
-    fputs(text, file);
-}
-
 ls_status t5_cache_update(t5_cache *cache, const char *file)
 {
     t5_remote remote;
@@ -90,7 +85,7 @@ ls_status t5_cache_update(t5_cache *cache, const char *file)
     LS_TRY(lock(&held, cache, "main", NULL, NULL));
     ls_status status = ls_make_folders(ls_path_parent(path.text).text);
     if (status == LS_OK)
-        status = ls_write_atomically(path.text, write_text, cache->commit);
+        status = ls_write_whole(path.text, cache->commit, strlen(cache->commit));
     close(held);
     return status;
 }
